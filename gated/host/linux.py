@@ -1,0 +1,117 @@
+"""Linux. It reads /proc itself where psutil's import would double the cost of a call."""
+
+from __future__ import annotations
+
+import _socket
+import os
+import sys
+import time
+
+from gated.host.process import Process
+from gated.lean import suppress
+
+assert sys.platform == "linux"
+
+DEFAULT_LOCK_DIR = "~/.cache/ci-locks"
+MAXRSS_BYTES = 1024
+
+_FIRST_NAMESPACE = "pid:[4026531836]"  # a constant of the kernel
+_CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/run/secrets/kubernetes.io", "/run/WSL")
+_SANDBOX_INITS = (b"bwrap", b"codex", b"unshare", b"firejail")
+_CRITICAL_STALL_PERCENT = 10.0
+
+
+def _read(path: str) -> bytes:
+    """Empty if hidden: a sandbox may leave out any part of /proc."""
+    with suppress(OSError), open(path, "rb", buffering=0) as file:
+        return file.readall()
+    return b""
+
+
+def _link(path: str) -> str:
+    with suppress(OSError):
+        return os.readlink(path)
+    return ""
+
+
+_namespace = _link("/proc/self/ns/pid")
+_boot = _read("/proc/sys/kernel/random/boot_id").decode()[:8]
+_own_proc = _link("/proc/self") == str(os.getpid())  # not so if a sandbox kept the machine's /proc
+
+
+def default_gate_dir() -> str:
+    uid = str(os.getuid())
+    if uid == "0":  # perhaps only inside a sandbox's user namespace
+        mapping = _read("/proc/self/uid_map").decode().split()
+        uid = os.environ.get("CURSOR_ORIG_UID") or (mapping[1] if mapping[:1] == ["0"] else uid)
+    return f"/tmp/gated-{uid}"
+
+
+def real_path(path: str) -> str:
+    """The one spelling of a path that its lock has."""
+    return os.path.realpath(path)
+
+
+def confined() -> bool:
+    """Whether other callers may have pids that mean nothing here. A whole container counts as a machine."""
+    if _namespace == _FIRST_NAMESPACE:
+        return False
+    init = _read("/proc/1/comm")
+    if not _own_proc or init.startswith(_SANDBOX_INITS):
+        return True
+    return init != b"systemd\n" and not any(map(os.path.exists, _CONTAINER_MARKS))
+
+
+def space() -> str:
+    """Names this boot and pid namespace. It ends in `!` in a sandbox."""
+    return f"{_boot}/{_namespace}{'!' if confined() else ''}"
+
+
+def translate(where: str, pids: tuple[int, ...]) -> tuple[int, ...] | None:
+    """What the pids of another space are called in this one."""
+    boot, _, namespace = where.removesuffix("!").partition("/")
+    if boot and _boot and boot != _boot:
+        return ()
+    if confined():
+        return None
+    found = []
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        if _link(f"/proc/{name}/ns/pid") == namespace:
+            aliases = _read(f"/proc/{name}/status").partition(b"\nNSpid:")[2].partition(b"\n")[0].split()
+            if aliases and int(aliases[-1]) in pids:
+                found.append(int(name))
+    return tuple(found)
+
+
+def stamp() -> float:
+    """Now, on the clock of process start times."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def inspect(pid: int) -> Process | None:
+    fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split() if _own_proc else None
+    if not fields:
+        return None
+    state, parent, threads, ticks = fields[0], int(fields[1]), int(fields[17]), int(fields[19])
+    zombie = state in b"ZX" and threads <= 1  # the first thread shows as a zombie if it ends before the others
+    return Process(parent, ticks / os.sysconf("SC_CLK_TCK"), zombie=zombie, stopped=state == b"T")
+
+
+def peer_uid(connection: _socket.socket) -> int:
+    credentials = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)  # pid, uid, gid
+    return int.from_bytes(credentials[4:8], sys.byteorder)
+
+
+def memory_critical() -> bool | None:
+    """Whether all running tasks stood still for memory during a tenth of the last ten seconds."""
+    stalled = _read("/proc/pressure/memory").partition(b"full avg10=")[2].split()
+    return float(stalled[0]) >= _CRITICAL_STALL_PERCENT if stalled else None
+
+
+def startup_variable(name: str) -> str | None:
+    """A variable as this process was given it, before Python changed anything."""
+    given = _read("/proc/self/environ")
+    if not given:
+        return os.environ.get(name)
+    _, found, rest = os.fsdecode(b"\0" + given).partition(f"\0{name}=")
+    return rest.partition("\0")[0] if found else None

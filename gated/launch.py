@@ -1,0 +1,62 @@
+"""Becomes a command, as a shell would, with no trace of Python left on it."""
+
+from __future__ import annotations
+
+import errno
+import os
+import sys
+
+from gated import GateError
+from gated.lean import TYPE_CHECKING, signal
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import NoReturn
+
+
+def search_path() -> list[str]:
+    return [folder or "." for folder in os.environ.get("PATH", os.defpath).split(":")]
+
+
+def is_program(path: str) -> bool:
+    return os.access(path, os.X_OK) and not os.path.isdir(path)
+
+
+def find(name: str, folders: Iterable[str] | None = None) -> str:
+    """The program's path, or an error with the status that a shell would give."""
+    paths = [name] if "/" in name else [f"{folder}/{name}" for folder in folders or search_path() if name]
+    for path in paths:
+        if is_program(path):
+            return path
+    for path in paths:
+        if os.path.isfile(path) or (path == name and os.path.exists(path)):
+            raise GateError(f"{path} is not executable", 126)
+    raise GateError(f"{name}: command not found", 127)
+
+
+def undo_locale() -> None:
+    """Started in the C locale, Python sets LC_CTYPE for its children."""
+    if sys.flags.utf8_mode and os.environ.get("LC_CTYPE") in ("C.UTF-8", "C.utf8", "UTF-8"):
+        from gated import host
+
+        given = host.startup_variable("LC_CTYPE")
+        if given is None:
+            del os.environ["LC_CTYPE"]
+        else:
+            os.environ["LC_CTYPE"] = given
+
+
+def become(path: str, command: list[str]) -> NoReturn:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    try:
+        try:
+            os.execv(path, command)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC:
+                raise
+            os.execv("/bin/sh", ["/bin/sh", path, *command[1:]])  # a script with no #! line
+    except FileNotFoundError as error:
+        raise GateError(f"cannot run {path}: it or its interpreter is not found", 127) from error
+    except OSError as error:
+        raise GateError(f"cannot run {path}: {error.strerror}", 126) from error

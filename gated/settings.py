@@ -1,0 +1,132 @@
+"""Where things are, and what the settings file and the IOS_GATE_* variables say."""
+
+from __future__ import annotations
+
+import os
+
+from gated import GateError, host, text
+from gated.lean import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from typing import Any
+
+Values = dict[str, "Any"]
+
+MAX_SLOTS = 1000
+MAX_FILE_BYTES = 64 * 1024
+VARIABLES = {"slots": "IOS_GATE_MAX", "load": "IOS_GATE_LOAD", "timeout": "IOS_GATE_TIMEOUT"}
+
+
+def _folder(variable: str, default: str) -> str:
+    return os.path.abspath(os.path.expanduser(os.environ.get(variable) or default))
+
+
+def xdg_folder(variable: str, default: str) -> str:
+    value = os.environ.get(variable, "")
+    return value if os.path.isabs(value) else os.path.expanduser(default)  # XDG says to ignore a relative one
+
+
+def gate_dir() -> str:
+    return _folder("GATE_DIR", host.default_gate_dir())
+
+
+def lock_dir() -> str:
+    return _folder("GATE_LOCK_DIR", host.DEFAULT_LOCK_DIR)
+
+
+def file_path() -> str:
+    return os.path.join(xdg_folder("XDG_CONFIG_HOME", "~/.config"), "gated", "config.toml")
+
+
+def state_dir() -> str:
+    return os.path.join(xdg_folder("XDG_STATE_HOME", "~/.local/state"), "gated")
+
+
+def defaults() -> Values:
+    return {"slots": 2, "load": (os.cpu_count() or 1) + 2.0, "timeout": 1800.0, "pools": {}}
+
+
+def _slots(value: object) -> int | None:
+    count = text.whole_number(value) if isinstance(value, str) else value
+    return count if type(count) is int and 1 <= count <= MAX_SLOTS else None
+
+
+def _amount(value: object) -> float | None:
+    amount = text.number(value) if isinstance(value, str) else value
+    if isinstance(amount, bool) or not isinstance(amount, int | float) or not amount >= 0:
+        return None
+    return float(min(amount, text.LONGEST_S))
+
+
+def _time(value: object) -> float | None:
+    return text.seconds(value) if isinstance(value, str) else _amount(value)
+
+
+def _lists(value: object) -> dict[str, tuple[str, ...]] | None:
+    if not isinstance(value, dict):
+        return None
+    for name, words in value.items():
+        if not (isinstance(name, str) and name and name.isprintable() and isinstance(words, list | tuple) and words):
+            return None
+        if not all(isinstance(word, str) and word and "\0" not in word for word in words):
+            return None
+    return {name: tuple(dict.fromkeys(words)) for name, words in value.items()}
+
+
+KEYS = {
+    "slots": (_slots, f"a whole number from 1 to {MAX_SLOTS}"),
+    "load": (_amount, "a number, 0 or more"),
+    "timeout": (_time, text.A_TIME),
+    "pools": (_lists, 'a table of lists of quoted names, such as simulators = ["UDID-1", "UDID-2"]'),
+}
+
+
+def checked(key: str, value: object, source: str) -> object:
+    """`value` in the form that the gate uses. `source` starts the message if it is wrong."""
+    if key not in KEYS:
+        from difflib import get_close_matches
+
+        guess = get_close_matches(str(key).lower(), KEYS, 1)
+        hint = f"did you mean {guess[0]}?" if guess else f"the settings are {', '.join(KEYS)}"
+        raise GateError(f"{source} is not a setting; {hint}")
+    convert, expected = KEYS[key]
+    result = convert(value.strip() if isinstance(value, str) else value)
+    if result is None:
+        raise GateError(f"{source} must be {expected}, not {value!r:.80}")
+    return result
+
+
+def check_all(values: Values, path: str) -> Values:
+    return {key: checked(key, value, f"{path}: {key}") for key, value in values.items()}
+
+
+def from_variables() -> Values:
+    return {
+        key: checked(key, value, name) for key, name in VARIABLES.items() if (value := os.environ.get(name, "").strip())
+    }
+
+
+def read_file() -> bytes:
+    path = file_path()
+    try:
+        with open(path, "rb", buffering=0) as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
+    except OSError as error:
+        raise GateError(f"cannot read the settings: {text.cause(error)}") from error
+    if len(data) > MAX_FILE_BYTES:
+        raise GateError(f"{path} is over the limit of {MAX_FILE_BYTES // 1024} KiB")
+    return data
+
+
+def parse(data: bytes) -> Values:
+    import tomllib
+
+    path = file_path()
+    try:
+        return check_all(tomllib.loads(data.decode("utf-8-sig")), path)
+    except UnicodeDecodeError as error:
+        raise GateError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    except (ValueError, RecursionError) as error:
+        raise GateError(f"{path} is not valid TOML: {error}") from error
