@@ -1,0 +1,94 @@
+"""Why a job waits, in the words that waiting lines, refusals and `gatectl status` share."""
+
+from __future__ import annotations
+
+import time
+
+from gated import text
+from gated.folders import records
+from gated.folders.policy import Policy
+from gated.folders.survey import Survey
+from gated.rules import admission
+from gated.rules.admission import Verdict
+from gated.rules.job import KEY, PATH, Job
+from gated.text import fold
+
+_MOST_NAMED = 4
+
+
+def lock_name(job: Job, lock: str) -> str:
+    name = lock.partition(":")[2]
+    if lock.startswith(KEY):
+        return "key " + next((key for key in job.keys if fold(key) == name), name)
+    return f"path {name}" if lock.startswith(PATH) else f"device {name}"
+
+
+def title(job: Job) -> str:
+    return f"{job.label} ({job.id or f'pid {job.pid}'})"
+
+
+class View:
+    """The gate at one moment: the whole line, or the part up to the job named `until`."""
+
+    def __init__(self, policy: Policy, until: str = "") -> None:
+        self.gate = policy.gate
+        self.now_s = time.monotonic()
+        survey = Survey(self.gate)
+        self.holders = sorted(survey.holders, key=lambda job: job.started_s)
+        self.limit = policy.limit(self.holders)
+        self.pause = policy.pause()
+        self.line: list[tuple[Job, Verdict]] = []
+        for job, verdict in survey.verdicts(self.limit, bool(self.pause)):
+            self.line.append((job, verdict))
+            if job.name == until:
+                break
+
+    def holder(self, job: Job, *, in_full: bool = False) -> str:
+        facts = [job.id or f"pid {job.pid}", text.span(self.now_s - job.started_s)]
+        if in_full and job.since:
+            facts.append(f"started {job.since}")
+        if in_full and job.ci_job:
+            facts.append(f"CI job {job.ci_job}")
+        if job.doubtful and job.slots:
+            facts.append("perhaps dead; `gatectl status` outside this sandbox can tell")
+        return f"{job.label} ({', '.join(facts)})"
+
+    def why(self, job: Job, verdict: Verdict) -> str:
+        if verdict.kind == admission.LOCK:
+            reason = self.locked_out(job, verdict.lock, verdict.blocker)
+        elif verdict.kind == admission.SLOTS:
+            reason = self._short_of_slots(job, verdict)
+        elif verdict.kind == admission.PAUSED:
+            reason = f"the gate was {self.pause}; `gatectl resume` opens it"
+        elif verdict.kind == admission.AWAY:
+            reason = "it is suspended, and holds nobody up"
+        else:
+            reason = records.note(self.gate, job.name, records.BRAKE) or "its turn has come"
+        if self.pause and verdict.kind == admission.LOCK and not job.ancestors:
+            reason += f"; also, the gate was {self.pause}"
+        return text.plain(reason)
+
+    def locked_out(self, job: Job, lock: str, other: Job | None) -> str:
+        if not lock or not other:
+            users = f", one by {title(other)}" if other else ""
+            return f"every member of pool {' or '.join(name for name, _ in job.pools)} is taken{users}"
+        name = lock_name(job, lock)
+        if not other.started_s:
+            return f"{title(other)} is ahead in line for {name}"
+        holder = self.holder(other, in_full=True)
+        if other.gone:
+            return f"{name} is kept for the dead job {holder} while files there are open; see `gatectl recover`"
+        if other.doubtful and not other.slots:
+            return f"{name} has a holder that looks dead, {holder}; run `gatectl recover {text.quoted(other.keys[0])}`"
+        return f"{name} is held by {holder}"
+
+    def _short_of_slots(self, job: Job, verdict: Verdict) -> str:
+        holders = [holder for holder in self.holders if holder.slots]
+        names = [self.holder(holder) for holder in holders[:_MOST_NAMED]]
+        if len(holders) > _MOST_NAMED:
+            names.append(f"{len(holders) - _MOST_NAMED} more")
+        taken = self.limit - admission.free_slots(holders, self.limit)
+        reason = f"{taken} of {text.count(self.limit, 'slot')} held" + (f" by {', '.join(names)}" if names else "")
+        if verdict.blocker:
+            return f"{reason}, and {title(verdict.blocker)} is ahead in line for the rest"
+        return reason if job.slots == 1 else f"it needs {text.count(min(job.slots, self.limit), 'slot')}; {reason}"

@@ -1,0 +1,1 @@
+"""The gate on disk: the truth that callers on the socket, callers without it and Bash gates all share."""

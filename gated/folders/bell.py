@@ -1,0 +1,53 @@
+"""Doorbells: named pipes that wake a sleeper or carry it a request. They work where sockets are denied."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+
+from gated import text
+from gated.lean import suppress
+
+STOP, FORCE = "stop", "force"
+_ATOMIC_BYTES = 512  # writes up to this size are never interleaved
+
+
+class Bell:
+    def __init__(self, path: str) -> None:
+        with suppress(FileExistsError):
+            os.mkfifo(path, 0o600)
+        self.fd = os.open(path, os.O_RDWR | os.O_NONBLOCK)  # as a writer too, so that there is never an end of file
+
+    def is_at(self, path: str) -> bool:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return os.path.samestat(os.fstat(self.fd), os.stat(path))
+        return False
+
+    def answer(self) -> list[tuple[str, str]]:
+        """Silences the bell, and returns each distinct ring as a verb and a reason. Both are empty for a plain one."""
+        data = b""
+        with suppress(BlockingIOError):
+            data = os.read(self.fd, 65536)
+        lines = (line.partition(" ") for line in dict.fromkeys(data.decode(errors="replace").splitlines()))
+        return [(verb, text.plain(reason)) for verb, _, reason in lines]
+
+    def close(self) -> None:
+        os.close(self.fd)
+
+
+def ring(path: str, verb: str = "", reason: str = "") -> bool:
+    """Says whether anyone is there to hear."""
+    line = text.plain(f"{verb} {reason}").strip().encode()[: _ATOMIC_BYTES - 1] + b"\n"
+    try:
+        fd = os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+    except OSError as error:
+        if error.errno in (errno.ENXIO, errno.ENOENT, errno.ENOTDIR):
+            return False
+        raise
+    try:
+        return stat.S_ISFIFO(os.fstat(fd).st_mode) and os.write(fd, line) > 0
+    except (BlockingIOError, BrokenPipeError):
+        return False
+    finally:
+        os.close(fd)

@@ -1,0 +1,190 @@
+"""File operations that expect others to be making and removing the same files.
+
+Only absence is swallowed. Any other error is raised: a full descriptor table must never read as a dead job.
+"""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import time
+
+from gated.lean import suppress
+
+MAX_BYTES = 256 * 1024
+HALF_MADE_S = 5.0
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENXIO, errno.EAGAIN)
+
+
+def _open(path: str, flags: int, folder: int | None = None) -> int | None:
+    flags |= os.O_NONBLOCK | os.O_NOFOLLOW
+    try:
+        try:
+            return os.open(path, flags, dir_fd=folder)
+        except PermissionError:
+            os.chmod(path, 0o700, dir_fd=folder)  # it is this user's, so a wrong mode need not block for good
+            return os.open(path, flags, dir_fd=folder)
+    except OSError as error:
+        if error.errno in _ABSENT:
+            return None
+        raise
+
+
+def read(path: str, folder: int | None = None) -> bytes | None:
+    """None if there is no such file."""
+    fd = _open(path, os.O_RDONLY, folder)
+    if fd is None:
+        return None
+    try:
+        return os.read(fd, MAX_BYTES)
+    except (IsADirectoryError, BlockingIOError):
+        return None
+    finally:
+        os.close(fd)
+
+
+def read_link(path: str, folder: int | None = None) -> str:
+    """A symbolic link is a small text that appears whole, and only if its name is free."""
+    try:
+        return os.readlink(path, dir_fd=folder)
+    except OSError as error:
+        if error.errno in _ABSENT or error.errno == errno.EINVAL:
+            return ""
+        raise
+
+
+def create_open(path: str, data: bytes, folder: int | None = None) -> int:
+    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+    try:
+        while data:
+            data = data[os.write(fd, data) :]
+    except OSError:
+        os.close(fd)
+        unlink(path, folder)
+        raise
+    return fd
+
+
+def create(path: str, data: bytes, folder: int | None = None) -> None:
+    os.close(create_open(path, data, folder))
+
+
+def replace(path: str, data: bytes, folder: int | None = None) -> None:
+    """Writes the whole file or nothing."""
+    draft = os.path.join(os.path.dirname(path), f".draft.{os.urandom(6).hex()}")
+    create(draft, data, folder)
+    try:
+        os.rename(draft, path, src_dir_fd=folder, dst_dir_fd=folder)
+    except OSError:
+        unlink(draft, folder)
+        raise
+
+
+def unlink(path: str, folder: int | None = None) -> bool:
+    try:
+        os.unlink(path, dir_fd=folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
+def names(path: str) -> list[str]:
+    try:
+        return os.listdir(path)
+    except FileNotFoundError:
+        return []
+
+
+def age_s(path: str) -> float | None:
+    """How far its last change is from now, in either direction, since the clock may have been set back."""
+    try:
+        return abs(time.time() - os.lstat(path).st_mtime)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def is_locked(path: str) -> bool | None:
+    """Whether a live process holds the file's flock. None if there is no such file."""
+    fd = _open(path, os.O_RDONLY)
+    if fd is None:
+        return None
+    try:
+        fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(fd)
+    return False
+
+
+def lock_within(fd: int, patience_s: float) -> bool:
+    """Takes an flock, but does not wait long: its holder may be suspended."""
+    deadline_s = time.monotonic() + patience_s
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        if time.monotonic() >= deadline_s:
+            return False
+        time.sleep(0.002)
+
+
+class Folder:
+    """A folder held open, so that what is read and removed is this folder, and never a successor of its name."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.fd = _open(path, os.O_RDONLY | os.O_DIRECTORY)  # None if there is no such folder
+
+    def __enter__(self) -> Folder:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.fd is not None:
+            os.close(self.fd)
+
+    def read(self, name: str) -> bytes | None:
+        return None if self.fd is None else read(name, self.fd)
+
+    def modified_at(self, name: str = ".") -> float | None:
+        with suppress(FileNotFoundError):
+            return None if self.fd is None else os.stat(name, dir_fd=self.fd, follow_symlinks=False).st_mtime
+        return None
+
+    def is_in_place(self) -> bool:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return self.fd is not None and os.path.samestat(os.fstat(self.fd), os.lstat(self.path))
+        return False
+
+    def remove(self, first: str = "", last: str = "", spare: str = "") -> bool:
+        """Empties and removes the folder. It stays if `spare` is in it, or if anything else appears meanwhile."""
+        if self.fd is None:
+            return False
+        for name in sorted(os.listdir(self.fd), key=lambda name: (name != first, name == last)):
+            if name != spare:
+                try:
+                    unlink(name, self.fd)
+                except (IsADirectoryError, PermissionError):
+                    self._remove_stubborn(name, self.fd)
+        try:
+            if self.is_in_place():
+                os.rmdir(self.path)
+        except OSError as error:
+            if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
+                return False
+            if error.errno != errno.ENOENT:
+                raise
+        return True
+
+    def _remove_stubborn(self, name: str, fd: int) -> None:
+        import shutil
+
+        os.fchmod(fd, 0o700)
+        shutil.rmtree(name, dir_fd=fd, ignore_errors=True)
+        unlink(name, fd)
+
+
+def remove_folder(path: str) -> None:
+    with Folder(path) as folder:
+        folder.remove()

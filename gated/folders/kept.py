@@ -1,0 +1,45 @@
+"""Kept places. A waiter that is cut off leaves its record in `kept/`, and the same command takes its rank back."""
+
+from __future__ import annotations
+
+import os
+
+from gated.folders import entries, files, records
+from gated.folders.gate import Gate
+from gated.lean import suppress
+from gated.rules.job import rank_in
+
+KEPT_S = 300.0
+TOUCH_S = 15.0  # a waiter touches its record at least this often, so its age tells when the waiter was killed
+
+
+def keep(gate: Gate, name: str) -> bool:
+    try:
+        os.rename(f"{gate.jobs}/{name}/waiting", f"{gate.kept}/{name}")
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
+def bury(gate: Gate, name: str) -> None:
+    """Clears away the folder of a job that holds no flock and no slot. A killed waiter keeps its place."""
+    if keep(gate, name) and (job := records.read(f"{gate.kept}/{name}")):
+        records.log_end(gate, job, "cut off")
+        for path in entries.signed_by(gate.queue, name):
+            entries.drop(path, name)
+    files.remove_folder(f"{gate.jobs}/{name}")
+
+
+def take(gate: Gate, digest: str) -> int | None:
+    """The earliest rank kept for this command, now taken. Also forgets the places that have lapsed."""
+    for name in files.names(gate.jobs):
+        if name.endswith(digest) and files.is_locked(f"{gate.jobs}/{name}/waiting") is False:
+            with suppress(OSError):
+                bury(gate, name)
+    for name in sorted(filter(records.is_name, files.names(gate.kept))):
+        path = f"{gate.kept}/{name}"
+        if (files.age_s(path) or 0) > KEPT_S + TOUCH_S:
+            files.unlink(path)
+        elif name.endswith(digest) and files.unlink(path):  # only one of two such callers succeeds
+            return rank_in(name)
+    return None

@@ -1,0 +1,160 @@
+"""Keys, in the Bash lock's format: a folder `KEY.lock` claimed by mkdir, with `owner` and `heartbeat` in it."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from gated import host, text
+from gated.folders import files
+from gated.lean import digest, suppress
+from gated.rules.job import KEY, Job
+from gated.text import fold
+
+HEARTBEAT_S = 15.0
+SUFFIX = ".lock"
+_PLAIN = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-")
+
+
+def stem(key: str) -> str:
+    """The key's folder name, less the suffix. No key that keeps its spelling has a `+`, so the two kinds never meet."""
+    folded = fold(key)
+    for spelling in (key, folded):
+        if len(spelling) <= 200 and _PLAIN.issuperset(spelling):
+            return spelling
+    hint = "".join(char if char in _PLAIN else "_" for char in folded[:60]).lstrip(".")
+    return f"{hint}+{digest(folded)}"
+
+
+def listing(lock_dir: str) -> list[str]:
+    return [f"{lock_dir}/{name}" for name in sorted(files.names(lock_dir)) if name.endswith(SUFFIX)]
+
+
+def matching(paths: list[str], key: str) -> list[str]:
+    """Those of `paths` that lock `key`, in any case, and also as a Bash script would have spelt it."""
+    names = {fold(key) + SUFFIX, stem(key).lower() + SUFFIX}
+    return [path for path in paths if fold(os.path.basename(path)) in names]
+
+
+def new_token() -> str:
+    """A random UUID."""
+    digits = os.urandom(16).hex()
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}".upper()
+
+
+def utc(wall_time: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(wall_time))
+
+
+class Lock(files.Folder):
+    """A key's lock as it was when it was opened."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        try:
+            owner = (self.read("owner") or b"").decode(errors="replace").removeprefix("\ufeff")
+        except OSError:
+            self.__exit__()
+            raise
+        lines = (line.partition("=") for line in reversed(owner.splitlines()))
+        self.owner = {name.strip(): value.strip() for name, found, value in lines if found}
+        self.key = self.owner.get("key") or os.path.basename(path).removesuffix(SUFFIX)
+        self.job_name = self.owner.get("gate_job", "")  # "" for a Bash lock
+        pids = map(text.whole_number, f"{self.owner.get('pid', '')} {self.owner.get('gate_pids', '')}".split())
+        self.pids = tuple(pid for pid in pids if pid and pid < 2**31)
+
+    def __enter__(self) -> Lock:
+        return self
+
+    @property
+    def made_at(self) -> float:
+        return self.modified_at("owner") or self.modified_at() or time.time()
+
+    @property
+    def heartbeat_age_s(self) -> float:
+        return max(0.0, time.time() - (self.modified_at("heartbeat") or self.made_at))
+
+    def owner_lives(self) -> bool | None:
+        """None if that can't be told: the owner is not named yet, or is in another pid namespace."""
+        if self.job_name:
+            since = text.number(self.owner.get("gate_stamp", "")) or host.stamp()
+            return host.any_lives(self.owner.get("gate_space", ""), self.pids, since)
+        if not self.pids:
+            return None if abs(time.time() - self.made_at) < files.HALF_MADE_S else False
+        return None if host.confined() else host.lives(self.pids[0], host.stamp_of(self.made_at))
+
+    def holder(self, key: str) -> Job:
+        """Whoever has this lock, as a job in the way of `key`."""
+        pid = self.pids[0] if self.pids else 0
+        return Job(
+            name=os.path.basename(self.path),
+            id=self.job_name.partition(".")[2].partition(".")[0],
+            label="a job" if self.job_name else "a script",
+            slots=0,
+            keys=(key,),
+            locks=(KEY + fold(key),),
+            named=(KEY + fold(key),),
+            pid=pid,
+            bash=not self.job_name,
+            doubtful=self.owner_lives() is False,
+            started_s=time.monotonic() - max(0.0, time.time() - self.made_at),
+            since=self.owner.get("started", ""),
+            cwd=self.owner.get("cwd", ""),
+            ci_job=self.owner.get("job", ""),
+        )
+
+    def discard(self) -> bool:
+        return self.remove(last="owner")
+
+
+def path_of(job: Job, key: str) -> str:
+    return f"{job.lock_dir}/{stem(key)}{SUFFIX}"
+
+
+def claim(job: Job, key: str, token: str, gate_dir: str) -> bool:
+    path = path_of(job, key)
+    owner = {
+        "token": token,
+        "pid": str(job.pid),
+        "started": job.since,
+        "cwd": job.cwd,
+        "commit": job.commit,
+        "job": job.ci_job,
+        "scheme": job.scheme,
+        "key": key,
+        "gate_dir": gate_dir,
+        "gate_job": job.name,
+        "gate_space": job.space,
+        "gate_pids": " ".join(map(str, job.pids)),
+        "gate_stamp": f"{job.stamp:.2f}",
+    }
+    lines = "".join(f"{name}={text.plain(value)}\n" for name, value in owner.items() if value)
+    os.makedirs(job.lock_dir, 0o700, exist_ok=True)
+    try:
+        os.mkdir(path, 0o700)
+    except FileExistsError:
+        return False
+    with files.Folder(path) as folder:
+        if folder.fd is None:
+            return False
+        try:
+            files.create("owner", lines.encode(), folder.fd)
+            files.create("heartbeat", b"", folder.fd)
+        except (FileExistsError, FileNotFoundError):
+            return False  # recovered while this process stood still
+        except OSError:
+            folder.remove()
+            raise
+    return True
+
+
+def beat(path: str, token: str) -> None:
+    with Lock(path) as lock, suppress(FileNotFoundError):
+        if lock.owner.get("token") == token:
+            os.utime("heartbeat", dir_fd=lock.fd)
+
+
+def release(path: str, token: str) -> None:
+    with Lock(path) as lock:
+        if lock.owner.get("token") == token:
+            lock.discard()

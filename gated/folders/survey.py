@@ -1,0 +1,168 @@
+"""One look at the folders: who holds what and who waits, with the dead cleared away."""
+
+from __future__ import annotations
+
+import os
+
+from gated import host
+from gated.folders import entries, files, kept, keys, records
+from gated.folders.entries import Entry
+from gated.folders.gate import Gate
+from gated.lean import TYPE_CHECKING, suppress
+from gated.rules import admission
+from gated.rules.admission import Verdict
+from gated.rules.job import Job
+
+if TYPE_CHECKING:
+    from collections.abc import Container, Iterator, Mapping
+
+
+class Survey:
+    """Reads the holders at once, and the line only as far as it is asked for.
+
+    Holders come first. A job that starts in between is then seen as a waiter, which reserves what it needs, or is
+    missed; and a claim made on such a view fails when the claimer looks again.
+
+    Clearing away the dead is a courtesy, so an observer that may not write still sees right.
+    """
+
+    def __init__(self, gate: Gate, known: Mapping[str, Job] | None = None, alive: Container[str] = ()) -> None:
+        self.gate = gate
+        self._known = known or {}  # waiters' records never change
+        self._alive = alive  # jobs that need no test
+        self._locks: dict[str, list[str]] = {}
+        self._tickets: list[str] | None = None
+        self._signers: dict[str, str] = {}
+        self._ticket_of: dict[str, str] | None = None
+        self._held = {job.name: job for job in self._read_held()}
+        self.holders = list(self._read_slots())
+        self.holders += self._held.values()
+
+    def _read_held(self) -> Iterator[Job]:
+        for name in filter(records.is_name, files.names(self.gate.held)):
+            job = records.read(f"{self.gate.held}/{name}")
+            if job and not (job.gone or name in self._alive or records.lives(self.gate, job)):
+                job = self._bury(job)
+            if job:
+                job.started_s = job.started_s or job.arrived_s
+                yield job
+
+    def _bury(self, job: Job) -> Job | None:
+        with suppress(OSError):
+            return records.bury(self.gate, job)
+        return job.but(gone=True, slots=0)
+
+    def _read_slots(self) -> Iterator[Job]:
+        """Yields the Bash holders. Ours are counted by their records, which a Bash gate cannot remove."""
+        for name in files.names(self.gate.slots):
+            # A Bash gate hides an entry under another name while it makes up its mind about it.
+            if name.startswith((entries.SLOT, entries.REAPED)):
+                with Entry(f"{self.gate.slots}/{name}") as entry:
+                    job = self._occupant(entry)
+                if job and name.removeprefix(entries.SLOT).isdecimal():
+                    job.numbers = tuple(sorted((*job.numbers, int(name.removeprefix(entries.SLOT)))))
+                if job and job.damaged:
+                    job.slots = max(1, len(job.numbers))
+                if job and job.bash:
+                    yield job.but(started_s=job.arrived_s, away=False)
+
+    def _occupant(self, entry: Entry) -> Job | None:
+        job = self._held.get(entry.name)
+        if entry.name and (job is None or job.gone):  # it has only just claimed, or has lost its record, or is dead
+            job = records.stand_in(entry.name).but(space=entry.space, pid=entry.pid, pids=entry.pids)
+            job.started_s, job.stamp = job.arrived_s, host.stamp_of(entry.made_at)
+            job = self._held.setdefault(job.name, job) if records.lives(self.gate, job) else None
+        elif not entry.name and entry.fd is not None:
+            job = entry.bash_holder()
+        if job is None:
+            with suppress(OSError):
+                entry.discard()
+        return job
+
+    def line(self) -> Iterator[Job]:
+        """The waiters in serving order: ours by rank, and each Bash gate right behind all lower tickets.
+
+        That is where it believes itself to be, so it never waits for a job that waits for it.
+        """
+        tickets = self._list_tickets()[::-1]  # before the jobs, so that every signer is in that list or has left
+        names = sorted(filter(records.is_name, files.names(self.gate.jobs)))
+        ahead = set(names)
+        for name in [*names, ""]:
+            while tickets and self._signer(tickets[-1]) not in ahead:
+                if job := self._bash_waiter(tickets.pop()):
+                    yield job
+            ahead.discard(name)
+            if name and (job := self._waiter(name)):
+                yield job
+
+    def _list_tickets(self) -> list[str]:
+        if self._tickets is None:
+            self._tickets = [path for _, path in entries.numbered(self.gate.queue, entries.TICKET)]
+        return self._tickets
+
+    def _signer(self, ticket: str) -> str:
+        if ticket not in self._signers:
+            self._signers[ticket] = entries.signer(ticket)
+        return self._signers[ticket]
+
+    def _bash_waiter(self, ticket: str) -> Job | None:
+        name = self._signer(ticket)
+        if name and (name in self._alive or records.is_locked(self.gate, name)):
+            return None
+        with Entry(ticket) as entry:
+            if entry.name and records.is_locked(self.gate, entry.name):
+                return None  # signed since the first glance
+            job = None if entry.name or entry.fd is None else entry.bash_holder()
+            if job is None:
+                with suppress(OSError):
+                    entry.discard()
+        return job
+
+    def _waiter(self, name: str) -> Job | None:
+        if name in self._held:
+            return None
+        path = f"{self.gate.jobs}/{name}/waiting"
+        if not (os.path.exists(path) if name in self._alive else files.is_locked(path)):
+            if not records.is_locked(self.gate, name) and files.age_s(f"{self.gate.held}/{name}") is None:
+                with suppress(OSError):
+                    kept.bury(self.gate, name)
+            return None
+        job = self._known.get(name) or records.read(path)
+        if job:
+            job.away = records.is_away(self.gate, name)
+            job.barred = self.barring(job)
+        return job
+
+    def barring(self, job: Job) -> tuple[Job, ...]:
+        """Who holds the job's keys, besides it and the running jobs of this gate: scripts, other gates, the dead."""
+        if not job.keys:
+            return ()
+        if job.lock_dir not in self._locks:
+            self._locks[job.lock_dir] = []
+            with suppress(PermissionError, NotADirectoryError):  # its own claim will report that
+                self._locks[job.lock_dir] = keys.listing(job.lock_dir)
+        found = []
+        for key in job.keys:
+            for path in keys.matching(self._locks[job.lock_dir], key):
+                with keys.Lock(path) as lock:
+                    holder = self._held.get(lock.job_name)
+                    accounted_for = lock.job_name == job.name or (holder and not (holder.gone or holder.damaged))
+                    if not accounted_for and os.path.lexists(path):
+                        found.append(lock.holder(key))
+        return tuple(found)
+
+    def verdicts(self, limit: int, paused: bool) -> Iterator[tuple[Job, Verdict]]:
+        return admission.admit(self.holders, self.line(), limit, paused)
+
+    def ticket_of(self, job: Job) -> str:
+        if self._ticket_of is None:
+            self._ticket_of = {self._signer(ticket): ticket for ticket in self._list_tickets()}
+        return self._ticket_of.get(job.name, "")
+
+    def tend(self, job: Job, verdict: Verdict) -> None:
+        """Does for a waiter what it can't do while it is suspended, and finds out whether the one in its way is."""
+        if not verdict.ticketed and not job.bash and (ticket := self.ticket_of(job)):
+            entries.drop(ticket, job.name)
+        blocker = verdict.blocker
+        if blocker and not (blocker.started_s or blocker.bash):
+            records.ask(self.gate, blocker.name)

@@ -1,0 +1,27 @@
+"""Tells sleepers that something has changed, for those who can't leave that to the daemon."""
+
+from __future__ import annotations
+
+from gated.folders import bell, records
+from gated.folders.policy import Policy
+from gated.folders.survey import Survey
+from gated.rules.admission import GO, SLOTS
+
+
+def wake(policy: Policy, *, locks: bool = True, front: bool = True) -> None:
+    """Rings the daemon and each waiter that may start.
+
+    If `locks` have been freed, also those that now need a ticket: that means reading the whole line. If the `front`
+    of the line has changed, also those that have moved up to it.
+    """
+    gate = policy.gate
+    survey = Survey(gate)
+    for job, verdict in survey.verdicts(policy.limit(survey.holders), bool(policy.pause())):
+        if job.bash:
+            continue
+        moved_up = front and verdict.near
+        if verdict.kind == GO or moved_up or (locks and verdict.ticketed and not survey.ticket_of(job)):
+            records.ring(gate, job.name)
+        elif verdict.kind == SLOTS and not locks:
+            break
+    bell.ring(gate.daemon_bell)
