@@ -1,0 +1,79 @@
+"""The command's process. It is forked before the grant, so that its pid is on record before it can do anything."""
+
+from __future__ import annotations
+
+import os
+
+from gated import GateError, host, launch, wire
+from gated.client.progress import say
+from gated.client.signals import Signals
+from gated.lean import TYPE_CHECKING, signal, suppress
+
+if TYPE_CHECKING:
+    from resource import struct_rusage
+    from typing import NoReturn
+
+
+def become(command: list[str], umask: int, variables: dict[str, str], members: dict[str, str]) -> NoReturn:
+    for name, value in variables.items():
+        if value:
+            os.putenv(name, value)
+        else:
+            os.unsetenv(name)
+    for name, member in members.items():
+        command = [argument.replace(f"{{{name}}}", member) for argument in command]
+    os.umask(umask)
+    launch.become(launch.find(command[0]), command)
+
+
+class Command:
+    def __init__(self, command: list[str], umask: int, signals: Signals) -> None:
+        self.status: int | None = None  # negative for a signal
+        self.usage: struct_rusage | None = None
+        self.stopped_by = 0
+        self.started = False
+        waiting, self._go = os.pipe()
+        self.pid = signals.fork()
+        if self.pid == 0:
+            status = 125
+            try:
+                os.close(self._go)
+                signals.restore()
+                with open(waiting, "rb", buffering=0) as pipe:
+                    grant = pipe.readall()
+                if grant:  # or else gate-run has gone
+                    become(command, umask, **wire.unpack(grant))
+            except GateError as error:
+                say(str(error))
+                status = error.status
+            finally:
+                os._exit(status)
+        self.stamp = host.stamp()
+        os.close(waiting)
+
+    def start(self, variables: dict[str, str], members: dict[str, str]) -> None:
+        self.started = True
+        with suppress(BrokenPipeError), open(self._go, "wb") as pipe:  # if it has been killed, `poll` will say so
+            pipe.write(wire.pack({"variables": variables, "members": members}))
+
+    def poll(self) -> int | None:
+        while self.status is None:
+            pid, state, usage = os.wait4(self.pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
+            if not pid:
+                break
+            self.stopped_by = os.WSTOPSIG(state) if os.WIFSTOPPED(state) else 0
+            if os.WIFEXITED(state) or os.WIFSIGNALED(state):
+                self.status, self.usage = os.waitstatus_to_exitcode(state), usage
+        return self.status
+
+    def send(self, number: int) -> None:
+        if self.status is None:  # not yet reaped, so the pid is still its own
+            with suppress(PermissionError, ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def discard(self) -> None:
+        """For one that was never started."""
+        os.close(self._go)
+        if self.status is None:
+            self.send(signal.SIGKILL)
+            os.waitpid(self.pid, 0)

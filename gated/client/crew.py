@@ -1,0 +1,41 @@
+"""The command and its guardian, forked together: at the front of the line, or else just before the claim."""
+
+from __future__ import annotations
+
+from gated import GateError
+from gated.client.command import Command
+from gated.client.guardian import Guardian
+from gated.client.signals import Signals
+from gated.folders.place import Place
+from gated.folders.policy import Policy
+
+
+class Crew:
+    def __init__(self, arguments: list[str], umask: int, place: Place, policy: Policy, signals: Signals) -> None:
+        self._arguments, self._umask, self._place, self._policy = arguments, umask, place, policy
+        self.signals = signals
+        self.command: Command | None = None
+        self.guardian: Guardian | None = None
+        self._lock_fd = -1
+
+    def muster(self) -> tuple[int, int]:
+        """Returns their pids. Forks anew if the command was killed while it waited, or the flock is a new one."""
+        if self.command and (self.command.poll() is not None or self._lock_fd != self._place.lock_fd):
+            self.dismiss()
+        try:
+            self.command = self.command or Command(self._arguments, self._umask, self.signals)
+            self.guardian = self.guardian or Guardian(self._place, self._policy, self.command, self.signals)
+        except BlockingIOError as error:
+            raise GateError("cannot fork: there are too many processes; end some, or raise `ulimit -u`") from error
+        self._lock_fd = self._place.lock_fd
+        return self.command.pid, self.guardian.pid
+
+    def dismiss(self) -> None:
+        """A command that still runs keeps its guardian, who then stops it."""
+        if self.command and self.command.started and self.command.status is None:
+            return
+        if self.guardian:
+            self.guardian.dismiss()
+        if self.command and not self.command.started:
+            self.command.discard()
+        self.command = self.guardian = None

@@ -1,0 +1,34 @@
+"""The entry point of gate-run."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from gated import GateError
+from gated.lean import TYPE_CHECKING, signal
+
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # before the imports, so that Ctrl-C shows no traceback
+    from gated.client import call, options, signals
+    from gated.client.progress import say
+
+    while (spare := os.open(os.devnull, os.O_RDONLY)) <= 2:
+        pass  # a closed stream's number must not go to a file of ours; exec closes it again
+    os.close(spare)
+    try:
+        status = call.call(options.parse(sys.argv[1:] if arguments is None else arguments))
+    except GateError as error:
+        say(str(error))
+        status = error.status
+    except Exception:
+        sys.excepthook(*sys.exc_info())  # a bug, which must not pass for the command's own failure
+        status = 125
+    if status < 0:
+        signals.die_by(-status)
+    os._exit(status)  # nothing is buffered, and the interpreter's teardown is a tenth of a call

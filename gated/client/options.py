@@ -1,0 +1,116 @@
+"""gate-run's command line."""
+
+from __future__ import annotations
+
+import os
+
+from gated import GateError, __version__, text
+from gated.lean import suppress
+from gated.rules.job import ALL_SLOTS
+
+USAGE = """\
+Usage: gate-run [OPTIONS] [--] COMMAND [ARG...]
+
+Waits for a free slot, runs COMMAND and returns its status.
+
+  --timeout TIME     Longest wait (default 30m). 0 tries once. TIME is 90, 1.5, 90s, 15m or 1h30m.
+  --max-run TIME     Stop the command after this long.
+  --slots N|all      Slots to take (default 1). all runs alone; 0 takes locks only.
+  --key NAME         Hold this lock too. Repeatable.
+  --protect PATH     Hold the lock of this path and all inside it. Repeatable.
+  --pool NAME        Hold one member of this pool; it replaces {NAME} in the arguments. Repeatable.
+  --if-busy POLICY   If a --key or --protect is taken: wait (default), replace the older jobs, or skip.
+  --skip-exit N      The status of a skipped call (default 75).
+  --label TEXT       The job's name in status and history.
+  --quiet            No progress lines.
+  --help, --version
+
+Status: the command's own, or 75 it did not run, 124 --max-run ended it, 125 the gate failed,
+126 not executable, 127 not found, 143 cancelled or replaced.
+
+Example: gate-run --key release --timeout 15m -- xcodebuild -scheme App archive
+"""
+MAX_LOCKS = 64
+MAX_LABEL = 120
+_POLICIES = ("wait", "replace", "skip")
+
+
+class Options:
+    def __init__(self) -> None:
+        self.command: list[str] = []
+        self.timeout_s: float | None = None
+        self.max_run_s: float | None = None
+        self.slots = 1
+        self.keys: list[str] = []
+        self.paths: list[str] = []
+        self.pools: list[str] = []
+        self.if_busy = "wait"
+        self.skip_exit = 75
+        self.label = ""
+        self.quiet = False
+
+    def take(self, option: str, value: str) -> None:
+        number, length_s = text.whole_number(value), text.seconds(value)
+        match option:
+            case "--timeout" if length_s is not None:
+                self.timeout_s = length_s
+            case "--max-run" if length_s:
+                self.max_run_s = length_s
+            case "--slots" if number is not None or value == "all":
+                self.slots = ALL_SLOTS if number is None else min(number, ALL_SLOTS)
+            case "--key" if value:
+                self.keys.append(value)
+            case "--protect" if value:
+                self.paths.append(value)
+            case "--pool" if value:
+                self.pools.append(value)
+            case "--if-busy" if value in _POLICIES:
+                self.if_busy = value
+            case "--skip-exit" if number is not None and number < 256:
+                self.skip_exit = number
+            case "--label":
+                self.label = text.plain(value).strip()[:MAX_LABEL]
+            case _:
+                given = f"not {value!r:.60}" if value else "but it is empty"
+                raise GateError(f"{option} needs {_NEEDS[option]}, {given}")
+
+
+_NEEDS = {
+    "--timeout": text.A_TIME,
+    "--max-run": f"{text.A_TIME}, above 0",
+    "--slots": "a whole number or `all`",
+    "--key": "a name",
+    "--protect": "a path",
+    "--pool": "a pool's name",
+    "--if-busy": "wait, replace or skip",
+    "--skip-exit": "a status from 0 to 255",
+    "--label": "a text",
+}
+
+
+def parse(arguments: list[str]) -> Options:
+    options = Options()
+    rest = iter(arguments)
+    for argument in rest:
+        option, attached, value = argument.partition("=")
+        if argument == "--" or not argument.startswith("-"):
+            options.command = [*rest] if argument == "--" else [argument, *rest]
+        elif argument == "--quiet":
+            options.quiet = True
+        elif argument in ("-h", "--help", "--version"):
+            with suppress(OSError):
+                os.write(1, (f"gate-run {__version__}\n" if argument == "--version" else USAGE).encode())
+            raise SystemExit(0)
+        elif option not in _NEEDS:
+            raise GateError(f"{option:.60} is not an option, or takes no value; see gate-run --help")
+        elif not attached and (value := next(rest, "--")) == "--":  # as when an unquoted variable was empty
+            raise GateError(f"{option} needs {_NEEDS[option]}, but none was given")
+        else:
+            options.take(option, value)
+    if not options.command:
+        raise GateError("no command given; usage: gate-run [OPTIONS] [--] COMMAND [ARG...]")
+    if options.if_busy != "wait" and not (options.keys or options.paths):
+        raise GateError(f"--if-busy {options.if_busy} needs a --key or --protect to look at")
+    if len(options.keys + options.paths + options.pools) > MAX_LOCKS:
+        raise GateError(f"a job can name at most {MAX_LOCKS} keys, paths and pools")
+    return options

@@ -1,0 +1,125 @@
+"""A job's dealings with the line, through the daemon while it answers and through the folders otherwise."""
+
+from __future__ import annotations
+
+import time
+
+from gated import host
+from gated.client.link import Link
+from gated.folders import bell, kept, records
+from gated.folders.place import Place
+from gated.folders.policy import SETTLE_S, Policy
+from gated.folders.survey import Survey
+from gated.folders.wake import wake
+from gated.lean import suppress
+from gated.rules import admission
+from gated.rules.admission import Verdict
+from gated.rules.job import Job
+
+_BASH_POLL_S = 0.25  # Bash gates tell nobody when they leave
+_WATCH_S = 1.0  # nor does a job that is killed with its guardian, or a daemon that freezes
+
+
+class Turn:
+    def __init__(self, place: Place, policy: Policy, link: Link) -> None:
+        self.place, self.policy, self.link = place, policy, link
+        self.gate, self.job = place.gate, place.job
+        self.look_at_s = 0.0  # when to look again, if nobody rings
+        self._settled_at_s = 0.0
+        self._announced = False
+
+    def consider(self, *, rung: bool) -> Verdict | None:
+        """The job's verdict, or None while there is none to be had."""
+        now_s = time.monotonic()
+        if self.place.check_in():
+            self._settled_at_s = now_s + SETTLE_S
+            self.link.ask("look")
+        self.link.receive()
+        self.link.join(waiting=True)
+        if not self.link.answering:
+            verdict = self._look()
+        elif (verdict := self.link.verdict) and verdict.kind == admission.AWAY:
+            verdict = self.link.verdict = None
+            self.link.ask("look")
+        elif verdict:
+            if verdict.kind != admission.GO and self.look_at_s and (rung or now_s >= self.look_at_s):
+                self.link.ask("ping")
+            self.look_at_s = now_s + (2 * _WATCH_S if verdict.near else kept.TOUCH_S)
+        if now_s < self._settled_at_s:
+            self.look_at_s = self._settled_at_s
+            return Verdict(admission.SLOTS) if verdict and verdict.kind == admission.GO else verdict
+        return verdict
+
+    @property
+    def wake_at_s(self) -> float:
+        return (self.link.answering and self.link.due_s) or self.look_at_s
+
+    def _look(self) -> Verdict | None:
+        if not self._announced:
+            self._announced = True
+            bell.ring(self.gate.daemon_bell)
+        else:
+            self.policy.refresh()
+        self.look_at_s = time.monotonic() + _BASH_POLL_S
+        survey = Survey(self.gate, alive=(self.job.name,))
+        bash = any(holder.bash for holder in survey.holders)
+        verdicts = survey.verdicts(self.policy.limit(survey.holders), bool(self.policy.pause()))
+        for position, (job, verdict) in enumerate(verdicts):
+            survey.tend(job, verdict)
+            bash |= job.bash
+            if job.name != self.job.name:
+                continue
+            if verdict.blocker and verdict.blocker.gone and self._free(verdict.blocker):
+                return self._look()
+            if not (job.barred or (bash and verdict.near)):
+                pause_s = _WATCH_S if verdict.near else min(2 * _WATCH_S + position / 4, kept.TOUCH_S)
+                self.look_at_s = time.monotonic() + pause_s
+            return None if verdict.kind == admission.AWAY else verdict
+        self.place.release()  # a Bash gate has put back a slot that this job had returned
+        return None
+
+    def _free(self, remains: Job) -> bool:
+        from gated.folders import recovery
+
+        blind = host.confined() and self.gate.has_daemon()  # the daemon sees writers that a sandbox hides
+        if blind or not recovery.free_paths(self.gate, remains):
+            return False
+        wake(self.policy)
+        return True
+
+    def claim(self, verdict: Verdict, pids: tuple[int, ...]) -> bool:
+        if self.place.claim(verdict.members, self.policy, pids):
+            return True
+        self.link.verdict = None
+        self._changed("look", locks=True, front=False)  # others may have been put off by the attempt
+        return False
+
+    def started(self) -> None:
+        assert self.place.holding
+        self.place.leave_line()
+        self._changed("start", locks=False, front=True, members=self.place.holding.members)
+
+    def finish(self) -> None:
+        self.place.release()
+        self._changed("leave", locks=bool(self.job.locks or self.job.pools), front=False)
+
+    def give_up(self, *, keep: bool) -> None:
+        if self.place.holding:
+            self.place.release()
+        self.place.give_up(keep=keep)
+        self._changed("leave", locks=bool(self.job.locks or self.job.pools), front=True)
+
+    def step_aside(self) -> None:
+        self.place.step_aside()
+        self._changed("look", locks=True, front=True)
+
+    def set_brake(self, reason: str) -> None:
+        with suppress(OSError):
+            records.set_note(self.gate, self.job.name, records.BRAKE, reason)
+
+    def _changed(self, op: str, *, locks: bool, front: bool, **fields: object) -> None:
+        (self.link.ask if op == "look" and self.link.answering else self.link.tell)(op, **fields)
+        if not self.link.answering:
+            with suppress(OSError):  # they will look again by themselves
+                self.policy.refresh()
+                wake(self.policy, locks=locks, front=front)

@@ -1,0 +1,206 @@
+"""What is known about each build tool: which calls are heavy, what to call them, and what they write."""
+
+from __future__ import annotations
+
+import os
+
+from gated.lean import suppress
+
+
+class Tool:
+    """Each argument is a list of words, with spaces between them."""
+
+    def __init__(
+        self,
+        *,
+        heavy: str = "",  # subcommands that build or test; `*` stands for any text
+        light: str = "",  # subcommands that are safe to show in a label, and never queue
+        skip: str = "",  # options that make any call a question, or endless
+        valued: str = "",  # options whose value is the next argument
+        many: bool = False,  # it takes several subcommands, or targets
+        bare: bool = False,  # it builds when given none
+    ) -> None:
+        self._words = (heavy, light, skip, valued)
+        self.many = many
+        self.bare = bare
+
+    def read(self, name: str, arguments: list[str]) -> Call:
+        heavy, light, skip, valued = (words.split() for words in self._words)
+        call = Call(name)
+        words = []
+        rest = iter(arguments)
+        for argument in rest:
+            option, attached, value = argument.partition("=")
+            if argument == "--":
+                break
+            if option in valued:
+                call.values.setdefault(option, []).append(value if attached else next(rest, ""))
+            elif option in skip:
+                call.question = True
+            elif not attached and not argument.startswith(("-", "+")):
+                words.append(argument)
+        if not self.many:
+            pair = " ".join(words[:2]).replace(" ", "/")  # as in `swift package/resolve`
+            words = [pair] if pair in heavy or pair in light else words[:1]
+        call.words = [word.replace("/", " ") for word in words if word in heavy or word in light]
+        builds = any(word not in light and any(_matches(pattern, word) for pattern in heavy) for word in words)
+        call.heavy = not call.question and (builds or (self.bare and not words))
+        return call
+
+
+def _matches(pattern: str, word: str) -> bool:
+    start, star, end = pattern.partition("*")
+    if not star:
+        return word == pattern
+    task = word.rpartition(":")[2]  # Gradle's are written :app:assembleDebug
+    return task.startswith(start) and task.endswith(end)
+
+
+class Call:
+    """One command line, understood as far as its tool is known."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.words: list[str] = []  # its known subcommands
+        self.values: dict[str, list[str]] = {}
+        self.question = False
+        self.heavy = False
+
+    @property
+    def scheme(self) -> str:
+        return (self.values.get("-scheme") or self.values.get("--scheme") or [""])[-1]
+
+    @property
+    def label(self) -> str:
+        """Only words known to be harmless: any other argument may be a password."""
+        return " ".join([self.name, *self.words[:3], self.scheme]).strip()
+
+    def outputs(self) -> list[str]:
+        """The paths that it writes."""
+        if self.name != "xcodebuild" or self.question:
+            return []
+        paths = [path for option in _XCODE_OUTPUTS.split() for path in self.values.get(option, [])]
+        archives = self.values.get("-archivePath", [])
+        paths += [f"{path.rstrip('/')}.xcarchive" for path in archives if path and ".xcarchive" not in path]
+        if "-derivedDataPath" not in self.values:  # then the project's path decides where it builds
+            paths += self.values.get("-workspace") or self.values.get("-project") or _projects_here()
+        return [path for path in paths if path]
+
+    def simulators(self) -> list[str]:
+        """The id, or else the name, of each device that it runs tests on."""
+        if self.name != "xcodebuild" or self.question or {"test", "test-without-building"}.isdisjoint(self.words):
+            return []
+        found = []
+        for destination in self.values.get("-destination", []):
+            fields = {
+                key.strip(): value.strip() for key, _, value in (f.partition("=") for f in destination.split(","))
+            }
+            if fields.get("platform") != "macOS":
+                found.append(fields.get("id") or fields.get("name", ""))
+        return [device for device in found if device]
+
+
+def _projects_here() -> list[str]:
+    with suppress(OSError):
+        names = sorted(os.listdir())
+        projects = [name for name in names if name.endswith((".xcworkspace", ".xcodeproj"))]
+        return projects or [name for name in names if name == "Package.swift"]
+    return []
+
+
+_XCODE_OUTPUTS = "-derivedDataPath -archivePath -exportPath -resultBundlePath"
+_HELP = "-h -help --help -version --version "
+_GRADLE = Tool(
+    heavy="build check test assemble* bundle* build* compile* test* lint* connected* *Test jar",
+    light="tasks help projects properties dependencies clean buildEnvironment run",
+    skip=_HELP + "-? -v --status --stop -m --dry-run -t --continuous",
+    valued="-p --project-dir -x --exclude-task -g --gradle-user-home -I --init-script --tests --console --task "
+    "--configuration --max-workers -P -D",
+    many=True,
+)
+TOOLS = {
+    "xcodebuild": Tool(
+        heavy="build build-for-testing analyze archive test test-without-building docbuild install",
+        light="clean installsrc",
+        skip=_HELP + "-usage -license -list -showsdks -showBuildSettings -showBuildSettingsForIndex -showdestinations "
+        "-showTestPlans -checkFirstLaunchStatus -runFirstLaunch -resolvePackageDependencies -find -find-executable "
+        "-find-library -downloadPlatform -downloadAllPlatforms -importPlatform -downloadComponent -importComponent "
+        "-deleteComponent -showComponent -prepareDeviceSupport -create-xcframework -dry-run -n",
+        valued=_XCODE_OUTPUTS + " -project -workspace -scheme -target -configuration -destination -sdk -arch -jobs "
+        "-destination-timeout -xcconfig -toolchain -exportOptionsPlist -xctestrun -testPlan -testProductsPath "
+        "-only-testing -skip-testing -only-test-configuration -skip-test-configuration -testLanguage -testRegion "
+        "-clonedSourcePackagesDirPath -packageCachePath -resultStreamPath -resultBundleVersion -enableCodeCoverage "
+        "-enableAddressSanitizer -enableThreadSanitizer -enableUndefinedBehaviorSanitizer -parallel-testing-enabled "
+        "-parallel-testing-worker-count -maximum-parallel-testing-workers -test-iterations -test-timeouts-enabled "
+        "-maximum-concurrent-test-simulator-destinations -maximum-concurrent-test-device-destinations -scmProvider "
+        "-default-test-execution-time-allowance -maximum-test-execution-time-allowance -collect-test-diagnostics "
+        "-test-repetition-relaunch-enabled -authenticationKeyPath -authenticationKeyID -authenticationKeyIssuerID "
+        "-packageAuthorizationProvider -localizationPath -exportLanguage -enablePerformanceTestsDiagnostics",
+        many=True,
+        bare=True,
+    ),
+    "swift": Tool(
+        heavy="build test",
+        light="run package repl package/resolve package/update package/describe package/clean",
+        skip=_HELP + "--show-bin-path --show-codecov-path --show-code-coverage-path --show-coverage-path",
+        valued="-c --configuration --package-path --scratch-path --product --target --filter --skip -Xswiftc -Xcc "
+        "-Xlinker -j --jobs -e",
+    ),
+    "fastlane": Tool(
+        heavy="gym build_app build_ios_app build_mac_app scan run_tests snapshot capture_screenshots screengrab "
+        "build test tests beta release ios/build ios/test ios/tests ios/beta ios/release mac/build mac/test "
+        "android/build android/test android/beta android/release",
+        light="lanes list actions action env init docs match",
+        skip=_HELP + "-v",
+        valued="--env --scheme",
+    ),
+    "tuist": Tool(
+        heavy="build test cache cache/warm xcodebuild/build xcodebuild/test xcodebuild/archive "
+        "xcodebuild/build-for-testing xcodebuild/test-without-building",
+        light="generate install run edit graph clean version",
+        skip=_HELP + "--print-hashes",
+        valued="-p --path -scheme",
+    ),
+    "flutter": Tool(
+        heavy="build test drive build/ios build/ipa build/apk build/appbundle build/macos build/web",
+        light="run attach doctor devices pub clean analyze",
+        skip=_HELP + "--start-paused --config-only",
+        valued="-d --device-id",
+    ),
+    "gradle": _GRADLE,
+    "gradlew": _GRADLE,
+    "cargo": Tool(
+        heavy="build b check c test t bench clippy doc d install rustc rustdoc fix package publish nextest/run",
+        light="run r metadata tree fmt fetch add remove update search clean version help",
+        skip=_HELP + "-V --list --explain",
+        valued="-C -Z --config --color",
+    ),
+    "make": Tool(
+        heavy="* all build test check install",
+        light="clean distclean help run serve watch dev",
+        skip="-h --help -v --version -n --dry-run --just-print --recon -q --question",
+        valued="-C --directory -f --file --makefile -I -o -W",
+        many=True,
+        bare=True,
+    ),
+    "ninja": Tool(
+        heavy="* all test install",
+        light="clean help",
+        skip="-h --help --version -n -t",
+        valued="-C -f -j -k -l -d -w",
+        many=True,
+        bare=True,
+    ),
+}
+_XCRUN_VALUED = ("-sdk", "--sdk", "-toolchain", "--toolchain")
+_XCRUN_QUESTIONS = ("-f", "-find", "--find", "-h", "--help", "--version")
+
+
+def read(command: list[str]) -> Call:
+    name, arguments = os.path.basename(command[0]), command[1:]
+    if name == "xcrun":
+        while arguments and arguments[0].startswith("-") and arguments[0] not in _XCRUN_QUESTIONS:
+            arguments = arguments[2 if arguments[0] in _XCRUN_VALUED else 1 :]
+        if arguments and os.path.basename(arguments[0]) in TOOLS:
+            return read(arguments)
+    return TOOLS[name].read(name, arguments) if name in TOOLS else Call(name)
