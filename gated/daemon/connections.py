@@ -1,0 +1,129 @@
+"""The socket's peers. Whatever one of them does wrong costs it its own connection, and nobody else anything."""
+
+import logging
+import os
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+import trio
+
+from gated import __version__, host, wire
+from gated.daemon.table import Table
+from gated.folders import records
+from gated.rules.job import fits
+
+log = logging.getLogger("gated")
+
+MAX_CONNECTIONS = 4096
+SILENCE_S = 5.0  # for a peer to say which job it is
+
+
+class Connections:
+    def __init__(self, table: Table, capacity: int, look: Callable[[], None], hurry: Callable[[], None]) -> None:
+        self.table = table
+        self.capacity = capacity
+        self.look = look  # reads the folders now
+        self.hurry = hurry  # reads them now, and a few more times soon
+        self.count = 0
+
+    async def accept(self, listener: socket.socket, nursery: trio.Nursery) -> None:
+        while True:
+            await trio.lowlevel.wait_readable(listener)
+            try:
+                connection = listener.accept()[0]
+            except (BlockingIOError, ConnectionError):
+                continue
+            except OSError as error:
+                log.warning("cannot accept a connection: %s", error)
+                await trio.sleep(1)
+                continue
+            connection.setblocking(False)
+            peer = Peer(self, connection)
+            if why := self._objection(connection):
+                peer.refuse(why)
+                connection.close()
+            else:
+                self.count += 1
+                nursery.start_soon(peer.serve)
+
+    def _objection(self, connection: socket.socket) -> str:
+        if self.count >= self.capacity:
+            return f"the daemon is at its limit of {self.capacity} connections"
+        with suppress(OSError):
+            if host.peer_uid(connection) == os.geteuid():
+                return ""
+        return "this gate serves another user"
+
+
+class Peer:
+    def __init__(self, connections: Connections, connection: socket.socket) -> None:
+        self._connections, self._table, self._socket = connections, connections.table, connection
+        self._scope = trio.CancelScope(relative_deadline=SILENCE_S)
+        self._name = ""
+
+    def send(self, data: bytes) -> None:
+        """Never waits. A peer whose buffer is full is not reading, and can rejoin when it does."""
+        try:
+            self._socket.sendall(data)
+        except OSError:
+            self._scope.cancel()
+
+    def refuse(self, why: str) -> None:
+        self.send(wire.frame("refused", why=why))
+
+    async def serve(self) -> None:
+        try:
+            with self._scope, suppress(OSError):
+                await self._converse()
+        except wire.WireError as error:
+            self.refuse(str(error))
+        finally:
+            self._connections.count -= 1
+            self._socket.close()
+        if self._table.peers.get(self._name) == self.send:
+            # Killed, or only gone over to the folders: its flock will tell.
+            del self._table.peers[self._name]
+            self._connections.hurry()
+
+    async def _converse(self) -> None:
+        decoder = wire.Decoder()
+        while True:
+            with suppress(BlockingIOError):
+                if not (data := self._socket.recv(4096)):
+                    return
+                for message in decoder.feed(data):
+                    self._handle(message)
+            await trio.lowlevel.wait_readable(self._socket)
+
+    def _handle(self, message: wire.Message) -> None:
+        table, name = self._table, self._name
+        match message:
+            case {"op": "join", "name": str(name)} if not self._name and records.is_name(name):
+                self._name, self._scope.deadline = name, float("inf")
+                table.peers[name] = self.send
+                self._look()
+            case {"op": "look"} if name:
+                self._look()
+            case {"op": "ping"} if name:
+                table.repeat(name)
+            case {"op": "start", "members": members} if name and fits(members, [str]):
+                table.start(name, members)
+            case {"op": "leave"} if name:
+                table.leave(name)
+            case {"op": "status"}:
+                self._connections.look()
+                self._send_status()
+            case _:
+                raise wire.WireError(f"unexpected {message['op']!r:.40}")
+
+    def _look(self) -> None:
+        self._table.forget_verdict(self._name)
+        self._connections.look()
+
+    def _send_status(self) -> None:
+        peers = "".join(name.split(".")[1] + " " for name in self._table.peers)
+        data = wire.frame("status", pid=os.getpid(), version=__version__, peers=peers)
+        with suppress(OSError):
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2 * wire.MAX_BYTES)  # macOS gives 8 KiB
+        self.send(data)

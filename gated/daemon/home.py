@@ -1,0 +1,67 @@
+"""The daemon's own files in the gate folder: its lock, socket and bell. It puts back what a cleaner takes."""
+
+import os
+import socket
+from contextlib import suppress
+
+from gated import GateError, wire
+from gated.folders import files
+from gated.folders.bell import Bell
+from gated.folders.gate import Gate
+
+_BACKLOG = 4096  # macOS makes it 128; a caller that finds it full uses the folders, and joins later
+_PROBE_S = 1.0  # a caller that tests the lock holds it for an instant
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        status = os.lstat(path)
+        return status.st_dev, status.st_ino
+    return None
+
+
+class Home:
+    def __init__(self, gate: Gate) -> None:
+        self.gate = gate
+        gate.prepare()
+        self._lock_fd = self._lock()  # before the socket, which only the lock's holder may replace
+        self.listener = self._listen()
+        self.bell = Bell(gate.daemon_bell)
+
+    def _lock(self) -> int:
+        fd = os.open(self.gate.daemon_lock, os.O_RDWR | os.O_CREAT, 0o600)
+        if not files.lock_within(fd, _PROBE_S):
+            os.close(fd)
+            raise GateError(f"another gated is already running for {self.gate.root}; one is enough")
+        self._lock_identity = _identity(self.gate.daemon_lock)
+        return fd
+
+    def _listen(self) -> socket.socket:
+        files.unlink(self.gate.socket)
+        listener = socket.socket(socket.AF_UNIX)
+        try:
+            wire.reach(self.gate.socket, listener.bind)
+            listener.listen(_BACKLOG)
+        except OSError:
+            listener.close()
+            raise
+        listener.setblocking(False)
+        self._socket_identity = _identity(self.gate.socket)
+        return listener
+
+    def mend(self) -> bool:
+        """Says whether anything was missing. The old listener and bell are left for their readers to close."""
+        damaged = self.gate.prepare()
+        if _identity(self.gate.daemon_lock) != self._lock_identity:
+            old, self._lock_fd, damaged = self._lock_fd, self._lock(), True
+            os.close(old)
+        if _identity(self.gate.socket) != self._socket_identity:
+            self.listener, damaged = self._listen(), True
+        if not self.bell.is_at(self.gate.daemon_bell):
+            files.unlink(self.gate.daemon_bell)
+            self.bell, damaged = Bell(self.gate.daemon_bell), True
+        return damaged
+
+    def close(self) -> None:
+        if _identity(self.gate.socket) == self._socket_identity:
+            files.unlink(self.gate.socket)
