@@ -1,0 +1,1 @@
+"""gatectl: inspects and steers the gate. One module for each command or small family."""

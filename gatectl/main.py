@@ -1,0 +1,58 @@
+"""The entry point of gatectl, and the list of its commands."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from gatectl import drill, recover, status
+from gated import GateError, __version__, settings, text
+from gated.folders.gate import Gate, refusal
+
+app = typer.Typer(
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.callback(invoke_without_command=True)
+def gatectl(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Inspects and steers the gate that gate-run waits at."""
+    if version:
+        print(f"gatectl {__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def _add(group: typer.Typer, command: Callable[..., None], example: str) -> None:
+    name = next(word for word in example.split() if word in command.__name__.split("_"))
+    group.command(name, epilog=f"\b\nExample: {example}")(command)
+
+
+_add(app, status.status, "gatectl status --json")
+_add(app, recover.recover, "gatectl recover release --path ~/ci/DerivedData")
+_add(app, drill.drill, "gatectl drill")
+
+
+def main() -> None:
+    os.umask(os.umask(0) | 0o022)  # neither the gate nor launchd trusts what others can write
+    try:
+        try:
+            sys.exit(app(prog_name="gatectl", standalone_mode=False))
+        except typer.TyperException as error:
+            raise GateError(f"{error.format_message()} See gatectl --help") from error
+        except OSError as error:
+            gate = Gate(settings.gate_dir())
+            if str(error.filename).startswith(gate.root):
+                raise refusal(gate, error) from error
+            raise GateError(text.cause(error)) from error
+    except GateError as error:
+        print(f"gatectl: {text.plain(str(error))}", file=sys.stderr)
+        sys.exit(error.status)

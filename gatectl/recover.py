@@ -1,0 +1,124 @@
+"""gatectl recover: frees locks by hand, after three checks."""
+
+import os
+import time
+from dataclasses import dataclass
+from typing import Annotated
+
+import typer
+
+from gatectl import snapshot
+from gatectl.output import say
+from gated import GateError, explain, host, settings, text
+from gated.folders import files, keys, records, recovery
+from gated.folders.gate import Gate
+from gated.folders.policy import Policy
+from gated.folders.survey import Survey
+from gated.folders.wake import wake
+from gated.rules.job import KEY, Job
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool | None  # None if it does not apply, or was not checked
+    finding: str
+
+
+def recover(
+    key: Annotated[str | None, typer.Argument(help="A key, or a dead job's protected path. By default, all.")] = None,
+    older_than: Annotated[
+        str, typer.Option(metavar="TIME", help="The longest a job may run. A Bash lock's heartbeat must be older.")
+    ] = "2h",
+    path: Annotated[
+        list[str] | None, typer.Option("--path", metavar="PATH", help="Where the holder wrote. Repeatable.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Free KEY whatever the checks say.")] = False,
+) -> None:
+    """Free the locks of holders that have died."""
+    older_than_s = text.seconds(older_than)
+    if older_than_s is None:
+        raise GateError(f"--older-than needs {text.A_TIME}, not {older_than!r}")
+    if key == "" or (force and key is None):
+        raise GateError("name the key to recover; `gatectl status` lists the locks")
+    gate = snapshot.open_gate()
+    remains = [job for job in Survey(gate).holders if job.gone]
+    paths = [host.real_path(each) for each in path or []]
+    locks = keys.listing(settings.lock_dir())
+    if key:
+        locks = keys.matching(locks, key)
+        remains = [job for job in remains if key == job.id or host.real_path(key) in job.paths]
+    results = [_recover_key(gate, each, older_than_s, paths, force) for each in locks]
+    remains = [job for job in remains if job.held_locks and os.path.exists(f"{gate.held}/{job.name}")]
+    results += [_recover_paths(gate, job, force) for job in remains]
+    if any(results):
+        wake(Policy(gate))
+    if not results:
+        say(f"No lock is held for {key}." if key else "No lock needs recovery.")
+    if key and not all(results):
+        raise typer.Exit(1)
+
+
+def _recover_key(gate: Gate, path: str, older_than_s: float, paths: list[str], force: bool) -> bool:
+    with keys.Lock(path) as lock:
+        job, lives = recovery.job_of(gate, lock)
+        if not lock.owner:  # a job of ours may have died before it could write its name
+            job = next((each for each in Survey(gate).holders if each.gone and path in recovery.own_locks(each)), None)
+        age = f"{text.span(lock.heartbeat_age_s)} old"
+        if job or lock.job_name:
+            heartbeat = Check("heartbeat", None, f"{age}; it does not count for a lock of gate-run's")
+        else:
+            stale = lock.heartbeat_age_s > older_than_s
+            heartbeat = Check("heartbeat", stale, f"{age}, {'over' if stale else 'under'} {text.span(older_than_s)}")
+        since = job.stamp if job else host.stamp() - (time.time() - lock.made_at) - host.REUSE_SLACK_S
+        writers = _writers(gate, paths + (job.paths if job else []), since)
+        if not _report(f"key {lock.key}", [heartbeat, _owner(lock, lives), writers], force):
+            return False
+        if not (files.unlink(path) if lock.fd is None else lock.discard()):
+            say("  not freed: something is writing in the lock's folder; try again", "red")
+            return False
+    if job and job.gone:
+        recovery.forget_paths(gate, job)
+    elif job and os.path.exists(f"{gate.held}/{job.name}"):  # taken from a live job, which must no longer count
+        records.write_held(gate, job.but(locks=tuple(set(job.locks) - {KEY + text.fold(lock.key)})))
+    say("  freed", "green")
+    return True
+
+
+def _recover_paths(gate: Gate, job: Job, force: bool) -> bool:
+    checks = [
+        Check("heartbeat", None, "a path has none"),
+        Check("owner", True, f"{explain.title(job)} is gone"),
+        _writers(gate, job.paths, job.stamp),
+    ]
+    if not _report(", ".join(explain.lock_name(job, lock) for lock in job.held_locks), checks, force):
+        return False
+    recovery.forget_paths(gate, job)
+    say("  freed", "green")
+    return True
+
+
+def _owner(lock: keys.Lock, lives: bool | None) -> Check:
+    who = f"pid {lock.pids[0]}" if lock.pids else "no pid is recorded, and its maker"
+    if lives is None:
+        return Check("owner", False, f"{who} cannot be judged from here, or not yet")
+    return Check("owner", not lives, f"{who} is {'still running' if lives else 'gone'}")
+
+
+def _writers(gate: Gate, paths: list[str], since: float) -> Check:
+    if not paths:
+        return Check("writers", None, "not checked; name the holder's folder with --path")
+    writer = recovery.writer(gate, paths, since)
+    return Check("writers", not writer, writer or f"nobody is writing under {', '.join(paths)}")
+
+
+def _report(title: str, checks: list[Check], force: bool) -> bool:
+    """Prints the checks, and says whether to free the lock."""
+    say(title, "bold")
+    for check in checks:
+        mark, style = {True: ("ok", "green"), False: ("no", "red"), None: ("--", "")}[check.passed]
+        say(f"  {mark}  {check.name}: {check.finding}", style)
+    if force or all(check.passed is not False for check in checks):
+        return True
+    say("  left in place; --force overrides the checks")
+    return False

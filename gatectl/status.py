@@ -1,0 +1,96 @@
+"""gatectl status."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+from rich.console import RenderableType
+from rich.text import Text
+
+from gatectl import output, probe, snapshot
+from gatectl.output import words
+from gatectl.snapshot import Row
+from gated import text
+
+_DAEMON = {
+    probe.UP: "daemon up",
+    probe.ABSENT: "no daemon (jobs use the folders)",
+    probe.DENIED: "daemon out of reach from here",
+    probe.FROZEN: "daemon not answering (see gatectl doctor)",
+    probe.REFUSING: "daemon refusing (see gatectl doctor)",
+}
+_MOST_NAMED = 5
+
+
+def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+    """Show who runs, who waits, and why."""
+    state = snapshot.take()
+    if as_json:
+        output.show_json(state)
+    else:
+        output.show(*_sections(state))
+
+
+def headline(state: Row) -> Text:
+    taken = sum(job["slots"] for job in state["running"])
+    return Text.assemble(
+        words(f"{taken} of {text.count(state['slots'], 'slot')} in use, {len(state['waiting'])} waiting", "bold"),
+        f"; {_DAEMON[state['daemon_state']]}",
+    )
+
+
+def place(job: Row) -> str:
+    """Its worktree and branch, or its folder."""
+    return output.short_path(job["worktree"] or job["cwd"]) + (f" ({job['branch']})" if job["branch"] else "")
+
+
+def lock_holder(lock: Row) -> Text:
+    known_as = lock["holder"] or f"pid {lock['pid']}"
+    holder = words(f"{lock['label']} ({known_as})")
+    if lock["ci_job"]:
+        holder.append(f", CI job {lock['ci_job']}")
+    if lock["looks_dead"]:
+        holder.append(", looks dead: see gatectl recover", "red")
+    return holder
+
+
+def _sections(state: Row) -> Iterator[RenderableType]:
+    yield headline(state)
+    if state["paused"]:
+        yield words(f"The gate was {state['pause']}; `gatectl resume` opens it.", "yellow")
+    if state["settings_fault"]:
+        yield words(f"{state['settings_fault']}; the daemon's last good settings apply.", "red")
+    if state["running"]:
+        yield from _jobs("RUNNING", state["running"], [_running_note(job) for job in state["running"]])
+    if state["waiting"]:
+        yield from _jobs("WAITING", state["waiting"], [_waiting_note(job) for job in state["waiting"]])
+    if state["locks"]:
+        yield ""
+        yield output.table(["LOCK", "HOLDER", "HEARTBEAT", "WAITING"], map(_lock_row, state["locks"]))
+
+
+def _jobs(heading: str, jobs: list[Row], notes: list[str]) -> Iterator[RenderableType]:
+    yield ""
+    rows: list[list[object]] = [
+        [words(job["id"], "cyan"), text.span(job["seconds"]), job["label"], place(job), job["agent"], note]
+        for job, note in zip(jobs, notes, strict=True)
+    ]
+    last = "WHY" if heading == "WAITING" else "NOTE"
+    yield output.table([heading, "FOR", "JOB", "FROM", "AGENT", last], rows, whole=[heading, "FOR", "AGENT"])
+
+
+def _running_note(job: Row) -> str:
+    return "" if job["slots"] == 1 else text.count(job["slots"], "slot")
+
+
+def _waiting_note(job: Row) -> str:
+    if job["state"] == "slots":  # the holders stand just above
+        return "needs a slot" if job["slots"] == 1 else f"needs {job['slots']} slots"
+    return "paused" if job["state"] == "paused" else str(job["why"])
+
+
+def _lock_row(lock: Row) -> list[object]:
+    age_s, waiting = lock["heartbeat_seconds"], lock["waiting"]
+    more = [f"and {len(waiting) - _MOST_NAMED} more"] if len(waiting) > _MOST_NAMED else []
+    heartbeat = "" if age_s is None else f"{text.span(age_s)} ago"
+    return [lock["lock"], lock_holder(lock), heartbeat, " ".join(waiting[:_MOST_NAMED] + more)]
