@@ -10,8 +10,7 @@ import trio
 
 from gated import __version__, host, wire
 from gated.daemon.table import Table
-from gated.folders import records
-from gated.rules.job import fits
+from gated.rules.job import fits, is_name
 
 log = logging.getLogger("gated")
 
@@ -99,7 +98,7 @@ class Peer:
     def _handle(self, message: wire.Message) -> None:
         table, name = self._table, self._name
         match message:
-            case {"op": "join", "name": str(name)} if not self._name and records.is_name(name):
+            case {"op": "join", "name": str(name)} if not self._name and is_name(name):
                 self._name, self._scope.deadline = name, float("inf")
                 table.peers[name] = self.send
                 self._look()

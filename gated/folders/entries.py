@@ -60,7 +60,7 @@ class Entry(files.Folder):
 
     @property
     def made_at(self) -> float:
-        return self.modified_at("pid") or self.modified_at() or time.time()
+        return self.modified_at("pid")
 
     def bash_holder(self) -> Job | None:
         """The Bash gate that this entry stands for, unless it is dead or has abandoned it."""

@@ -147,10 +147,12 @@ class Folder:
     def read(self, name: str) -> bytes | None:
         return None if self.fd is None else read(name, self.fd)
 
-    def modified_at(self, name: str = ".") -> float | None:
-        with suppress(FileNotFoundError):
-            return None if self.fd is None else os.stat(name, dir_fd=self.fd, follow_symlinks=False).st_mtime
-        return None
+    def modified_at(self, *names: str) -> float:
+        """The time of the first of these files that exists, or else of the folder."""
+        for name in (*names, ".") if self.fd is not None else ():
+            with suppress(FileNotFoundError):
+                return os.stat(name, dir_fd=self.fd, follow_symlinks=False).st_mtime
+        return time.time()
 
     def is_in_place(self) -> bool:
         with suppress(FileNotFoundError, NotADirectoryError):

@@ -7,7 +7,7 @@ import os
 from gated.folders import entries, files, records
 from gated.folders.gate import Gate
 from gated.lean import suppress
-from gated.rules.job import rank_in
+from gated.rules.job import is_name, rank_in
 
 KEPT_S = 300.0
 TOUCH_S = 15.0  # a waiter touches its record at least this often, so its age tells when the waiter was killed
@@ -36,7 +36,7 @@ def take(gate: Gate, digest: str) -> int | None:
         if name.endswith(digest) and files.is_locked(f"{gate.jobs}/{name}/waiting") is False:
             with suppress(OSError):
                 bury(gate, name)
-    for name in sorted(filter(records.is_name, files.names(gate.kept))):
+    for name in sorted(filter(is_name, files.names(gate.kept))):
         path = f"{gate.kept}/{name}"
         if (files.age_s(path) or 0) > KEPT_S + TOUCH_S:
             files.unlink(path)

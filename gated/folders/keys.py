@@ -68,11 +68,11 @@ class Lock(files.Folder):
 
     @property
     def made_at(self) -> float:
-        return self.modified_at("owner") or self.modified_at() or time.time()
+        return self.modified_at("owner")
 
     @property
     def heartbeat_age_s(self) -> float:
-        return max(0.0, time.time() - (self.modified_at("heartbeat") or self.made_at))
+        return max(0.0, time.time() - self.modified_at("heartbeat", "owner"))
 
     def owner_lives(self) -> bool | None:
         """None if that can't be told: the owner is not named yet, or is in another pid namespace."""

@@ -6,7 +6,7 @@ from gated import GateError, settings, text, wire
 from gated.folders import files, records
 from gated.folders.gate import Gate
 from gated.lean import digest, suppress
-from gated.rules.job import Job
+from gated.rules.job import Job, is_name
 from gated.settings import Values
 
 SETTLE_S = 2.0  # after a cleaner's visit, time for every holder to put its entries back
@@ -77,7 +77,7 @@ class Policy:
         return self.values["slots"], "IOS_GATE_MAX" if "slots" in self.variables else "the default"
 
     def _first_waiter(self) -> Job | None:
-        names = sorted(filter(records.is_name, files.names(self.gate.jobs)))
+        names = sorted(filter(is_name, files.names(self.gate.jobs)))
         paths = (f"{self.gate.jobs}/{name}/waiting" for name in names)
         return next((records.read(path) for path in paths if files.is_locked(path)), None)
 

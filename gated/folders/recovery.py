@@ -9,7 +9,7 @@ from gated.folders import files, keys, records
 from gated.folders.gate import Gate
 from gated.folders.survey import Survey
 from gated.lean import TYPE_CHECKING
-from gated.rules.job import Job
+from gated.rules.job import Job, is_name
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -67,7 +67,7 @@ def free_all(gate: Gate, remains: Job) -> bool:
 
 def job_of(gate: Gate, lock: keys.Lock) -> tuple[Job | None, bool | None]:
     """The record of a lock's job, if it is one of ours and has one, and whether that job lives."""
-    if not records.is_name(lock.job_name) or "/" in lock.job_name:
+    if not is_name(lock.job_name) or "/" in lock.job_name:
         return None, lock.owner_lives()
     there = lock.owner.get("gate_dir", "")
     home = gate if there == text.plain(gate.root) else Gate(there)

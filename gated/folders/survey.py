@@ -11,7 +11,7 @@ from gated.folders.gate import Gate
 from gated.lean import TYPE_CHECKING, suppress
 from gated.rules import admission
 from gated.rules.admission import Verdict
-from gated.rules.job import Job
+from gated.rules.job import Job, is_name
 
 if TYPE_CHECKING:
     from collections.abc import Container, Iterator, Mapping
@@ -39,7 +39,7 @@ class Survey:
         self.holders += self._held.values()
 
     def _read_held(self) -> Iterator[Job]:
-        for name in filter(records.is_name, files.names(self.gate.held)):
+        for name in filter(is_name, files.names(self.gate.held)):
             job = records.read(f"{self.gate.held}/{name}")
             if job and not (job.gone or name in self._alive or records.lives(self.gate, job)):
                 job = self._bury(job)
@@ -85,7 +85,7 @@ class Survey:
         That is where it believes itself to be, so it never waits for a job that waits for it.
         """
         tickets = self._list_tickets()[::-1]  # before the jobs, so that every signer is in that list or has left
-        names = sorted(filter(records.is_name, files.names(self.gate.jobs)))
+        names = sorted(filter(is_name, files.names(self.gate.jobs)))
         ahead = set(names)
         for name in [*names, ""]:
             while tickets and self._signer(tickets[-1]) not in ahead:
@@ -134,7 +134,7 @@ class Survey:
         return job
 
     def barring(self, job: Job) -> tuple[Job, ...]:
-        """Who holds the job's keys, besides it and the running jobs of this gate: scripts, other gates, the dead."""
+        """Who holds the job's keys, besides the running jobs of this gate: scripts, other gates, the dead."""
         if not job.keys:
             return ()
         if job.lock_dir not in self._locks:
@@ -146,8 +146,8 @@ class Survey:
             for path in keys.matching(self._locks[job.lock_dir], key):
                 with keys.Lock(path) as lock:
                     holder = self._held.get(lock.job_name)
-                    accounted_for = lock.job_name == job.name or (holder and not (holder.gone or holder.damaged))
-                    if not accounted_for and os.path.lexists(path):
+                    running = holder and not (holder.gone or holder.damaged)
+                    if not running and os.path.lexists(path):
                         found.append(lock.holder(key))
         return tuple(found)
 

@@ -99,6 +99,11 @@ def make_name(rank_ns: int, job_id: str, digest: str, *, nested: bool) -> str:
     return f"{0 if nested else 1}{rank_ns:016x}.{job_id}.{digest}"
 
 
+def is_name(name: str) -> bool:
+    rank, _, rest = name.partition(".")
+    return len(rank) == 17 and not rank.strip("0123456789abcdef") and rest.replace(".", "", 1).isalnum()
+
+
 def rank_in(name: str) -> int:
     return int(name[1:17], 16)
 
