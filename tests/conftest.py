@@ -1,0 +1,31 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.world import World
+
+
+@pytest.fixture(autouse=True)
+def _no_real_home(monkeypatch, tmp_path):
+    """For the tests that call the code in their own process."""
+    for name in ("HOME", "GATE_DIR", "GATE_LOCK_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME"):
+        monkeypatch.setenv(name, str(tmp_path / name.lower()))
+
+
+@pytest.fixture
+def world():
+    """With no daemon, unless the test starts one."""
+    root = Path(tempfile.mkdtemp(prefix="gated-", dir="/tmp")).resolve()  # short, for the socket's address
+    world = World(root)
+    yield world
+    world.close()
+    shutil.rmtree(root, ignore_errors=True)
+
+
+@pytest.fixture(params=[True, False], ids=["daemon", "folders"])
+def either(request, world):
+    """Runs the test twice: `open` starts a daemon, or doesn't."""
+    world.with_daemon = request.param
+    return world

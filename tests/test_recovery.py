@@ -1,0 +1,125 @@
+"""Dead holders' locks: who may free them, and when."""
+
+import os
+import re
+import shutil
+import time
+
+import pytest
+
+from tests.world import until
+
+
+def plant(world, pid, age_s, key="k"):
+    lock = world.locks / f"{key}.lock"
+    lock.mkdir(parents=True)
+    (lock / "owner").write_bytes(f"\ufefftoken=SECRET\r\npid={pid}\r\nstarted=2026-01-31T09:00:00Z\r\n".encode())
+    (lock / "heartbeat").touch()
+    os.utime(lock / "heartbeat", (time.time() - age_s,) * 2)
+    return lock
+
+
+def start_writer(world):
+    (world.root / "out").mkdir(exist_ok=True)
+    with (world.root / "out/object").open("w") as file:
+        return world.spawn(["sleep", "99"], stdout=file)
+
+
+def recover(world, *arguments):
+    """Its status, and the mark of each check."""
+    result = world.run("gatectl", "recover", *arguments)
+    assert "SECRET" not in result.stdout and not result.stderr
+    return result.returncode, " ".join(re.findall(r"^  (ok|no|--)  ", result.stdout, re.M))
+
+
+def test_only_recover_frees_a_bash_lock(either):
+    lock = plant(either.open(), either.dead_pid(), 86_400)
+    waiter = either.call("waiter", "--key", "k", brief=True).waits()
+    assert "`gatectl recover k`" in waiter.said and "2026-01-31T09:00:00Z" in waiter.said
+    assert waiter.is_held_back() and lock.exists() and either.status()["locks"][0]["looks_dead"]
+    assert recover(either, "K") == (0, "ok ok --")
+    assert waiter.ends() == 0
+
+
+def test_a_bash_lock_needs_all_three_checks_or_force(world):
+    owner = world.spawn(["sleep", "99"])
+    lock = plant(world, owner.pid, 600)
+    writer = start_writer(world)
+    assert recover(world, "k", "--path", "out") == (1, "no no no")
+    owner.kill()
+    assert recover(world, "k") == (1, "no ok --")
+    assert recover(world, "k", "--older-than", "5m", "--path", "out") == (1, "ok ok no")
+    assert recover(world) == (0, "no ok --") and lock.exists()
+    assert recover(world, "k", "--force", "--path", "out") == (0, "no ok no")
+    assert not lock.exists() and writer.poll() is None
+
+
+def test_a_live_holder_is_spared_however_old_its_heartbeat_unless_forced(either):
+    holder = either.open(slots=2).call("holder", "--key", "k").runs()
+    os.utime(either.locks / "k.lock/heartbeat", (0, 0))
+    assert recover(either, "k") == (1, "-- no --") and not either.admits("--key", "k")
+    assert recover(either, "k", "--force")[0] == 0
+    either.call("next", "--key", "k").runs()
+    assert holder.finish() == 0 and (either.locks / "k.lock").exists()
+
+
+def test_force_needs_a_key(world):
+    assert "name the key" in world.refusal("gatectl", "recover", "--force")
+
+
+def test_a_waiter_never_frees_a_dead_jobs_key_but_recover_does(world):
+    world.open().call("holder", "--key", "k").runs().kill_everything()
+    waiter = until(world.admits) and world.call("waiter", "--key", "k", brief=True).waits()
+    assert "gatectl recover k" in waiter.said
+    assert recover(world, "k") == (0, "-- ok --")
+    assert waiter.ends() == 0 and not list((world.gate / "held").iterdir())
+
+
+@pytest.mark.parametrize("kill", ["kill_group", "kill_everything"])
+def test_a_dead_jobs_path_is_freed_once_the_writing_stops_and_its_slot_at_once(either, kill):
+    start_writer(either.open())  # an editor, say: it was there before the job
+    holder = either.call("holder", "--protect", "out").runs()
+    writer = start_writer(either)
+    getattr(holder, kill)()
+    until(either.admits)
+    with (either.root / "out/build.log").open("w") as log:
+        waiter = either.spawn(["gate-run", "--protect", "out", "true"], stdout=log)
+    assert recover(either, "out") == (1, "-- ok no") and waiter.poll() is None
+    writer.kill()
+    assert waiter.wait(30) == 0
+
+
+def test_the_daemon_frees_a_dead_jobs_key_once_the_writing_stops(world):
+    world.open().start_daemon()
+    holder = world.call("holder", "--key", "k", "--protect", "out").runs()
+    writer = start_writer(world)
+    holder.kill_everything()
+    waiter = world.call("waiter", "--key", "k", brief=True).waits()
+    assert until(lambda: recover(world, "k") == (1, "-- ok no")) and waiter.is_held_back()
+    writer.kill()
+    assert waiter.ends() == 0
+
+
+@pytest.mark.parametrize("by", ["daemon", "hand"])
+def test_a_lock_from_before_a_reboot_is_recovered(world, by):
+    world.open().call("holder", "--key", "k").runs().kill_everything()
+    shutil.rmtree(world.gate)
+    owner = world.locks / "k.lock/owner"
+    reused = re.sub(r"(?m)^pid=.*", f"pid={os.getpid()}", owner.read_text())
+    owner.write_text(re.sub(r"(?m)^gate_space=\w+/", "gate_space=0000/", re.sub(r"stamp=\d{10}", "stamp=1", reused)))
+    world.start_daemon() if by == "daemon" else recover(world)
+    assert until(lambda: world.admits("--key", "k"))
+
+
+def test_the_daemon_spares_a_live_job_of_another_gate(world):
+    world.open().call("elsewhere", "--key", "k", env={"GATE_DIR": str(world.root / "other")}).runs()
+    world.call("dead", "--key", "z").runs().kill_everything()
+    world.start_daemon()
+    until(lambda: world.admits("--key", "z"))
+    assert not world.admits("--key", "k")
+
+
+def test_the_drill_passes_and_leaves_the_real_gate_alone(world):
+    lines = world.ctl("drill").splitlines()
+    assert [line.split()[0] for line in lines] == ["pass"] * 10
+    assert not world.gate.exists() and not world.locks.exists()

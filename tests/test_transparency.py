@@ -1,0 +1,112 @@
+"""The command can't tell that it is gated."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.world import PROGRAMS
+
+
+def test_arguments_streams_and_status_are_the_commands(either):
+    script = 'printf "%s|" "$@"; cat; echo trouble >&2; exit 3'
+    result = either.open().run("gate-run", "sh", "-c", script, "sh", "", "--quiet", "a b", "\udcff", feed="fed")
+    assert (result.returncode, result.stdout, result.stderr) == (3, "|--quiet|a b|\udcff|fed", "trouble\n")
+
+
+@pytest.mark.parametrize("locale", [{}, {"LANG": None}, {"LANG": None, "LC_CTYPE": "C"}])
+def test_the_environment_gains_only_gate_variables(world, locale):
+    direct, gated = (set(world.run(*gate, "env", env=locale).stdout.splitlines()) for gate in ([], ["gate-run"]))
+    added = {line.partition("=")[0] for line in gated - direct} - {"__CF_USER_TEXT_ENCODING"}
+    assert (added, direct - gated) == ({"GATE_JOB", "GATE_SLOT"}, set())
+
+
+@pytest.mark.parametrize("umask", [0o002, 0o777])
+def test_the_umask_and_process_group_are_the_callers(world, umask):
+    code = "import os; print(os.umask(0), os.getpgrp() == os.getsid(0))"
+    assert world.run("gate-run", sys.executable, "-c", code, umask=umask).stdout == f"{umask} True\n"
+
+
+def test_descriptors_are_inherited_and_none_is_added(either):
+    either.open()
+    with open(os.devnull) as file:
+        listings = [either.run(*gate, "ls", "/dev/fd", pass_fds=[file.fileno()]).stdout for gate in ([], ["gate-run"])]
+        assert listings[0] == listings[1] and str(file.fileno()) in listings[1].split()
+
+
+def test_closed_streams_stay_closed(world):
+    script = "gate-run sh -c 'true 3<&0 && exit 1; true 3>&2 && exit 2; exit 0' <&- 2>&-"
+    assert world.run("sh", "-c", script).returncode == 0
+
+
+def test_ignored_and_blocked_signals_are_inherited(world):
+    def inherit():
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+
+    code = (
+        "from signal import *; print(getsignal(SIGHUP), getsignal(SIGCHLD), *pthread_sigmask(SIG_BLOCK, [])); exit(3)"
+    )
+    result = world.run("gate-run", sys.executable, "-c", code, preexec_fn=inherit)
+    assert (result.returncode, result.stdout) == (3, f"1 1 {signal.SIGUSR1}\n")
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGPIPE, signal.SIGSEGV, signal.SIGINT])
+def test_death_by_a_signal_is_passed_on_after_the_release(world, number):
+    assert world.open().run("gate-run", "sh", "-c", f"kill -{number} $$").returncode == -number
+    assert not list((world.gate / "slots").iterdir())
+
+
+@pytest.mark.parametrize("name", ["HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "WINCH"])
+def test_signals_reach_the_command(world, name):
+    code = f"import os, signal as s\ns.signal(s.SIG{name}, lambda *_: os._exit(42))\nprint(flush=True)\nos.read(os.pipe()[0], 1)"
+    process = world.spawn(["gate-run", sys.executable, "-c", code], stdout=subprocess.PIPE)
+    process.stdout.readline()
+    process.send_signal(signal.Signals[f"SIG{name}"])
+    assert process.wait(30) == 42
+
+
+def test_a_signal_ends_a_waiter_as_it_would_the_command(either):
+    either.open().call("holder").runs()
+    waiter = either.call("waiter").waits()
+    waiter.process.terminate()
+    assert (waiter.ends(), either.status()["waiting"]) == (-signal.SIGTERM, [])
+
+
+def test_a_script_without_a_first_line_runs(world):
+    world.program("bare", "").write_text("echo $1")
+    assert world.run("gate-run", "./bare", "hello").stdout == "hello\n"
+
+
+def test_what_cannot_run_is_reported_before_queueing(world):
+    world.open().call("holder").runs()
+    assert "not found" in world.refusal("gate-run", "no-such-tool", status=127)
+    assert "not found" in world.refusal("gate-run", "--", "", status=127)
+    assert "not executable" in world.refusal("gate-run", "./log", status=126)
+    assert "not executable" in world.refusal("gate-run", "./home", status=126)
+
+
+def test_a_missing_interpreter_is_127_and_frees_the_slot(world):
+    world.open().program("orphan", "").write_text("#!/no/such/shell\n")
+    assert "interpreter" in world.refusal("gate-run", "./orphan", status=127)
+    assert world.admits()
+
+
+def test_it_answers_to_the_bash_gates_name(world):
+    (world.root / "ios-build-gate").symlink_to(PROGRAMS / "gate-run")
+    assert world.run("./ios-build-gate", "--", "echo", "hello").stdout == "hello\n"
+
+
+def test_it_runs_from_a_folder_that_has_been_removed(world):
+    assert world.run("sh", "-c", "mkdir gone; cd gone; rmdir ../gone; gate-run true").returncode == 0
+
+
+def test_the_usual_path_imports_nothing_slow(either):
+    either.open().run("gate-run", "true")
+    report = either.run("gate-run", "--key", "k", "true", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    imported = {line.rpartition("|")[2].strip() for line in report.partition(" site\n")[2].splitlines()}
+    assert "gated.client.call" in imported
+    assert not imported & {"typing", "enum", "socket", "tomllib", "psutil", "contextlib", "sqlite3"}
