@@ -79,6 +79,7 @@ KEYS = {
     "timeout": (_time, text.A_TIME),
     "pools": (_lists, 'a table of lists of quoted names, such as simulators = ["UDID-1", "UDID-2"]'),
 }
+TABLES = ("pools",)
 
 
 def checked(key: str, value: object, source: str) -> object:

@@ -121,7 +121,7 @@ def test_another_users_connection_is_refused(world):
 
 
 def test_past_its_capacity_it_refuses_and_callers_use_the_folders(world):
-    world.open().start_daemon(patched("gated.daemon.connections.MAX_CONNECTIONS = 1", program="daemon"))
+    world.open().start_daemon(patched("gated.daemon.main.MAX_CONNECTIONS = 1", program="daemon"))
     holder, waiter = world.call("holder").runs(), world.call("waiter", brief=True).waits()
     assert "limit of 1 connections" in waiter.said
     assert (holder.finish(), waiter.ends(), world.most_at_once) == (0, 0, 1)

@@ -62,7 +62,8 @@ def test_death_by_a_signal_is_passed_on_after_the_release(world, number):
 
 @pytest.mark.parametrize("name", ["HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "WINCH"])
 def test_signals_reach_the_command(world, name):
-    code = f"import os, signal as s\ns.signal(s.SIG{name}, lambda *_: os._exit(42))\nprint(flush=True)\nos.read(os.pipe()[0], 1)"
+    handler = f"signal.signal(signal.SIG{name}, lambda *_: os._exit(42))"
+    code = f"import os, signal, time\n{handler}\nprint(flush=True)\nwhile True: time.sleep(0.01)"
     process = world.spawn(["gate-run", sys.executable, "-c", code], stdout=subprocess.PIPE)
     process.stdout.readline()
     process.send_signal(signal.Signals[f"SIG{name}"])

@@ -36,6 +36,8 @@ class Turn:
             self.link.ask("look")
         self.link.receive()
         self.link.join(waiting=True)
+        if self.look_at_s:
+            self.policy.refresh()
         if not self.link.answering:
             verdict = self._look()
         elif (verdict := self.link.verdict) and verdict.kind == admission.AWAY:
@@ -58,8 +60,6 @@ class Turn:
         if not self._announced:
             self._announced = True
             bell.ring(self.gate.daemon_bell)
-        else:
-            self.policy.refresh()
         self.look_at_s = time.monotonic() + _BASH_POLL_S
         survey = Survey(self.gate, alive=(self.job.name,))
         bash = any(holder.bash for holder in survey.holders)

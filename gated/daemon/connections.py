@@ -14,7 +14,6 @@ from gated.rules.job import fits, is_name
 
 log = logging.getLogger("gated")
 
-MAX_CONNECTIONS = 4096
 SILENCE_S = 5.0  # for a peer to say which job it is
 
 

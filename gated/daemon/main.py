@@ -4,27 +4,26 @@ import argparse
 import logging
 import os
 import resource
+import signal
 import sys
 from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 from typing import NoReturn
 
-import trio
-
 from gated import GateError, __version__, settings, text
-from gated.daemon.connections import MAX_CONNECTIONS
 from gated.daemon.home import Home
-from gated.daemon.server import Server
 from gated.folders.gate import Gate, refusal
 from gated.folders.policy import Policy
 
 log = logging.getLogger("gated")
 
+MAX_CONNECTIONS = 4096
 _SPARE_FDS = 64  # for reading the folders, however many are connected
 _LOG_BYTES = 1024 * 1024
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # even while starting: any other status means "restart me"
     try:
         _start_log(_parse().log)
         _run(Gate(settings.gate_dir()))
@@ -77,6 +76,10 @@ def _raise_fd_limit() -> int:
 
 
 def _run(gate: Gate) -> None:
+    import trio
+
+    from gated.daemon.server import Server
+
     os.umask(0o077)
     try:
         gate.prepare()

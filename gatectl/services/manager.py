@@ -1,0 +1,68 @@
+"""What every service manager must do."""
+
+import subprocess
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+
+from gated import GateError
+
+PATIENCE_S = 30.0
+
+
+def wait_for(condition: Callable[[], bool], patience_s: float = PATIENCE_S) -> bool:
+    deadline_s = time.monotonic() + patience_s
+    while not condition():
+        if time.monotonic() > deadline_s:
+            return False
+        time.sleep(0.05)
+    return True
+
+
+class Manager(ABC):
+    command: tuple[str, ...]
+    file: Path  # the service's definition
+    log: str  # where to read the daemon's log
+
+    def attempt(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        command = [*self.command, *arguments]
+        try:
+            return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=2 * PATIENCE_S)
+        except subprocess.TimeoutExpired as error:
+            raise GateError(f"`{' '.join(command)}` did not finish; try it by hand") from error
+
+    def succeeds(self, *arguments: str) -> bool:
+        return self.attempt(*arguments).returncode == 0
+
+    def require(self, *arguments: str) -> None:
+        result = self.attempt(*arguments)
+        if result.returncode:
+            raise GateError(f"`{' '.join(result.args)}` failed with {result.returncode}: {result.stderr.strip()}")
+
+    def is_usable(self) -> bool:
+        return True
+
+    @abstractmethod
+    def definition(self, program: Path, environment: dict[str, str]) -> str: ...
+
+    def is_current(self, program: Path, environment: dict[str, str]) -> bool:
+        """Whether `install` would write the same file again."""
+        return self.file.read_text(errors="replace") == self.definition(program, environment)
+
+    @abstractmethod
+    def is_loaded(self) -> bool: ...
+
+    @abstractmethod
+    def load(self) -> None:
+        """Starts the service from its file, now and at every login."""
+
+    @abstractmethod
+    def unload(self) -> None:
+        """Stops the service and makes the manager forget it. It need not be loaded."""
+
+    @abstractmethod
+    def start(self) -> None: ...
+
+    @abstractmethod
+    def stop(self) -> None: ...

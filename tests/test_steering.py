@@ -1,0 +1,116 @@
+"""set, pause, resume and cancel, and gatectl's help."""
+
+import getpass
+import re
+
+import pytest
+
+from gatectl.main import app
+from gated import __version__
+from tests.world import is_gone, patched, until
+
+
+def test_raising_slots_admits_at_once_and_lowering_stops_nobody(either):
+    first, second = either.open().call("first").runs(), either.call("second").waits()
+    either.ctl("set", "slots", "2")
+    second.runs()
+    either.ctl("set", "slots", "1")
+    third = either.call("third", brief=True).waits()
+    assert first.finish() == 0 and third.is_held_back()
+    assert (second.finish(), third.ends()) == (0, 0)
+
+
+def test_set_keeps_comments_line_ends_the_mode_and_a_link(world):
+    real = world.root / "dotfiles.toml"
+    real.write_bytes('\ufeff# mine\r\nslots = 1  # größe\r\n\r\n[pools]\r\nold = ["X"]\r\n'.encode())
+    real.chmod(0o640)
+    world.settings.symlink_to(real)
+    for name, value in [("slots", "4"), ("timeout", "1h"), ("pools.sims", "A, B"), ("pools.old", "")]:
+        world.ctl("set", name, value)
+    expected = '\ufeff# mine\r\nslots = 4  # größe\r\ntimeout = "1h"\r\n\r\n[pools]\r\nsims = ["A", "B"]\r\n'
+    assert real.read_bytes().decode() == expected
+    assert world.settings.is_symlink() and real.stat().st_mode & 0o777 == 0o640
+
+
+def test_set_refuses_what_is_wrong_and_can_mend_a_wrong_value(world):
+    world.settings.write_text('slots = "many"\n')
+    assert "did you mean slots" in world.refusal("gatectl", "set", "slot", "2")
+    assert "whole number" in world.refusal("gatectl", "set", "slots", "0")
+    assert f"{world.settings}: slots" in world.refusal("gatectl", "set", "load", "5")
+    assert world.settings.read_text() == 'slots = "many"\n'
+    world.ctl("set", "slots", "3")
+    assert world.status()["slots"] == 3
+
+
+def test_a_hand_edit_applies_without_a_restart(either):
+    either.open().call("holder").runs()
+    waiter = either.call("waiter", brief=True).waits()
+    either.settings.write_text("slots = 2")
+    assert waiter.ends() == 0
+
+
+def test_a_broken_edit_leaves_the_daemon_on_its_last_good_values(world):
+    world.open(more='[pools]\nsims = ["A"]').start_daemon()
+    world.settings.write_text("slots = ")
+    holder = world.call("holder", "--pool", "sims").runs()
+    assert "last good settings" in holder.said and not world.admits()
+    assert str(world.settings) in world.status()["settings_fault"]
+
+
+def test_a_pause_holds_newcomers_but_not_nested_calls_and_outlives_the_daemon(world):
+    world.open(slots=2).start_daemon()
+    holder = world.call("holder", prelude="echo 1 > up; read _; gate-run --key k --timeout 0 true || exit 9")
+    world.number_in("up")
+    world.ctl("pause")
+    waiter = world.call("waiter", brief=True).waits()
+    assert re.search(rf"paused by {getpass.getuser()} at \d{{4}}-\d\d-\d\d \d\d:\d\d", waiter.said)
+    (world.gate / "paused").unlink()
+    assert world.status()["paused"]
+    world.kill_daemon()
+    assert holder.finish() == 0 and waiter.is_held_back() and not world.admits()
+    world.ctl("resume")
+    assert waiter.ends() == 0
+
+
+def test_cancel_ends_a_waiter_and_a_holder_with_143(either):
+    holder = either.open().call("holder", prelude="trap 'exit 0' TERM").runs()
+    waiter = either.call("waiter").waits()
+    for job, section in [(waiter, "waiting"), (holder, "running")]:
+        either.ctl("cancel", job.row(section)["id"])
+        assert job.ends() == 143 and f"cancelled by {getpass.getuser()}" in job.said
+    assert either.starts == ["holder"] and not list((either.gate / "kept").iterdir())
+    assert "no job nobody" in either.refusal("gatectl", "cancel", "nobody")
+
+
+@pytest.mark.parametrize("orphaned", [False, True])
+def test_only_force_kills_a_job_that_holds_a_key(world, orphaned):
+    no_grace = patched("gated.client.stopping.GRACE_S = 0")
+    holder = world.call("holder", "--key", "k", through=no_grace, prelude="trap '' TERM; echo $$ > pid").runs()
+    job_id = holder.row("running")["id"]
+    if orphaned:
+        holder.process.kill()
+        until(lambda: int((world.gate / "slots/slot.0/pid").read_text()) != world.number_in("pid"))
+    assert "--force" in world.ctl("cancel", job_id) and not is_gone(world.number_in("pid"))
+    world.ctl("cancel", "--force", job_id)
+    assert until(lambda: world.admits("--key", "k")) and is_gone(world.number_in("pid"))
+
+
+def test_a_bash_gate_is_never_signalled(world):
+    bash = world.bash("bash").runs()
+    assert "yourself" in world.refusal("gatectl", "cancel", bash.row("running")["id"], status=1)
+    assert bash.finish() == 0
+
+
+def test_every_command_has_an_example():
+    groups = [app, *(group.typer_instance for group in app.registered_groups)]
+    commands = [command for group in groups for command in group.registered_commands]
+    assert commands and all(f" {command.name}" in command.epilog and command.callback.__doc__ for command in commands)
+
+
+def test_versions_help_and_completion(world):
+    for program in ("gate-run", "gated", "gatectl"):
+        assert world.run(program, "--version").stdout == f"{program} {__version__}\n"
+    assert "Example: gatectl set slots 3" in world.ctl("set", "--help")
+    job_id = world.call("holder").runs().row("running")["id"]
+    asking = {"_GATECTL_COMPLETE": "complete_bash", "COMP_WORDS": "gatectl cancel ", "COMP_CWORD": "2"}
+    assert world.ctl(env=asking).split() == [job_id]
