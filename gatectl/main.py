@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from gatectl import drill, recover, status
+from gatectl import doctor, drill, recover, service, status, steer
 from gated import GateError, __version__, settings, text
 from gated.folders.gate import Gate, refusal
 
@@ -37,8 +37,17 @@ def _add(group: typer.Typer, command: Callable[..., None], example: str) -> None
 
 
 _add(app, status.status, "gatectl status --json")
+_add(app, steer.cancel, "gatectl cancel k3f9mq")
+_add(app, steer.pause, "gatectl pause")
+_add(app, steer.resume, "gatectl resume")
+_add(app, steer.set_, "gatectl set slots 3")
 _add(app, recover.recover, "gatectl recover release --path ~/ci/DerivedData")
+_add(app, doctor.doctor, "gatectl doctor")
 _add(app, drill.drill, "gatectl drill")
+_add(app, service.install, "gatectl install --dry-run")
+_add(app, service.uninstall, "gatectl uninstall")
+_add(app, service.start, "gatectl start")
+_add(app, service.stop, "gatectl stop")
 
 
 def main() -> None:

@@ -12,3 +12,16 @@ def path_of(name: str) -> Path:
     if not path.is_file():
         raise GateError(f"{path} is missing; install gated again")
     return path
+
+
+def lasting_path_of(name: str) -> Path:
+    """The same, for a file that will name it for months."""
+    path = path_of(name)
+    # uvx and `pipx run` make their environments inside a cache. uv tags every environment itself, so look above it.
+    for folder in path.parents[2:]:
+        if (folder / "CACHEDIR.TAG").exists() or folder.name.startswith(("archive-v", "environments-v")):
+            raise GateError(
+                f"this gatectl runs from a temporary environment in {folder}, which may vanish; "
+                "install it with `uv tool install` or `pip install`, and run that one"
+            )
+    return path

@@ -20,3 +20,24 @@ jobs:
         if: runner.os == 'Linux'
         run: sudo sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
+  launchd:
+    runs-on: macos-latest
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v4
+      - uses: astral-sh/setup-uv@v6
+      - run: uv tool install . && uv tool dir --bin >> "$GITHUB_PATH"
+      - name: Install, stop, start, crash and uninstall under the real launchd
+        run: |
+          is() { gatectl status --json | jq -e ".daemon == $1" > /dev/null; }
+          becomes() { for _ in $(seq 20); do is "$1" && return; sleep 0.5; done; return 1; }
+          gatectl install; gatectl install; is true
+          gatectl doctor
+          launchctl stop local.gated; becomes false; sleep 3; is false
+          gate-run -- true
+          launchctl start local.gated; becomes true
+          gatectl stop; is false
+          gatectl start; is true
+          launchctl kill SIGKILL "gui/$UID/local.gated"; sleep 2; is true
+          gatectl drill
+          gatectl uninstall; becomes false

@@ -1,0 +1,57 @@
+"""Checks of the settings, the folders and the locks."""
+
+import os
+from collections.abc import Iterator
+
+from gatectl.doctor.finding import Finding, fault, note, ok
+from gated import explain, settings, text
+from gated.folders import keys, recovery
+from gated.folders.gate import Gate
+from gated.folders.policy import Policy
+from gated.folders.survey import Survey
+
+
+def check_settings(gate: Gate) -> Iterator[Finding]:
+    policy = Policy(gate)
+    if policy.fault:
+        raise policy.fault
+    limit, source = policy.limit_and_source([])
+    yield ok(f"{text.count(limit, 'slot')}, from {source}")
+    if policy.variables.get("slots", limit) != limit:
+        yield note(f"IOS_GATE_MAX={policy.variables['slots']} is overruled", f"unset it, or make it {limit}")
+    if notice := policy.pause():
+        yield note(f"the gate was {notice}", "gatectl resume")
+
+
+def check_rights(gate: Gate) -> Iterator[Finding]:
+    gate.check()
+    unwritable = False
+    for folder in (*gate.folders, settings.lock_dir()):
+        while not os.path.lexists(folder):
+            folder = os.path.dirname(folder)
+        if not (os.path.isdir(folder) and os.access(folder, os.R_OK | os.W_OK | os.X_OK)):
+            unwritable = True
+            yield fault(
+                f"{folder} is not a folder that can be written",
+                "give this user the right, or in a sandbox run `gatectl setup claude` or `gatectl setup codex`",
+            )
+            break
+    if not unwritable:
+        yield ok(f"{gate.root} and {settings.lock_dir()} can be written")
+
+
+def check_locks(gate: Gate) -> Iterator[Finding]:
+    gate.check()
+    stale = [
+        fault(f"the dead job {explain.title(job)} keeps {', '.join(job.paths)}", "gatectl recover")
+        for job in Survey(gate).holders
+        if job.gone and job.paths
+    ]
+    for path in keys.listing(settings.lock_dir()):
+        with keys.Lock(path) as lock:
+            if recovery.job_of(gate, lock)[1] is False:
+                what = (
+                    f"key {lock.key} is stale: its holder is gone, its heartbeat {text.span(lock.heartbeat_age_s)} old"
+                )
+                stale.append(fault(what, f"gatectl recover {text.quoted(lock.key)}"))
+    yield from stale or [ok("none is stale")]

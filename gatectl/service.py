@@ -1,0 +1,123 @@
+"""gatectl install, uninstall, start and stop."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from gatectl import programs, services, snapshot, steer
+from gatectl.edit import Edit
+from gatectl.output import say
+from gatectl.probe import probe
+from gatectl.services.manager import Manager, wait_for
+from gated import GateError, settings
+from gated.folders.gate import Gate
+
+_STOP_S = 6.0
+
+
+def environment() -> dict[str, str]:
+    """What the daemon needs to find the same folders as this shell, whose variables a service never sees."""
+    folders = {"GATE_DIR": settings.gate_dir(), "GATE_LOCK_DIR": settings.lock_dir()}
+    names = ("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", *folders)
+    return {name: folders.get(name, os.environ[name]) for name in names if os.environ.get(name)}
+
+
+def _manager() -> Manager:
+    manager = services.find()
+    if manager is None or not manager.is_usable():
+        raise GateError(
+            "there is no service manager here: neither launchd nor a systemd user session. Run `gated` under a "
+            "supervisor of your own, or as `nohup gated --log ~/gated.log &`. gate-run also works without it"
+        )
+    return manager
+
+
+def _installed() -> Manager:
+    manager = _manager()
+    if not manager.file.exists():
+        raise GateError("the service is not installed; run `gatectl install`")
+    return manager
+
+
+def _started_by_hand(gate: Gate) -> GateError:
+    pid = probe(gate).pid
+    return GateError(
+        f"a gated that is not the service's is running{f' (pid {pid})' if pid else ''}; end it with SIGTERM"
+    )
+
+
+def _await_daemon(gate: Gate, manager: Manager) -> None:
+    if not wait_for(lambda: probe(gate).up):
+        raise GateError(f"the service was started, but the daemon does not answer; see {manager.log}")
+    say(f"The daemon is running. Its log: {manager.log}")
+
+
+def _save_variables() -> Edit:
+    """A value already in the file stays: it outranks the variable, and may have been set since."""
+    edit = Edit(settings.file_path())
+    saved = settings.parse(edit.text.encode())
+    for key, value in settings.from_variables().items():
+        if key != "timeout" and key not in saved:
+            steer.put(edit, key, f"{value:g}")
+        elif key != "timeout" and saved[key] != value:
+            say(f"{settings.VARIABLES[key]}={value:g} is not saved: {edit.path} says {key} = {saved[key]:g}")
+    return edit
+
+
+def install(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False) -> None:
+    """Run the daemon as a service. Repeat it after an upgrade."""
+    program, gate = programs.lasting_path_of("gated"), snapshot.open_gate()
+    manager = (services.find() if dry_run else None) or _manager()
+    for value in (str(program), *environment().values()):
+        if not value.isprintable():
+            raise GateError(f"a service cannot be given the path {value!r}: it has a control character")
+    saved, definition = _save_variables(), Edit(manager.file)
+    definition.text = manager.definition(program, environment())
+    saved.show()
+    if dry_run:
+        definition.show()
+        say("Nothing was changed. The service would be restarted from that definition.")
+        return
+    if gate.has_daemon() and not manager.is_loaded():
+        raise _started_by_hand(gate)
+    saved.save()
+    manager.unload()
+    if not wait_for(lambda: not gate.has_daemon(), _STOP_S):
+        raise _started_by_hand(gate)
+    definition.save()
+    manager.file.chmod(0o644)  # launchd refuses one that others can write
+    manager.load()
+    say(f"Installed {manager.file}")
+    _await_daemon(gate, manager)
+
+
+def uninstall() -> None:
+    """Remove the service. Jobs, settings and history stay."""
+    manager = services.find()
+    if manager is None or not manager.file.exists():
+        say("The service is not installed.")
+        return
+    manager.unload()
+    manager.file.unlink()
+    say(f"Removed {manager.file}. gate-run goes on working through the folders.")
+
+
+def start() -> None:
+    """Start the service."""
+    manager, gate = _installed(), snapshot.open_gate()
+    settings.parse(settings.read_file())
+    if not gate.has_daemon():
+        manager.start()
+    _await_daemon(gate, manager)
+
+
+def stop() -> None:
+    """Stop the service until `start` or the next login. Jobs go on."""
+    manager, gate = _installed(), snapshot.open_gate()
+    manager.stop()
+    if not wait_for(lambda: not gate.has_daemon(), _STOP_S):
+        if probe(gate).up:
+            raise _started_by_hand(gate)
+        manager.unload()  # it is frozen, and this ends in SIGKILL
+    say("The daemon is stopped. Jobs go on through the folders.")

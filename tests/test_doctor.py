@@ -1,0 +1,75 @@
+"""gatectl doctor: each fault is found, and has a remedy."""
+
+import os
+import signal
+
+import pytest
+
+from tests.world import BASH_GATE, patched, until
+
+
+@pytest.fixture
+def well(world):
+    world.open().start_daemon()
+    return world
+
+
+def faults(world, **how):
+    """Less those about other accounts, which any test running beside this one can cause."""
+    result = world.run("gatectl", "doctor", **how)
+    lines = result.stdout.splitlines()
+    found = [(line, lines[n + 1]) for n, line in enumerate(lines) if line.startswith("FAULT")]
+    assert (result.returncode, result.stderr) == (bool(found), "")
+    assert all(remedy.strip().startswith("To fix: ") for _, remedy in found)
+    return "\n".join(line + remedy for line, remedy in found if "accounts:" not in line)
+
+
+def test_a_sound_gate_has_no_fault(well):
+    assert faults(well) == ""
+
+
+def test_a_frozen_and_an_absent_daemon(well):
+    well.daemon.send_signal(signal.SIGSTOP)
+    assert "frozen" in faults(well)
+    well.kill_daemon()
+    assert "not running" in faults(well)
+
+
+@pytest.mark.parametrize("change", ["gated.__version__ = '0.0.1'", "gated.wire.VERSION = 0"])
+def test_version_skew(world, change):
+    world.start_daemon(patched(change, program="daemon"))
+    assert "version" in faults(world)
+
+
+def test_bad_settings_and_open_folders(well):
+    well.settings.write_text("lod = 3")
+    well.gate.chmod(0o777)
+    well.kill_daemon()
+    found = faults(well)
+    assert "did you mean load" in found and found.count("other users can write") == 1
+
+
+def test_a_stale_lock(well):
+    (well.locks / "old.lock").mkdir(parents=True)
+    (well.locks / "old.lock/owner").write_text(f"token=SECRET\npid={well.dead_pid()}\n")
+    assert "gatectl recover old" in faults(well)
+
+
+def test_a_bash_gate_with_another_limit(well):
+    well.call("holder").runs()
+    bash = well.bash("bash", limit=3).runs()
+    assert f"pid {bash.pid} holds slot 1" in faults(well)
+
+
+def test_a_bash_gate_in_another_folder(well):
+    elsewhere = well.root / "temp/claude-ios-build-gate"
+    well.call("bash", through=[BASH_GATE], env={"GATE_DIR": str(elsewhere)}).runs()
+    assert f"1 job in another folder, {elsewhere}" in faults(well, env={"TMPDIR": str(elsewhere.parent)})
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can run a build as another account")
+def test_a_build_under_another_account(well):
+    well.root.chmod(0o755)
+    build = well.spawn([well.program("xcodebuild", "sleep 99; :"), "archive"], user="nobody")
+    expected = f"xcodebuild archive (pid {build.pid}) runs under another account, nobody"
+    assert until(lambda: expected in well.run("gatectl", "doctor").stdout)
