@@ -64,9 +64,12 @@ def put(edit: Edit, name: str, value: str) -> None:
 
 def set_(
     name: Annotated[
-        str, typer.Argument(help="slots, load, timeout or pools.NAME.", autocompletion=lambda: list(settings.KEYS))
+        str,
+        typer.Argument(
+            help="slots, load, timeout, pools.NAME or shims.TOOL.", autocompletion=lambda: list(settings.KEYS)
+        ),
     ],
-    value: Annotated[str, typer.Argument(help="For a pool, its members with commas between; '' removes it.")],
+    value: Annotated[str, typer.Argument(help="For a pool or shim, a list with commas; '' removes it.")],
 ) -> None:
     """Change a setting. It applies at once, and stops no job."""
     gate, edit = snapshot.open_gate(), Edit(settings.file_path())

@@ -24,7 +24,8 @@ def is_program(path: str) -> bool:
 
 def find(name: str, folders: Iterable[str] | None = None) -> str:
     """The program's path, or an error with the status that a shell would give."""
-    paths = [name] if "/" in name else [f"{folder}/{name}" for folder in folders or search_path() if name]
+    folders = search_path() if folders is None else folders
+    paths = [name] if "/" in name else [f"{folder}/{name}" for folder in folders if name]
     for path in paths:
         if is_program(path):
             return path

@@ -43,7 +43,7 @@ def state_dir() -> str:
 
 
 def defaults() -> Values:
-    return {"slots": 2, "load": (os.cpu_count() or 1) + 2.0, "timeout": 1800.0, "pools": {}}
+    return {"slots": 2, "load": (os.cpu_count() or 1) + 2.0, "timeout": 1800.0, "pools": {}, "shims": {}}
 
 
 def _slots(value: object) -> int | None:
@@ -78,8 +78,9 @@ KEYS = {
     "load": (_amount, "a number, 0 or more"),
     "timeout": (_time, text.A_TIME),
     "pools": (_lists, 'a table of lists of quoted names, such as simulators = ["UDID-1", "UDID-2"]'),
+    "shims": (_lists, 'a table of lists of quoted words, such as bazel = ["build", "test"]'),
 }
-TABLES = ("pools",)
+TABLES = ("pools", "shims")
 
 
 def checked(key: str, value: object, source: str) -> object:

@@ -15,7 +15,7 @@ class Tool:
         *,
         heavy: str = "",  # subcommands that build or test; `*` stands for any text
         light: str = "",  # subcommands that are safe to show in a label, and never queue
-        skip: str = "",  # options that make any call a question, or endless
+        skip: str = "",  # options and targets that make any call a question, or endless
         valued: str = "",  # options whose value is the next argument
         many: bool = False,  # it takes several subcommands, or targets
         bare: bool = False,  # it builds when given none
@@ -35,7 +35,7 @@ class Tool:
                 break
             if option in valued:
                 call.values.setdefault(option, []).append(value if attached else next(rest, ""))
-            elif option in skip:
+            elif option in skip and (option.startswith("-") or not attached):
                 call.question = True
             elif not attached and not argument.startswith(("-", "+")):
                 words.append(argument)
@@ -112,8 +112,8 @@ _XCODE_OUTPUTS = "-derivedDataPath -archivePath -exportPath -resultBundlePath"
 _HELP = "-h -help --help -version --version "
 _GRADLE = Tool(
     heavy="build check test assemble* bundle* build* compile* test* lint* connected* *Test jar",
-    light="tasks help projects properties dependencies clean buildEnvironment run",
-    skip=_HELP + "-? -v --status --stop -m --dry-run -t --continuous",
+    light="tasks help projects properties dependencies clean buildEnvironment",
+    skip=_HELP + "-? -v --status --stop -m --dry-run -t --continuous run bootRun",
     valued="-p --project-dir -x --exclude-task -g --gradle-user-home -I --init-script --tests --console --task "
     "--configuration --max-workers -P -D",
     many=True,
@@ -177,8 +177,8 @@ TOOLS = {
     ),
     "make": Tool(
         heavy="* all build test check install",
-        light="clean distclean help run serve watch dev",
-        skip="-h --help -v --version -n --dry-run --just-print --recon -q --question",
+        light="clean distclean help",
+        skip="-h --help -v --version -n --dry-run --just-print --recon -q --question run serve watch dev",
         valued="-C --directory -f --file --makefile -I -o -W",
         many=True,
         bare=True,
@@ -204,3 +204,10 @@ def read(command: list[str]) -> Call:
         if arguments and os.path.basename(arguments[0]) in TOOLS:
             return read(arguments)
     return TOOLS[name].read(name, arguments) if name in TOOLS else Call(name)
+
+
+def by_own_rule(command: list[str], heavy: tuple[str, ...]) -> Call | None:
+    """The call, if one of its words is among those that a user has listed as heavy."""
+    rule = Tool(heavy=" ".join(heavy), skip=_HELP, many=True, bare="*" in heavy)
+    call = rule.read(os.path.basename(command[0]), command[1:])
+    return call if call.heavy else None

@@ -74,6 +74,10 @@ class Lock(files.Folder):
     def heartbeat_age_s(self) -> float:
         return max(0.0, time.time() - self.modified_at("heartbeat", "owner"))
 
+    def is_blank(self) -> bool:
+        """Whether its maker has got no further than mkdir, or its remover has only rmdir left."""
+        return self.fd is not None and not self.owner and set(os.listdir(self.fd)) <= {"owner"}
+
     def owner_lives(self) -> bool | None:
         """None if that can't be told: the owner is not named yet, or is in another pid namespace."""
         if self.job_name:

@@ -47,7 +47,7 @@ def own_locks(remains: Job) -> list[str]:
     found = []
     for path in (keys.path_of(remains, key) for key in remains.keys):
         with keys.Lock(path) as lock:
-            if lock.fd is not None and (lock.job_name == remains.name or not lock.owner):
+            if lock.job_name == remains.name or lock.is_blank():
                 found.append(path)
     return found
 
@@ -58,7 +58,7 @@ def free_all(gate: Gate, remains: Job) -> bool:
         return False
     for path in own_locks(remains):
         with keys.Lock(path) as lock:
-            abandoned = not lock.owner and abs(time.time() - lock.made_at) > files.HALF_MADE_S
+            abandoned = lock.is_blank() and abs(time.time() - lock.made_at) > files.HALF_MADE_S
             if lock.job_name == remains.name or abandoned:
                 lock.discard()
     forget_paths(gate, remains.but(locks=(), members=()))

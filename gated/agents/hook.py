@@ -1,0 +1,103 @@
+"""gate-hook SHIMS: Claude Code's hook.
+
+At the start of a session it puts the shims on PATH. Before a shell call that may queue, it raises the call's time
+limit. It never answers with a permission decision, so the usual checks apply, and it always exits with 0.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import sys
+
+from gated import settings, text
+from gated.agents import shim
+from gated.lean import TYPE_CHECKING, suppress
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+PROGRAM = "gate-hook"
+_CEILING_MS = 600_000  # Claude Code's, unless a variable raises it
+_GATES = ("gate-run", "ios-build-gate")
+_SHELLS = ("sh", "bash", "zsh")
+_LEADERS = ("!", "{", "if", "then", "else", "elif", "do", "while", "until")
+_WRAPPERS = (
+    "env",
+    "time",
+    "timeout",
+    "nice",
+    "nohup",
+    "stdbuf",
+    "command",
+    "exec",
+    "xargs",
+    "arch",
+    "caffeinate",
+    "bundle",
+)
+_SEPARATORS = "();|&`\n"
+
+
+def main() -> None:
+    with suppress(Exception):  # whatever goes wrong here must not stand in the agent's way
+        shims = sys.argv[1] if len(sys.argv) > 1 else shim.folder()
+        event = json.loads(sys.stdin.buffer.read())
+        if event.get("hook_event_name") == "SessionStart":
+            _start_session(shims)
+        elif event["tool_name"] == "Bash" and (updated := _with_more_time(event["tool_input"], shims)):
+            print(json.dumps({"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": updated}}))
+
+
+def _start_session(shims: str) -> None:
+    with open(os.environ["CLAUDE_ENV_FILE"], "a", encoding="utf-8") as file:
+        file.write(f'\nexport PATH={shlex.quote(shims)}:"$PATH"\n')
+    # Hooks run outside the sandbox, which can open only folders that exist.
+    for folder in (settings.gate_dir(), settings.lock_dir()):
+        os.makedirs(folder, 0o700, exist_ok=True)
+
+
+def _with_more_time(call: dict[str, Any], shims: str) -> dict[str, Any] | None:
+    """The answer replaces the whole input, so every other field is copied."""
+    default_ms, most_ms = (
+        text.whole_number(os.environ.get(f"BASH_{which}_TIMEOUT_MS", "")) for which in ("DEFAULT", "MAX")
+    )
+    ceiling_ms = max(default_ms or 0, most_ms or _CEILING_MS)
+    if call.get("run_in_background") or (call.get("timeout") or 0) >= ceiling_ms:
+        return None
+    names = {*shim.USUAL, *(os.listdir(shims) if os.path.isdir(shims) else ())}
+    return call | {"timeout": ceiling_ms} if _may_queue(call["command"], names) else None
+
+
+def _may_queue(script: str, shimmed: set[str]) -> bool:
+    if not any(name in script for name in (*_GATES, *shimmed)):
+        return False
+    for words in _commands(script):
+        while words and (words[0] in _LEADERS or "=" in words[0]):
+            words = words[1:]
+        names = [os.path.basename(word) for word in words]
+        # A wrapper's own options are unknown, so any word after it may be the program.
+        for index, name in enumerate(names if names[:1] and names[0] in _WRAPPERS else names[:1]):
+            if name in _GATES or (name in shimmed and shim.classify(words[index:]).heavy):
+                return True
+            if name in _SHELLS and any(_may_queue(word, shimmed) for word in words[index + 1 :]):
+                return True
+    return False
+
+
+def _commands(script: str) -> Iterator[list[str]]:
+    """The simple commands of a shell script, as far as it can be read."""
+    lines = (line for line in script.replace("\\\n", "").split("\n") if not line.lstrip().startswith("#"))
+    lexer = shlex.shlex("\n".join(lines), posix=True, punctuation_chars=_SEPARATORS)
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    words: list[str] = []
+    with suppress(ValueError):  # an open quote, as in a here-document
+        for word in lexer:
+            if word.strip(_SEPARATORS) or not word:
+                words.append(word)
+            else:
+                yield words
+                words = []
+    yield words
