@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from gatectl import doctor, drill, recover, service, status, steer
+from gatectl import doctor, drill, recover, service, setup, shims, status, steer
 from gated import GateError, __version__, settings, text
 from gated.folders.gate import Gate, refusal
 
@@ -32,8 +32,7 @@ def gatectl(
 
 
 def _add(group: typer.Typer, command: Callable[..., None], example: str) -> None:
-    name = next(word for word in example.split() if word in command.__name__.split("_"))
-    group.command(name, epilog=f"\b\nExample: {example}")(command)
+    group.command(command.__name__.rstrip("_"), epilog=f"\b\nExample: {example}")(command)
 
 
 _add(app, status.status, "gatectl status --json")
@@ -48,6 +47,13 @@ _add(app, service.install, "gatectl install --dry-run")
 _add(app, service.uninstall, "gatectl uninstall")
 _add(app, service.start, "gatectl start")
 _add(app, service.stop, "gatectl stop")
+_add(app, setup.setup, "gatectl setup claude --dry-run")
+
+_shims = typer.Typer(rich_markup_mode=None, epilog="\b\nExample: gatectl shims install")
+app.add_typer(_shims, name="shims", help="Stand-ins on PATH that queue build tools' builds.")
+_add(_shims, shims.install, "gatectl shims install make ninja")
+_add(_shims, shims.path, 'export PATH="$(gatectl shims path):$PATH"')
+_add(_shims, shims.remove, "gatectl shims remove make")
 
 
 def main() -> None:

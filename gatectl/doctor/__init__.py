@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import typer
 from rich.text import Text
 
-from gatectl.doctor import daemon, folders, neighbours
+from gatectl.doctor import agents, daemon, folders, neighbours
 from gatectl.doctor.finding import Finding, fault
 from gatectl.output import say, show, words
 from gated import GateError, settings, text
@@ -20,6 +20,8 @@ _CHECKS: dict[str, Callable[[Gate], Iterator[Finding]]] = {
     "locks": folders.check_locks,
     "Bash gates": neighbours.check_bash_gates,
     "accounts": neighbours.check_accounts,
+    "shims": agents.check_shims,
+    "agents": agents.check_agents,
 }
 _STYLES = {"ok": "green", "note": "yellow", "FAULT": "bold red"}
 
