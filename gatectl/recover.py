@@ -42,11 +42,17 @@ def recover(
     if key == "" or (force and key is None):
         raise GateError("name the key to recover; `gatectl status` lists the locks")
     gate = snapshot.open_gate()
-    remains = [job for job in Survey(gate).holders if job.gone]
+    holders = Survey(gate).holders
+    remains = [job for job in holders if job.gone]
+    if missing := [each for each in path or [] if not os.path.exists(each)]:
+        raise GateError(f"--path {missing[0]} does not exist, so nothing could be checked there")
     paths = [host.real_path(each) for each in path or []]
     locks = keys.listing(settings.lock_dir())
     if key:
         locks = keys.matching(locks, key)
+        for job in holders if not locks else ():
+            if not job.gone and host.real_path(key) in job.paths:
+                raise GateError(f"{key} is held by {explain.title(job)}, which is running; see `gatectl cancel`", 1)
         remains = [job for job in remains if key == job.id or host.real_path(key) in job.paths]
     results = [_recover_key(gate, each, older_than_s, paths, force) for each in locks]
     remains = [job for job in remains if job.held_locks and os.path.exists(f"{gate.held}/{job.name}")]
@@ -80,8 +86,10 @@ def _recover_key(gate: Gate, path: str, older_than_s: float, paths: list[str], f
     if job and job.gone:
         recovery.forget_paths(gate, job)
     elif job and os.path.exists(f"{gate.held}/{job.name}"):  # taken from a live job, which must no longer count
-        records.write_held(gate, job.but(locks=tuple(set(job.locks) - {KEY + text.fold(lock.key)})))
-    say("  freed", "green")
+        freed = {KEY + text.fold(key) for key in job.keys if keys.path_of(job, key) == path}
+        records.write_held(gate, job.but(locks=tuple(each for each in job.locks if each not in freed)))
+    paths = job.paths if job and job.gone else []
+    say(f"  freed, and so is all else of that job's: {', '.join(paths)}" if paths else "  freed", "green")
     return True
 
 

@@ -81,7 +81,7 @@ def _lock(view: View, holder: Job, lock: str) -> Row:
     waiters = [job for job, _ in view.line if taken.conflict(job, job.locks + job.pool_locks)]
     return {
         "lock": text.plain(explain.lock_name(holder, lock)),
-        "holder": text.plain(holder.id),
+        "holder": text.plain(explain.known_as(holder)),
         "label": text.plain(holder.label),
         "pid": holder.pid,
         "started": text.plain(holder.since),

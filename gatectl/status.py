@@ -45,8 +45,7 @@ def place(job: Row) -> str:
 
 
 def lock_holder(lock: Row) -> Text:
-    known_as = lock["holder"] or f"pid {lock['pid']}"
-    holder = words(f"{lock['label']} ({known_as})")
+    holder = words(f"{lock['label']} ({lock['holder']})")
     if lock["ci_job"]:
         holder.append(f", CI job {lock['ci_job']}")
     if lock["looks_dead"]:
@@ -86,7 +85,7 @@ def _running_note(job: Row) -> str:
 def _waiting_note(job: Row) -> str:
     if job["state"] == "slots":  # the holders stand just above
         return "needs a slot" if job["slots"] == 1 else f"needs {job['slots']} slots"
-    return "paused" if job["state"] == "paused" else str(job["why"])
+    return str(job["why"]).partition("; `gatectl resume`")[0]
 
 
 def _lock_row(lock: Row) -> list[object]:

@@ -13,18 +13,30 @@ from gated.rules.admission import Verdict
 from gated.rules.job import KEY, PATH, Job
 from gated.text import fold
 
+RESTORING = "the gate folder was removed, and its jobs are putting their entries back"
 _MOST_NAMED = 4
 
 
 def lock_name(job: Job, lock: str) -> str:
     name = lock.partition(":")[2]
-    if lock.startswith(KEY):
-        return "key " + next((key for key in job.keys if fold(key) == name), name)
-    return f"path {name}" if lock.startswith(PATH) else f"device {name}"
+    if lock.startswith(PATH):
+        return f"path {name}"
+    kind, spellings = (
+        ("key", job.keys) if lock.startswith(KEY) else ("member" if job.members else "device", job.members)
+    )
+    return f"{kind} {next((each for each in spellings if fold(each) == name), name)}"
+
+
+def known_as(job: Job) -> str:
+    return job.id or (f"pid {job.pid}" if job.pid else "unnamed")
 
 
 def title(job: Job) -> str:
-    return f"{job.label} ({job.id or f'pid {job.pid}'})"
+    return f"{job.label} ({known_as(job)})"
+
+
+def recover_command(key: str) -> str:
+    return f"gatectl recover {'-- ' * key.startswith('-')}{text.quoted(key)}"
 
 
 class View:
@@ -37,14 +49,15 @@ class View:
         self.holders = sorted(survey.holders, key=lambda job: job.started_s)
         self.limit = policy.limit(self.holders)
         self.pause = policy.pause()
+        self._writers: dict[str, str] = {}
         self.line: list[tuple[Job, Verdict]] = []
-        for job, verdict in survey.verdicts(self.limit, bool(self.pause)):
+        for job, verdict in survey.verdicts(self.limit, policy.is_closed()):
             self.line.append((job, verdict))
             if job.name == until:
                 break
 
     def holder(self, job: Job, *, in_full: bool = False) -> str:
-        facts = [job.id or f"pid {job.pid}", text.span(self.now_s - job.started_s)]
+        facts = [known_as(job), text.span(self.now_s - job.started_s)]
         if in_full and job.since:
             facts.append(f"started {job.since}")
         if in_full and job.ci_job:
@@ -59,7 +72,7 @@ class View:
         elif verdict.kind == admission.SLOTS:
             reason = self._short_of_slots(job, verdict)
         elif verdict.kind == admission.PAUSED:
-            reason = f"the gate was {self.pause}; `gatectl resume` opens it"
+            reason = f"the gate was {self.pause}; `gatectl resume` opens it" if self.pause else RESTORING
         elif verdict.kind == admission.AWAY:
             reason = "it is suspended, and holds nobody up"
         else:
@@ -77,10 +90,17 @@ class View:
             return f"{title(other)} is ahead in line for {name}"
         holder = self.holder(other, in_full=True)
         if other.gone:
-            return f"{name} is kept for the dead job {holder} while files there are open; see `gatectl recover`"
+            return f"{name} is kept for the dead job {holder} while {self._writer(other)}; see `gatectl recover`"
         if other.doubtful and not other.slots:
-            return f"{name} has a holder that looks dead, {holder}; run `gatectl recover {text.quoted(other.keys[0])}`"
+            return f"{name} has a holder that looks dead, {holder}; run `{recover_command(other.keys[0])}`"
         return f"{name} is held by {holder}"
+
+    def _writer(self, remains: Job) -> str:
+        from gated.folders import recovery
+
+        if remains.name not in self._writers:
+            self._writers[remains.name] = recovery.writer(self.gate, remains.paths, remains.stamp)
+        return self._writers[remains.name] or "files there may be open"
 
     def _short_of_slots(self, job: Job, verdict: Verdict) -> str:
         holders = [holder for holder in self.holders if holder.slots]

@@ -17,8 +17,12 @@ MAX_FILE_BYTES = 64 * 1024
 VARIABLES = {"slots": "IOS_GATE_MAX", "load": "IOS_GATE_LOAD", "timeout": "IOS_GATE_TIMEOUT"}
 
 
-def _folder(variable: str, default: str) -> str:
-    return os.path.abspath(os.path.expanduser(os.environ.get(variable) or default))
+def _folder(variable: str) -> str:
+    value = os.path.expanduser(os.environ.get(variable, ""))
+    try:
+        return value and os.path.abspath(value)
+    except OSError as error:
+        raise GateError(f"{variable} is relative, and the current folder is gone; make it absolute") from error
 
 
 def xdg_folder(variable: str, default: str) -> str:
@@ -27,11 +31,11 @@ def xdg_folder(variable: str, default: str) -> str:
 
 
 def gate_dir() -> str:
-    return _folder("GATE_DIR", host.default_gate_dir())
+    return _folder("GATE_DIR") or host.default_gate_dir()
 
 
 def lock_dir() -> str:
-    return _folder("GATE_LOCK_DIR", host.DEFAULT_LOCK_DIR)
+    return _folder("GATE_LOCK_DIR") or os.path.expanduser(host.DEFAULT_LOCK_DIR)
 
 
 def file_path() -> str:

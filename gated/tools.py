@@ -77,12 +77,12 @@ class Call:
 
     def outputs(self) -> list[str]:
         """The paths that it writes."""
-        if self.name != "xcodebuild" or self.question:
+        if self.name != "xcodebuild":
             return []
         paths = [path for option in _XCODE_OUTPUTS.split() for path in self.values.get(option, [])]
         archives = self.values.get("-archivePath", [])
         paths += [f"{path.rstrip('/')}.xcarchive" for path in archives if path and ".xcarchive" not in path]
-        if "-derivedDataPath" not in self.values:  # then the project's path decides where it builds
+        if not (self.question or "-derivedDataPath" in self.values):  # then the project decides where it builds
             paths += self.values.get("-workspace") or self.values.get("-project") or _projects_here()
         return [path for path in paths if path]
 

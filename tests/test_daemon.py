@@ -80,7 +80,7 @@ def test_a_client_of_another_version_shares_the_count(world):
         wire.frame("leave"),
         wire.frame("join", name="../../etc"),
         wire.frame("join", name="1" * 17 + "./../\0"),
-        wire.frame("start", members=7),
+        wire.frame("start", numbers=7),
     ],
 )
 def test_rubbish_costs_a_peer_its_own_connection_only(world, rubbish):
@@ -161,3 +161,26 @@ def test_a_path_too_long_for_a_socket_address_works(world):
     world.open().start_daemon()
     world.call("holder", prelude="pwd > where").runs()
     assert vias(world) == ["socket"] and os.path.samefile((world.root / "where").read_text().strip(), world.root)
+
+
+def test_a_newcomer_is_not_fooled_by_a_gate_that_has_just_been_removed(either):
+    holder = either.open().call("holder").runs()
+    holder.signal_group(signal.SIGSTOP)
+    either.gate.rename(either.root / "trash")
+    assert not either.admits()
+
+
+def test_it_puts_back_the_holders_that_cannot(world):
+    world.open(slots=2).start_daemon()
+    world.bash("bash", limit=2).runs()
+    world.call("asleep").runs().signal_group(signal.SIGSTOP)
+    before = until(lambda: vias(world) == ["bash", "socket"]) and [row["id"] for row in world.status()["running"]]
+    world.gate.rename(world.root / "trash")
+    until(lambda: len(list(world.gate.glob("slots/*/pid"))) == 2)
+    assert sorted(row["id"] for row in world.status()["running"]) == sorted(before)
+
+
+def test_a_bash_gates_loose_umask_does_no_harm_inside_a_private_gate(world):
+    world.open().start_daemon()
+    (world.gate / "slots").chmod(0o775)
+    assert world.admits() and world.status()["daemon"]

@@ -173,3 +173,61 @@ def test_a_killed_gate_run_releases_its_key_once_the_command_has_ended(either):
     waiter = either.call("waiter", "--key", "k", brief=True).waits()
     holder.process.send_signal(signal.SIGKILL)
     assert waiter.ends() == 0
+
+
+def test_jobs_behind_one_key_do_not_empty_the_pool(either):
+    either.open(slots=3, more='[pools]\nsims = ["A", "B"]').call("holder", "--key", "k", "--pool", "sims").runs()
+    either.call("same", "--key", "k", "--pool", "sims").waits()
+    assert either.admits("--pool", "sims")
+
+
+def test_a_path_with_a_placeholder_is_locked_for_the_member(either):
+    either.open(slots=3, more='[pools]\nsims = ["A", "B"]').call("holder", "--protect", "dd/A").runs()
+    either.call("pooled", "--pool", "sims", "--protect", "dd/{sims}", prelude="echo {sims} > got").runs()
+    assert (either.root / "got").read_text() == "B\n" and not either.admits("--protect", "dd/B/x")
+
+
+def test_a_nested_waiter_whose_parent_ends_queues_for_everything(either):
+    blocker = either.open().call("blocker", "--slots", "0", "--key", "b").runs()
+    inner = """gate-run --key a --key b sh -c 'echo "inner in" >> "$LOG"' &"""
+    parent = either.call("parent", "--key", "a", prelude=inner).runs()
+    until(lambda: either.status()["waiting"])
+    parent.finish()
+    other = either.call("other", "--key", "a").runs()
+    blocker.finish()
+    until(lambda: [row["keys"] for row in either.status()["waiting"]] == [["a", "b"]])
+    other.finish()
+    assert until(lambda: either.events[-2:] == ["other out", "inner in"])
+
+
+def test_a_call_under_a_scripts_lock_does_not_jump_the_line(either):
+    holder = either.open().call("holder").runs()
+    first = either.call("first", brief=True).waits()
+    second = either.call("second", through=[BASH_LOCK, "k", "--", "gate-run", "--key", "k"], brief=True).waits()
+    holder.finish()
+    assert (first.ends(), second.ends(), either.starts) == (0, 0, ["holder", "first", "second"])
+
+
+def test_a_stale_lock_whose_pid_has_gone_to_an_ancestor_grants_nothing(world):
+    (world.locks / "k.lock").mkdir(parents=True)
+    (world.locks / "k.lock/owner").write_text(f"token=old\npid={os.getpid()}\n")
+    os.utime(world.locks / "k.lock/owner", (0, 0))
+    assert not world.admits("--key", "k")
+
+
+def test_a_purged_lock_folder_gets_its_locks_back(world):
+    holder = world.call("holder", "--key", "k").runs()
+    world.locks.rename(world.root / "trash")
+    until((world.locks / "k.lock/heartbeat").exists)
+    assert holder.finish() == 0 and not list(world.locks.iterdir())
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_the_owner_has_the_commit_of_a_plain_checkout(world, packed):
+    git = "git -c user.name=a -c user.email=a@example.com"
+    script = (
+        f"{git} init -q; {git} commit -q --allow-empty -m one; {'git pack-refs --all;' * packed} git rev-parse HEAD"
+    )
+    commit = world.run("sh", "-c", script).stdout.strip()
+    world.call("holder", "--key", "k").runs()
+    assert owner_of(world.locks / "k.lock")["commit"] == commit

@@ -123,3 +123,32 @@ def test_the_drill_passes_and_leaves_the_real_gate_alone(world):
     lines = world.ctl("drill").splitlines()
     assert [line.split()[0] for line in lines] == ["pass"] * 10
     assert not world.gate.exists() and not world.locks.exists()
+
+
+def test_a_waiter_names_the_writer_and_does_not_wait_for_its_own_tee(either):
+    holder = either.open().call("holder", "--protect", "out").runs()
+    writer = start_writer(either)
+    holder.kill_group()
+    waiter = either.call(
+        "waiter", "--protect", "out", through=["sh", "-c", 'gate-run "$@" | tee out/log', "sh"], brief=True
+    )
+    assert until(lambda: f"sleep (pid {writer.pid}) has" in str(either.status()["waiting"]))
+    writer.kill()
+    assert waiter.ends() == 0 and waiter.has_started
+
+
+def test_a_cleaner_does_not_make_the_daemon_forget_a_writer(world):
+    world.open().start_daemon()
+    holder = world.call("holder", "--key", "k", "--protect", "out").runs()
+    start_writer(world)
+    holder.kill_everything()
+    until(lambda: not world.status()["running"])
+    world.gate.rename(world.root / "trash")
+    until(world.admits)
+    assert not world.admits("--key", "k") and not world.admits("--protect", "out")
+
+
+def test_recover_says_what_it_cannot_check_or_free(world):
+    world.call("holder", "--protect", "out").runs()
+    assert "does not exist" in world.refusal("gatectl", "recover", "k", "--path", "typo")
+    assert "is running" in world.refusal("gatectl", "recover", "out", status=1)

@@ -93,3 +93,14 @@ def test_a_sandbox_that_cannot_write_is_told_which_setting_to_change(either, fol
     line = either.refusal(*boxed(either, "--ro-bind", path, path), "--key", "k", "echo", "ran")
     assert path in line and "sandbox.filesystem.allowWrite" in line
     assert either.admits("--key", "k")
+
+
+def test_the_daemon_gives_bash_gates_a_pid_that_they_can_test(world):
+    world.open().start_daemon()
+    holder = world.call("holder", through=boxed(world)).runs()
+    waiter = world.call("waiter", through=boxed(world), brief=True).waits()
+    for job, entry in [(holder, "slots/slot.0/pid"), (waiter, "queue/t.1/pid")]:
+        inside = [str(each.pid) for each in psutil.Process(job.pid).children(recursive=True)]
+        until(lambda entry=entry, inside=inside: (world.gate / entry).read_text().strip() in inside)
+    assert [row["via"] for row in world.status()["running"]] == ["folder"]
+    assert (holder.finish(), waiter.ends(), list(world.gate.glob("slots/*"))) == (0, 0, [])

@@ -1,6 +1,7 @@
 """Kills, cancellations, and what is left behind."""
 
 import signal
+import sys
 
 import pytest
 
@@ -83,3 +84,34 @@ def test_what_a_command_leaves_behind_is_left_alone_and_holds_nothing(either):
     holder = either.open().call("holder", prelude="trap : USR1; sleep 99 & echo $! > server; kill -USR1 $PPID").runs()
     assert holder.finish() == 0 and either.admits()
     assert not is_gone(either.number_in("server"))
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS hides the shell's environment")
+def test_a_signal_to_the_whole_group_also_holds_the_slot_for_the_descendants(either):
+    holder = either.open().call("holder", prelude=SLOW_CHILD).runs()
+    child, waiter = either.number_in("child"), either.call("waiter").waits()
+    holder.process.send_signal(signal.SIGSTOP)  # so that the command is dead before gate-run hears
+    command = holder.crew()[0]
+    holder.signal_group(signal.SIGTERM)
+    until(lambda: is_gone(command.pid))
+    holder.process.send_signal(signal.SIGCONT)
+    assert waiter.is_held_back()
+    (either.root / "go").touch()
+    assert waiter.runs() and is_gone(child)
+
+
+def test_a_nested_call_with_a_key_is_given_as_long_as_it_needs(world):
+    no_grace = patched("gated.client.stopping.GRACE_S = 0")
+    outer = world.open().call("outer", through=no_grace, prelude=f"gate-run --key k {SLOW_CHILD}").runs()
+    child = world.number_in("child")
+    outer.process.terminate()
+    world.number_in("termed")
+    assert len(world.status()["running"]) == 2 and not is_gone(child)
+    (world.root / "go").touch()
+    assert outer.ends() == -signal.SIGTERM and world.admits("--key", "k")
+
+
+def test_ctrl_z_in_the_middle_of_the_claim_is_harmless(world):
+    stop_once = "(os.path.exists('sent') or (open('sent', 'w'), os.kill(os.getpid(), __import__('signal').SIGTSTP)))"
+    through = patched(f"gated.folders.keys.utc = lambda _: {stop_once} and ''")
+    assert world.run(*through, "echo", "ran").stdout == "ran\n"  # the group is orphaned, so it goes straight on

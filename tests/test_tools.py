@@ -36,7 +36,8 @@ def test_a_label_has_only_harmless_words(line, label):
         ("xcodebuild archive -archivePath a -workspace W.xcworkspace", ["a", "a.xcarchive", "W.xcworkspace"]),
         ("xcodebuild -exportArchive -archivePath a.xcarchive -exportPath e", ["a.xcarchive", "e", "Here.xcodeproj"]),
         ("xcodebuild", ["Here.xcodeproj"]),
-        ("xcodebuild -showBuildSettings -derivedDataPath dd", []),
+        ("xcodebuild -resolvePackageDependencies -derivedDataPath dd", ["dd"]),
+        ("xcodebuild -list", []),
         ("echo -derivedDataPath dd", []),
     ],
 )

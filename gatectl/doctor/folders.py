@@ -53,5 +53,5 @@ def check_locks(gate: Gate) -> Iterator[Finding]:
                 what = (
                     f"key {lock.key} is stale: its holder is gone, its heartbeat {text.span(lock.heartbeat_age_s)} old"
                 )
-                stale.append(fault(what, f"gatectl recover {text.quoted(lock.key)}"))
+                stale.append(fault(what, explain.recover_command(lock.key)))
     yield from stale or [ok("none is stale")]

@@ -22,7 +22,7 @@ def arrive(job: Job, options: Options, policy: Policy) -> Place | Ending:
     """Jobs that name locks come through the door one at a time, so that each --if-busy sees all before it."""
     if not job.named:
         return _enter(job, options, policy)
-    door = os.open(policy.gate.door, os.O_RDONLY | os.O_CREAT, 0o600)
+    door = files.open_shared(policy.gate.door)
     try:
         # If a suspended caller blocks the door, go in anyway. The locks hold without it; at worst a job waits
         # that would have been skipped or replaced.
@@ -44,8 +44,8 @@ def _name(job: Job, rank_ns: int, options: Options) -> str:
 
 
 def _digest(job: Job, options: Options) -> str:
-    """Too short to confirm a guess at a password, and long enough to tell the commands of five minutes apart."""
-    return digest("\0".join([job.cwd, *options.command]), 4)
+    """Just long enough to tell the commands of five minutes apart, so that it says little about a password."""
+    return digest("\0".join([job.cwd, *options.command]), 3)
 
 
 def _enter(job: Job, options: Options, policy: Policy) -> Place:

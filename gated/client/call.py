@@ -17,7 +17,6 @@ from gated.client.turn import Turn
 from gated.client.waiting import Waiting
 from gated.folders import records
 from gated.folders.gate import Gate, refusal
-from gated.folders.place import Place
 from gated.folders.policy import Policy
 from gated.folders.survey import Survey
 from gated.lean import suppress
@@ -28,7 +27,7 @@ def call(options: Options) -> int:
     """Returns the status, which is negative for a signal."""
     gate = Gate(settings.gate_dir())
     try:
-        ending = _call(options, gate)
+        ending = Call(options, gate).run()
     except OSError as error:
         raise refusal(gate, error) from error
     if ending.message:
@@ -36,76 +35,86 @@ def call(options: Options) -> int:
     return ending.status
 
 
-def _call(options: Options, gate: Gate) -> Ending:
-    umask = os.umask(0o077)
-    launch.undo_locale()
-    gate.prepare()
-    policy = Policy(gate)
-    if policy.fault and not policy.daemon:
-        raise policy.fault
-    if options.timeout_s is None:
-        options.timeout_s = policy.timeout_s
-    job = request.ask(options, policy)
-    if not any(f"{{{name}}}" in options.command[0] for name in options.pools):
-        launch.find(options.command[0])
+class Call:
+    def __init__(self, options: Options, gate: Gate) -> None:
+        self.options, self.gate = options, gate
+        self.umask = os.umask(0o077)
+        launch.undo_locale()
+        gate.prepare()
+        gate.mark_in_use()
+        self.policy = Policy(gate)
+        if self.policy.fault and not self.policy.daemon:
+            raise self.policy.fault
+        self.timeout_s = self.policy.timeout_s if options.timeout_s is None else options.timeout_s
+        self.asked = request.ask(options, self.policy)
+        if not any(f"{{{name}}}" in options.command[0] for name in options.pools):
+            launch.find(options.command[0])
+        self.signals = Signals()
 
-    survey = Survey(gate)
-    job.limit, source = policy.limit_and_source(survey.holders)
-    if parents := request.find_parents(job, survey):
-        job = request.nest(job, parents)
-        if not (job.slots or job.locks or job.pools or options.max_run_s):
-            command.become(options.command, umask, request.variables(parents), _members(options, parents))
+    def run(self) -> Ending:
+        while not (ending := self._attempt()):
+            pass
+        return ending
 
-    signals = Signals()
-    place = arrival.arrive(job, options, policy)
-    if isinstance(place, Ending):
-        records.log_end(gate, job, place.outcome, status=place.status)
-        return place
-    crew = Crew(options.command, umask, place, policy, signals)
-    turn = Turn(place, policy, Link(gate.socket, job.name))
-    waiting = Waiting(turn, crew, options.timeout_s, _notices(job, policy, source), quiet=options.quiet)
-    try:
-        ending = waiting.wait()
-    except Exception:
-        _leave(turn, crew, Ending("failed", 125))
-        raise
-    if ending is None:
-        assert crew.command and place.holding
-        job = place.holding
-        crew.command.start(request.variables([job, *parents]), _members(options, [job, *parents]))
+    def _attempt(self) -> Ending | None:
+        """None if the job that this call was nested in ended during its wait, so that it must ask for more."""
+        survey = Survey(self.gate)
+        limit, source = self.policy.limit_and_source(survey.holders)
+        parents = request.find_parents(self.asked, survey)
+        job = request.nest(self.asked, parents).but(limit=limit)
+        if parents and not (job.slots or job.locks or job.pools or self.options.max_run_s):
+            self.signals.hand_over()
+            command.become(self.options.command, self.umask, request.variables(parents), self._members(parents))
+
+        place = arrival.arrive(job, self.options, self.policy)
+        if isinstance(place, Ending):
+            records.log_end(self.gate, job, place.outcome, status=place.status)
+            return place
+        crew = Crew(self.options.command, self.umask, place, self.policy, self.signals)
+        turn = Turn(place, self.policy, Link(self.gate.socket, job.name))
+        try:
+            ending = Waiting(turn, crew, self.timeout_s, self._notices(job, source), quiet=self.options.quiet).wait()
+            if ending is None and parents and not request.still_hold(parents, self.asked, Survey(self.gate)):
+                self._give_up(turn, crew, keep=False)
+                return None
+        except Exception:
+            self._give_up(turn, crew, keep=False)
+            raise
+        if ending:
+            self._give_up(turn, crew, keep=ending.keep)
+            records.log_end(self.gate, job, ending.outcome, status=ending.status)
+            return ending
+        return self._run_command(turn, crew, parents)
+
+    def _run_command(self, turn: Turn, crew: Crew, parents: list[Job]) -> Ending:
+        job = turn.place.holding
+        assert job and crew.command
+        crew.command.start(request.variables([job, *parents]), self._members([job, *parents]))
         with suppress(OSError):
             turn.started()
-        ending = Running(turn, crew, options.max_run_s).run()
-    _leave(turn, crew, ending)
-    return ending
-
-
-def _members(options: Options, jobs: list[Job]) -> dict[str, str]:
-    return {name: member for name, member in request.members(jobs).items() if name in options.pools}
-
-
-def _notices(job: Job, policy: Policy, source: str) -> list[str]:
-    notices = []
-    if policy.fault:
-        notices.append(f"{policy.fault}; the daemon's last good settings apply")
-    if policy.variables.get("slots", job.limit) != job.limit and not job.ancestors:
-        notices.append(
-            f"IOS_GATE_MAX={policy.variables['slots']} is overruled: the limit is {job.limit}, from {source}"
-        )
-    return notices
-
-
-def _leave(turn: Turn, crew: Crew, ending: Ending) -> None:
-    """The next job is woken first. What can't be removed is cleared away by others once the flock is free."""
-    place: Place = turn.place
-    ran = bool(crew.command and crew.command.started)
-    job = place.holding if ran and place.holding else place.job
-    with suppress(OSError):
-        if ran:
+        running = Running(turn, crew, self.options.max_run_s)
+        ending = running.run()
+        with suppress(OSError):  # what can't be removed is cleared away by others once the flock is free
             turn.finish()
-        else:
-            turn.give_up(keep=ending.keep)
-    crew.dismiss()
-    records.log_end(place.gate, job, ending.outcome, status=ending.status)
-    with suppress(OSError):
-        place.close()
+        crew.dismiss()
+        records.log_end(self.gate, job, ending.outcome, status=ending.status, **running.meter.totals())
+        turn.close()
+        return ending
+
+    @staticmethod
+    def _give_up(turn: Turn, crew: Crew, *, keep: bool) -> None:
+        with suppress(OSError):
+            turn.give_up(keep=keep)
+        crew.dismiss()
+        turn.close()
+
+    def _members(self, jobs: list[Job]) -> dict[str, str]:
+        return {name: member for name, member in request.members(jobs).items() if name in self.options.pools}
+
+    def _notices(self, job: Job, source: str) -> list[str]:
+        notices = []
+        if self.policy.fault:
+            notices.append(f"{self.policy.fault}; the daemon's last good settings apply")
+        if (wanted := self.policy.variables.get("slots", job.limit)) != job.limit and not job.ancestors:
+            notices.append(f"IOS_GATE_MAX={wanted} is overruled: the limit is {job.limit}, from {source}")
+        return notices

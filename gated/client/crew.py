@@ -31,9 +31,6 @@ class Crew:
         return self.command.pid, self.guardian.pid
 
     def dismiss(self) -> None:
-        """A command that still runs keeps its guardian, who then stops it."""
-        if self.command and self.command.started and self.command.status is None:
-            return
         if self.guardian:
             self.guardian.dismiss()
         if self.command and not self.command.started:

@@ -88,7 +88,7 @@ def _stop(place: Place, tree: Tree) -> None:
     with suppress(OSError):
         place.show_pid(os.getpid())
         doorbell = bell.Bell(f"{place.folder}/bell")
-    stop = stopping.Stopping(tree, patient=bool(place.job.named))
+    stop = stopping.Stopping(tree, place)
     while not stop.is_over():
         time.sleep(stopping.POLL_S)
         if doorbell and any(verb == bell.FORCE for verb, _ in doorbell.answer()):

@@ -33,30 +33,40 @@ def _first_line(path: str) -> str:
 
 
 def _checkout(folder: str) -> tuple[str, str]:
-    """The top of the Git worktree that `folder` is in, and its HEAD. Running git would cost more than the call."""
+    """The top of the Git worktree that `folder` is in, and its Git folder. Running git costs more than the call."""
     while folder not in ("", "/"):
         git = f"{folder}/.git"
         if os.path.isfile(git):  # a linked worktree, or a submodule
             git = os.path.join(folder, _first_line(git).removeprefix("gitdir: "))
         if os.path.isfile(f"{git}/HEAD"):
-            return folder, _first_line(f"{git}/HEAD")[:200]
+            return folder, git
         folder = os.path.dirname(folder)
     return "", ""
 
 
-def describe() -> dict[str, str]:
+def _commit(git: str, ref: str) -> str:
+    common = os.path.join(git, _first_line(f"{git}/commondir"))
+    if commit := _first_line(f"{common}/{ref}"):
+        return commit[:64]
+    with suppress(OSError), open(f"{common}/packed-refs", errors="replace") as file:
+        return next((line.split()[0] for line in file if line.endswith(f" {ref}\n")), "")
+    return ""
+
+
+def describe(*, with_commit: bool) -> dict[str, str]:
     """Fields of a job."""
     cwd = ""
     with suppress(OSError):  # it may have been removed
         cwd = os.getcwd()
-    worktree, head = _checkout(cwd)
-    detached = "" if head.startswith("ref: ") else head
-    branch = "" if detached or head.endswith("/.invalid") else head.removeprefix("ref: refs/heads/")
+    worktree, git = _checkout(cwd)
+    head = _first_line(f"{git}/HEAD")[:200] if git else ""
+    detached, _, ref = head.partition("ref: ")
+    branch = ref.removeprefix("refs/heads/").removesuffix(".invalid")  # which is all that a reftable's HEAD says
     return {
         "cwd": cwd,
         "worktree": worktree,
         "branch": branch or _variable(_BRANCH) or detached[:8],
-        "commit": _variable(_COMMIT) or detached,
+        "commit": _variable(_COMMIT) or detached or (_commit(git, ref) if with_commit and ref else ""),
         "ci_job": _variable(_CI_JOB),
         "agent": next((agent for name, agent in _AGENTS.items() if os.environ.get(name)), ""),
     }

@@ -26,15 +26,16 @@ def ask(options: Options, policy: Policy) -> Job:
             known = f"it has {', '.join(pools)}" if pools else "add one under [pools]"
             raise GateError(f"there is no pool {name!r:.60} in {settings.file_path()}; {known}")
 
-    def settled(values: list[str]) -> list[str]:
-        """What holds a pool's placeholder is kept apart by the member."""
-        return [value for value in values if not any(f"{{{name}}}" in value for name in options.pools)]
+    def is_template(value: str) -> bool:
+        return any(f"{{{name}}}" in value for name in options.pools)
 
+    if any(map(is_template, options.keys)):
+        raise GateError("a --key cannot name a pool's member; the member is held by one job at a time already")
     call = tools.read(options.command)
     keys = {KEY + fold(key): key for key in reversed(options.keys)}
-    named = [*keys, *(PATH + host.real_path(path) for path in options.paths)]
-    implied = [PATH + host.real_path(path) for path in settled(call.outputs())]
-    implied += [MEMBER + fold(device) for device in settled(call.simulators())]
+    named = [*keys, *(PATH + host.real_path(path) for path in options.paths if not is_template(path))]
+    implied = [PATH + host.real_path(path) for path in call.outputs() if not is_template(path)]
+    implied += [MEMBER + fold(device) for device in call.simulators() if not is_template(device)]
     job = Job(
         id="".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in os.urandom(6)),
         slots=options.slots,
@@ -43,13 +44,14 @@ def ask(options: Options, policy: Policy) -> Job:
         keys=tuple(keys[lock] for lock in sorted(keys)),  # one order for all, so that two claims seldom both fail
         lock_dir=settings.lock_dir() if keys else "",
         pools=tuple((name, pools[name]) for name in dict.fromkeys(options.pools)),
+        templates=tuple(PATH + host.real_path(path) for path in filter(is_template, options.paths + call.outputs())),
         pid=os.getpid(),
         space=host.space(),
         arrived_at=time.time(),
         arrived_s=time.monotonic(),
         label=options.label or text.plain(call.label)[:MAX_LABEL],
         scheme=text.plain(call.scheme)[:MAX_LABEL],
-        **origin.describe(),
+        **origin.describe(with_commit=bool(keys)),
     )
     if job.locks and len(wire.pack(job.record())) > _MAX_RECORD_BYTES:
         raise GateError(f"the keys and paths are too long: a job's record is limited to {_MAX_RECORD_BYTES} bytes")
@@ -60,9 +62,9 @@ def ask(options: Options, policy: Policy) -> Job:
 
 def find_parents(job: Job, survey: Survey) -> list[Job]:
     """The running jobs that this call is made under: by GATE_JOB, or by descent, which survives `env -i`."""
-    live = [holder for holder in (*survey.holders, *survey.barring(job)) if not holder.gone]
+    live = [holder for holder in (*survey.holders, *survey.barring(job)) if not (holder.gone or holder.doubtful)]
     marker = os.environ.get("GATE_JOB")
-    parents = [holder for holder in live if holder.id == marker and not (holder.bash or holder.doubtful)]
+    parents = [holder for holder in live if holder.id == marker and not holder.bash]
     strangers = [holder for holder in live if (not host.confined() if holder.bash else holder.space == job.space)]
     if any(holder.bash or not parents for holder in strangers):
         above = host.ancestors()
@@ -73,15 +75,23 @@ def find_parents(job: Job, survey: Survey) -> list[Job]:
 
 def nest(job: Job, parents: list[Job]) -> Job:
     """What `job` adds to its parents."""
+    known = members(parents)
+    if all(name in known for name, _ in job.pools):
+        job = job.granted(tuple(known[name] for name, _ in job.pools)).but(members=(), templates=())
     locks = tuple(lock for lock in job.locks if not any(admission.covers(parent, lock) for parent in parents))
     return job.but(
-        ancestors=tuple(parent.name for parent in parents),
+        ancestors=tuple(parent.name for parent in parents if parent.slots or not parent.bash),  # not a script's lock
         slots=0 if any(parent.slots for parent in parents) else job.slots,
         locks=locks,
         named=tuple(lock for lock in job.named if lock in locks),
         keys=tuple(key for key in job.keys if KEY + fold(key) in locks),
-        pools=tuple(pool for pool in job.pools if pool[0] not in members(parents)),
+        pools=tuple(pool for pool in job.pools if pool[0] not in known),
     )
+
+
+def still_hold(parents: list[Job], job: Job, survey: Survey) -> bool:
+    """Whether the parents have lasted through the call's wait. If not, what they held is no longer the call's."""
+    return {parent.name for parent in parents} <= {parent.name for parent in find_parents(job, survey)}
 
 
 def members(jobs: list[Job]) -> dict[str, str]:

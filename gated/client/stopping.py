@@ -4,27 +4,40 @@ from __future__ import annotations
 
 import time
 
+from gated import GateError
+from gated.folders.place import Place
+from gated.folders.survey import Survey
 from gated.host.tree import Tree
-from gated.lean import signal
+from gated.lean import signal, suppress
 
 GRACE_S = 15.0
 POLL_S = 0.02
 
 
 class Stopping:
-    def __init__(self, tree: Tree, *, patient: bool) -> None:
-        """A job that named a lock is `patient`: killing it halfway would leave the very damage that locks prevent."""
-        self._tree = tree
-        self._kill_at_s = float("inf") if patient else time.monotonic() + GRACE_S
+    def __init__(self, tree: Tree, place: Place) -> None:
+        self._tree, self._place = tree, place
+        self._kill_at_s = time.monotonic() + GRACE_S
+        self._forced = False
         tree.freeze()
         tree.send(signal.SIGTERM)
         tree.send(signal.SIGCONT)
 
     def force(self) -> None:
-        self._kill_at_s = 0.0
+        self._forced = True
 
     def is_over(self) -> bool:
-        if self._tree.alive() and time.monotonic() >= self._kill_at_s:
+        if self._tree.alive() and (self._forced or (time.monotonic() >= self._kill_at_s and not self._is_writing())):
             self._tree.freeze()
             self._tree.send(signal.SIGKILL)
         return not self._tree.alive()
+
+    def _is_writing(self) -> bool:
+        """Whether it, or a call nested in it, named a lock. A kill halfway would do the damage that locks prevent."""
+        job = self._place.job
+        with suppress(OSError, GateError):
+            holders = [] if job.named else Survey(self._place.gate).holders
+            if any(each.named and not each.gone and job.name in each.ancestors for each in holders):
+                self._kill_at_s = time.monotonic() + 1
+                return True
+        return bool(job.named)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import time
 
-from gated import host
+from gated import GateError, host
 from gated.client.link import Link
 from gated.folders import bell, kept, records
 from gated.folders.place import Place
-from gated.folders.policy import SETTLE_S, Policy
+from gated.folders.policy import Policy
 from gated.folders.survey import Survey
 from gated.folders.wake import wake
 from gated.lean import suppress
@@ -25,14 +25,12 @@ class Turn:
         self.place, self.policy, self.link = place, policy, link
         self.gate, self.job = place.gate, place.job
         self.look_at_s = 0.0  # when to look again, if nobody rings
-        self._settled_at_s = 0.0
         self._announced = False
 
     def consider(self, *, rung: bool) -> Verdict | None:
         """The job's verdict, or None while there is none to be had."""
         now_s = time.monotonic()
         if self.place.check_in():
-            self._settled_at_s = now_s + SETTLE_S
             self.link.ask("look")
         self.link.receive()
         self.link.join(waiting=True)
@@ -47,9 +45,6 @@ class Turn:
             if verdict.kind != admission.GO and self.look_at_s and (rung or now_s >= self.look_at_s):
                 self.link.ask("ping")
             self.look_at_s = now_s + (2 * _WATCH_S if verdict.near else kept.TOUCH_S)
-        if now_s < self._settled_at_s:
-            self.look_at_s = self._settled_at_s
-            return Verdict(admission.SLOTS) if verdict and verdict.kind == admission.GO else verdict
         return verdict
 
     @property
@@ -63,7 +58,7 @@ class Turn:
         self.look_at_s = time.monotonic() + _BASH_POLL_S
         survey = Survey(self.gate, alive=(self.job.name,))
         bash = any(holder.bash for holder in survey.holders)
-        verdicts = survey.verdicts(self.policy.limit(survey.holders), bool(self.policy.pause()))
+        verdicts = survey.verdicts(self.policy.limit(survey.holders), self.policy.is_closed())
         for position, (job, verdict) in enumerate(verdicts):
             survey.tend(job, verdict)
             bash |= job.bash
@@ -97,7 +92,7 @@ class Turn:
     def started(self) -> None:
         assert self.place.holding
         self.place.leave_line()
-        self._changed("start", locks=False, front=True, members=self.place.holding.members)
+        self._changed("start", locks=False, front=True, numbers=self.place.holding.numbers)
 
     def finish(self) -> None:
         self.place.release()
@@ -108,6 +103,11 @@ class Turn:
             self.place.release()
         self.place.give_up(keep=keep)
         self._changed("leave", locks=bool(self.job.locks or self.job.pools), front=True)
+
+    def close(self) -> None:
+        self.link.close()
+        with suppress(OSError):
+            self.place.close()
 
     def step_aside(self) -> None:
         self.place.step_aside()
@@ -120,6 +120,6 @@ class Turn:
     def _changed(self, op: str, *, locks: bool, front: bool, **fields: object) -> None:
         (self.link.ask if op == "look" and self.link.answering else self.link.tell)(op, **fields)
         if not self.link.answering:
-            with suppress(OSError):  # they will look again by themselves
+            with suppress(OSError, GateError):  # they will look again by themselves
                 self.policy.refresh()
                 wake(self.policy, locks=locks, front=front)

@@ -105,8 +105,8 @@ class Peer:
                 self._look()
             case {"op": "ping"} if name:
                 table.repeat(name)
-            case {"op": "start", "members": members} if name and fits(members, [str]):
-                table.start(name, members)
+            case {"op": "start", "numbers": numbers} if name and fits(numbers, [int]):
+                table.start(name, numbers)
             case {"op": "leave"} if name:
                 table.leave(name)
             case {"op": "status"}:

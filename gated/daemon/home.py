@@ -20,19 +20,24 @@ def _identity(path: str) -> tuple[int, int] | None:
     return None
 
 
+class RivalError(GateError):
+    """Another daemon has the gate."""
+
+
 class Home:
     def __init__(self, gate: Gate) -> None:
         self.gate = gate
         gate.prepare()
+        gate.mark_in_use()
         self._lock_fd = self._lock()  # before the socket, which only the lock's holder may replace
         self.listener = self._listen()
         self.bell = Bell(gate.daemon_bell)
 
     def _lock(self) -> int:
-        fd = os.open(self.gate.daemon_lock, os.O_RDWR | os.O_CREAT, 0o600)
+        fd = files.open_shared(self.gate.daemon_lock)
         if not files.lock_within(fd, _PROBE_S):
             os.close(fd)
-            raise GateError(f"another gated is already running for {self.gate.root}; one is enough")
+            raise RivalError(f"another gated is already running for {self.gate.root}; one is enough")
         self._lock_identity = _identity(self.gate.daemon_lock)
         return fd
 

@@ -72,11 +72,20 @@ class Entry(files.Folder):
             return job if abs(age_s) < files.HALF_MADE_S else None
         if host.confined():
             return job.but(doubtful=not host.lives(self.pid, host.stamp()))
-        if not host.lives(self.pid, host.stamp_of(made_at)):
+        job.stamp = host.stamp_of(made_at)
+        if not host.lives(self.pid, job.stamp):
             return None
         process = host.inspect(self.pid)
         job.away = bool(process and process.stopped)
         return job
+
+    def countersign(self, pid: int) -> None:
+        """Shows Bash gates a pid that the job does not know that it has."""
+        draft = f".draft.{pid}"
+        files.unlink(draft, self.fd)
+        os.symlink(" ".join([self.name, self.space, *map(str, (*self.pids, pid))]), draft, dir_fd=self.fd)
+        os.rename(draft, "job", src_dir_fd=self.fd, dst_dir_fd=self.fd)
+        files.replace("pid", b"%d\n" % pid, self.fd)
 
     def discard(self) -> None:
         if self.fd is None:  # a file or a link has the name

@@ -8,6 +8,7 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
+import stat
 import time
 
 from gated.lean import suppress
@@ -118,6 +119,11 @@ def is_locked(path: str) -> bool | None:
     return False
 
 
+def open_shared(path: str) -> int:
+    """An empty file that serves only to be locked."""
+    return os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
+
+
 def lock_within(fd: int, patience_s: float) -> bool:
     """Takes an flock, but does not wait long: its holder may be suspended."""
     deadline_s = time.monotonic() + patience_s
@@ -149,9 +155,11 @@ class Folder:
 
     def modified_at(self, *names: str) -> float:
         """The time of the first of these files that exists, or else of the folder."""
-        for name in (*names, ".") if self.fd is not None else ():
+        for name in names if self.fd is not None else ():
             with suppress(FileNotFoundError):
                 return os.stat(name, dir_fd=self.fd, follow_symlinks=False).st_mtime
+        with suppress(FileNotFoundError):
+            return (os.lstat(self.path) if self.fd is None else os.fstat(self.fd)).st_mtime
         return time.time()
 
     def is_in_place(self) -> bool:
@@ -183,6 +191,9 @@ class Folder:
         import shutil
 
         os.fchmod(fd, 0o700)
+        with suppress(FileNotFoundError):
+            if stat.S_ISDIR(os.stat(name, dir_fd=fd, follow_symlinks=False).st_mode):
+                os.chmod(name, 0o700, dir_fd=fd)
         shutil.rmtree(name, dir_fd=fd, ignore_errors=True)
         unlink(name, fd)
 

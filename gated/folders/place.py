@@ -14,7 +14,8 @@ from gated.folders.policy import Policy
 from gated.folders.survey import Survey
 from gated.lean import suppress
 from gated.rules import admission
-from gated.rules.job import Job
+from gated.rules.job import KEY, Job
+from gated.text import fold
 
 
 class Place:
@@ -27,6 +28,7 @@ class Place:
         self.shown_pid = 0  # what Bash gates see in its slots
         self._state = "waiting"
         self._ticket = ""
+        self._missing_keys: set[str] = set()
         self.lock_fd, self.bell = self._enter()
 
     def _enter(self) -> tuple[int, Bell]:
@@ -85,13 +87,13 @@ class Place:
         mkdir settles each slot and key, but knows nothing of nested paths or a lowered limit. So the claim is made
         visible first and checked afterwards: of two rivals, at least one sees the other and backs off.
         """
-        job = self.job.but(members=members, pids=pids, stamp=host.stamp(), started_s=time.monotonic())
+        job = self.job.granted(members).but(pids=pids, stamp=host.stamp(), started_s=time.monotonic())
         job.since = keys.utc(time.time())
         self.holding, self.shown_pid = job, pids[0]
         try:
             records.write_held(self.gate, job)
             policy.refresh()  # only now, so that whoever pauses or lowers the limit later sees this claim
-            if (job.ancestors or not policy.pause()) and self._take(job, policy.limit([job])):
+            if (job.ancestors or not policy.is_closed()) and self._take(job, policy.limit([job])):
                 survey = Survey(self.gate, alive=(job.name,))
                 others = [other for other in survey.holders if other.name != job.name]
                 if admission.may_hold(job.but(barred=survey.barring(job)), others, policy.limit(survey.holders)):
@@ -127,7 +129,8 @@ class Place:
         record = records.read(f"{self.gate.held}/{job.name}")
         if record is None or record.damaged or record.gone:
             self.gate.prepare()
-            records.write_held(self.gate, job)
+            records.write_held(self.gate, record := job)
+        self._mend_keys(job, record)
         for path in map(self._slot, job.numbers):
             with entries.Entry(path) as entry:
                 if entry.pid and (entry.name or entry.pid != self.shown_pid):
@@ -136,6 +139,14 @@ class Place:
                     entry.discard()
             self.gate.prepare()
             entries.claim(path, job, self.shown_pid)
+
+    def _mend_keys(self, job: Job, record: Job) -> None:
+        """Only those missing twice running: `gatectl recover --force` removes the folder first, then the record's."""
+        held = [key for key in job.keys if KEY + fold(key) in record.locks]
+        missing = {key for key in held if not os.path.lexists(keys.path_of(job, key))}
+        for key in missing & self._missing_keys:
+            keys.claim(job, key, self.token, self.gate.root)
+        self._missing_keys = missing
 
     def beat(self) -> None:
         for key in self.job.keys:

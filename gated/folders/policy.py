@@ -9,8 +9,6 @@ from gated.lean import digest, suppress
 from gated.rules.job import Job, is_name
 from gated.settings import Values
 
-SETTLE_S = 2.0  # after a cleaner's visit, time for every holder to put its entries back
-
 
 class Policy:
     def __init__(self, gate: Gate, *, heed_daemon: bool = True) -> None:
@@ -84,6 +82,10 @@ class Policy:
     def pause(self) -> str:
         """Who paused the gate and when, or "" if it is open."""
         return text.plain((files.read(self.gate.pause) or b"").decode(errors="replace")).strip()[:200]
+
+    def is_closed(self) -> bool:
+        """To all but nested calls."""
+        return bool(self.pause()) or self.gate.is_settling()
 
 
 def _stored(path: str, source: str) -> Values | None:

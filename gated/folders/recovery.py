@@ -22,9 +22,8 @@ def writer(gate: Gate, paths: list[str], since: float) -> str:
     from gated.host import writers
 
     prefixes = tuple(path.rstrip("/") + "/" for path in paths)
-    # A waiter whose output is redirected there has written nothing, and would wait for itself.
-    spared = {job.pid for job in Survey(gate).line() if job.space == host.space()}
-    return writers.find(lambda path: (host.real_path(path) + "/").startswith(prefixes), since, spared)
+    waiters = {job.pid for job in Survey(gate).line() if job.space == host.space()}
+    return writers.find(lambda path: (host.real_path(path) + "/").startswith(prefixes), since, waiters)
 
 
 def free_paths(gate: Gate, remains: Job) -> bool:
@@ -67,7 +66,7 @@ def free_all(gate: Gate, remains: Job) -> bool:
 
 def job_of(gate: Gate, lock: keys.Lock) -> tuple[Job | None, bool | None]:
     """The record of a lock's job, if it is one of ours and has one, and whether that job lives."""
-    if not is_name(lock.job_name) or "/" in lock.job_name:
+    if not is_name(lock.job_name):
         return None, lock.owner_lives()
     there = lock.owner.get("gate_dir", "")
     home = gate if there == text.plain(gate.root) else Gate(there)

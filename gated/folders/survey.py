@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from gated import host
+from gated import GateError, host
 from gated.folders import entries, files, kept, keys, records
 from gated.folders.entries import Entry
 from gated.folders.gate import Gate
@@ -75,9 +75,15 @@ class Survey:
         elif not entry.name and entry.fd is not None:
             job = entry.bash_holder()
         if job is None:
-            with suppress(OSError):
-                entry.discard()
+            self._discard(entry)
         return job
+
+    def _discard(self, entry: Entry) -> None:
+        try:
+            entry.discard()
+        except OSError as error:
+            if entry.path.startswith(self.gate.slots) and os.access(self.gate.jobs, os.W_OK):  # then nobody can
+                raise GateError(f"cannot clear the dead slot {entry.path}: {error.strerror}; remove it") from error
 
     def line(self) -> Iterator[Job]:
         """The waiters in serving order: ours by rank, and each Bash gate right behind all lower tickets.
@@ -114,8 +120,7 @@ class Survey:
                 return None  # signed since the first glance
             job = None if entry.name or entry.fd is None else entry.bash_holder()
             if job is None:
-                with suppress(OSError):
-                    entry.discard()
+                self._discard(entry)
         return job
 
     def _waiter(self, name: str) -> Job | None:

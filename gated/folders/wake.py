@@ -16,7 +16,7 @@ def wake(policy: Policy, *, locks: bool = True, front: bool = True) -> None:
     """
     gate = policy.gate
     survey = Survey(gate)
-    for job, verdict in survey.verdicts(policy.limit(survey.holders), bool(policy.pause())):
+    for job, verdict in survey.verdicts(policy.limit(survey.holders), policy.is_closed()):
         if job.bash:
             continue
         moved_up = front and verdict.near

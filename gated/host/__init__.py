@@ -24,6 +24,7 @@ real_path = _system.real_path
 space = _system.space
 stamp = _system.stamp
 startup_variable = _system.startup_variable
+translate = _system.translate
 
 REUSE_SLACK_S = 1.0
 _WALL_SLACK_S = 60.0  # a file's time is on a clock that can be set
@@ -50,7 +51,7 @@ def lives(pid: int, since: float) -> bool:
 
 def any_lives(where: str, pids: tuple[int, ...], since: float) -> bool | None:
     """The same for pids that were recorded in the space `where`. None if that cannot be seen from here."""
-    local = pids if where == space() else _system.translate(where, pids)
+    local = pids if where == space() else translate(where, pids)
     return None if local is None else any(lives(pid, since) for pid in local)
 
 

@@ -7,6 +7,7 @@ import os
 import sys
 import time
 
+from gated import GateError
 from gated.host.process import Process
 from gated.lean import suppress
 from gated.text import fold
@@ -20,7 +21,12 @@ _PRESSURE_CRITICAL = 4
 
 
 def default_gate_dir() -> str:
-    return os.path.join(os.confstr(_CS_DARWIN_USER_TEMP_DIR) or "/tmp", "claude-ios-build-gate")
+    temp = ""
+    with suppress(OSError):
+        temp = os.confstr(_CS_DARWIN_USER_TEMP_DIR) or ""
+    if "/var/folders/" not in temp:  # on failure it answers with TMPDIR, which would make a second gate
+        raise GateError("macOS does not tell this process the user's temporary folder; set GATE_DIR for every caller")
+    return os.path.join(temp, "claude-ios-build-gate")
 
 
 def real_path(path: str) -> str:
@@ -46,6 +52,7 @@ def stamp() -> float:
 
 
 def inspect(pid: int) -> Process | None:
+    """The start time is the kernel's. psutil's public one moves when the clock is set, which would look like reuse."""
     import psutil
 
     try:
@@ -54,7 +61,7 @@ def inspect(pid: int) -> Process | None:
             state = process.status()
             return Process(
                 process.ppid(),
-                process.create_time(),
+                process._proc.create_time(monotonic=True),  # type: ignore[attr-defined]
                 zombie=state == psutil.STATUS_ZOMBIE,
                 stopped=state == psutil.STATUS_STOPPED,
             )

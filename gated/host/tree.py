@@ -24,16 +24,28 @@ def family(pid: int) -> list[psutil.Process]:
     return []
 
 
-def usage(pid: int) -> tuple[float, int] | None:
-    """The CPU seconds and resident bytes of a process and its descendants."""
+def marked(variable: str, value: str) -> dict[int, float]:
+    """The processes that have inherited a variable, as far as the system shows that, each with a stamp."""
+    import psutil
+
+    found = {}
+    with suppress(psutil.Error, OSError):
+        for process in psutil.process_iter(["environ"]) if host.inspect(os.getpid()) else ():
+            if (process.info["environ"] or {}).get(variable) == value:
+                found[process.pid] = host.stamp()
+    return found
+
+
+def usage(processes: list[psutil.Process]) -> tuple[float, int]:
+    """Their CPU seconds and resident bytes."""
     import psutil
 
     cpu_s, resident = 0.0, 0
-    for process in (processes := family(pid)):
+    for process in processes:
         with suppress(psutil.Error, OSError), process.oneshot():
             cpu_s += sum(process.cpu_times()[:4])  # its own and its ended children's
             resident += process.memory_info().rss
-    return (cpu_s, resident) if processes else None
+    return cpu_s, resident
 
 
 class Tree:

@@ -26,6 +26,7 @@ class Job:
     keys: tuple[str, ...] = ()  # as spelt
     lock_dir: str = ""
     pools: tuple[tuple[str, tuple[str, ...]], ...] = ()  # each with its members
+    templates: tuple[str, ...] = ()  # locks with a pool's {NAME} in them
     members: tuple[str, ...] = ()  # one of each pool, once granted
     ancestors: tuple[str, ...] = ()  # the names of the jobs that it is nested in
     limit: int = 0  # the one in force when it came
@@ -82,6 +83,13 @@ class Job:
     def but(self, **changes: object) -> Job:
         return Job(**vars(self) | changes)
 
+    def granted(self, members: tuple[str, ...]) -> Job:
+        """The job once it has these members, one of each pool."""
+        filled = self.templates
+        for (name, _), member in zip(self.pools, members, strict=False):
+            filled = tuple(lock.replace(f"{{{name}}}", member) for lock in filled)
+        return self.but(members=members, locks=self.locks + filled)
+
     def record(self) -> dict[str, Any]:
         return {field: value for field, value in vars(self).items() if field in _SHAPES}
 
@@ -125,7 +133,7 @@ _SHAPES: dict[str, object] = {
     **dict.fromkeys(["commit", "ci_job", "scheme", "since"], str),
     **dict.fromkeys(["slots", "limit", "pid"], int),
     **dict.fromkeys(["stamp", "arrived_at", "arrived_s", "started_s"], float),
-    **{field: [str] for field in ["locks", "named", "keys", "members", "ancestors"]},
+    **{field: [str] for field in ["locks", "named", "keys", "templates", "members", "ancestors"]},
     "pids": [int],
     "pools": [(str, [str])],
     "gone": bool,
