@@ -1,6 +1,5 @@
 """gatectl shims install, path and remove."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -21,12 +20,7 @@ def installed() -> list[Path]:
 
 def present() -> list[str]:
     """Those of the usual tools that this machine has."""
-    found = []
-    for name in shim.USUAL:
-        with suppress(GateError):
-            shim.real_tool(name)
-            found.append(name)
-    return found
+    return [name for name in shim.USUAL if shim.candidates(name)]
 
 
 def link(names: list[str]) -> None:

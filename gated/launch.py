@@ -10,7 +10,6 @@ from gated import GateError
 from gated.lean import TYPE_CHECKING, signal
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
     from typing import NoReturn
 
 
@@ -22,10 +21,9 @@ def is_program(path: str) -> bool:
     return os.access(path, os.X_OK) and not os.path.isdir(path)
 
 
-def find(name: str, folders: Iterable[str] | None = None) -> str:
+def find(name: str) -> str:
     """The program's path, or an error with the status that a shell would give."""
-    folders = search_path() if folders is None else folders
-    paths = [name] if "/" in name else [f"{folder}/{name}" for folder in folders if name]
+    paths = [name] if "/" in name else [f"{folder}/{name}" for folder in search_path() if name]
     for path in paths:
         if is_program(path):
             return path

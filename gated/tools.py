@@ -8,52 +8,65 @@ from gated.lean import suppress
 
 
 class Tool:
-    """Each argument is a list of words, with spaces between them."""
+    """Each argument is a list of words, with spaces between them. In a word, `*` stands for any text."""
 
     def __init__(
         self,
         *,
-        heavy: str = "",  # subcommands that build or test; `*` stands for any text
+        heavy: str = "",  # subcommands that build or test; `a/b` is `a` followed by `b`
         light: str = "",  # subcommands that are safe to show in a label, and never queue
         skip: str = "",  # options and targets that make any call a question, or endless
         valued: str = "",  # options whose value is the next argument
         many: bool = False,  # it takes several subcommands, or targets
         bare: bool = False,  # it builds when given none
+        clusters: bool = False,  # `-sn` means `-s -n`
     ) -> None:
         self._words = (heavy, light, skip, valued)
-        self.many = many
-        self.bare = bare
+        self.many, self.bare, self.clusters = many, bare, clusters
 
     def read(self, name: str, arguments: list[str]) -> Call:
         heavy, light, skip, valued = (words.split() for words in self._words)
         call = Call(name)
         words = []
-        rest = iter(arguments)
+        after_option = False
+        rest = iter(_unclustered(arguments, valued) if self.clusters else arguments)
         for argument in rest:
             option, attached, value = argument.partition("=")
+            word = argument.rpartition(":")[2]  # Gradle's are written :app:assembleDebug
             if argument == "--":
                 break
             if option in valued:
                 call.values.setdefault(option, []).append(value if attached else next(rest, ""))
-            elif option in skip and (option.startswith("-") or not attached):
-                call.question = True
-            elif not attached and not argument.startswith(("-", "+")):
-                words.append(argument)
+            elif argument.startswith(("-", "+")):
+                call.question |= option in skip
+            elif not (attached or word.isdigit()):
+                call.question |= _matches(word, skip)
+                if not (self.bare and after_option) or _matches(word, heavy + light):  # or else that option's value
+                    words.append(word)
+            after_option = argument.startswith("-") and option not in valued
         if not self.many:
-            pair = " ".join(words[:2]).replace(" ", "/")  # as in `swift package/resolve`
+            pair = "/".join(words[:2])
             words = [pair] if pair in heavy or pair in light else words[:1]
         call.words = [word.replace("/", " ") for word in words if word in heavy or word in light]
-        builds = any(word not in light and any(_matches(pattern, word) for pattern in heavy) for word in words)
+        call.question |= words == ["test/list"] and "--skip-build" in arguments  # swift builds to list, unless told
+        builds = any(word not in light and _matches(word, heavy) for word in words)
         call.heavy = not call.question and (builds or (self.bare and not words))
         return call
 
 
-def _matches(pattern: str, word: str) -> bool:
-    start, star, end = pattern.partition("*")
-    if not star:
-        return word == pattern
-    task = word.rpartition(":")[2]  # Gradle's are written :app:assembleDebug
-    return task.startswith(start) and task.endswith(end)
+def _matches(word: str, patterns: list[str]) -> bool:
+    parts = (pattern.partition("*") for pattern in patterns)
+    return any(word.startswith(start) and word.endswith(end) if star else word == start for start, star, end in parts)
+
+
+def _unclustered(arguments: list[str], valued: list[str]) -> list[str]:
+    result = []
+    for argument in arguments:
+        while len(argument) > 2 and argument[0] == "-" and argument[1].isalpha():
+            result.append(argument[:2])
+            argument = argument[2:] if argument[:2] in valued else f"-{argument[2:]}"
+        result.append(argument)
+    return result
 
 
 class Call:
@@ -111,11 +124,11 @@ def _projects_here() -> list[str]:
 _XCODE_OUTPUTS = "-derivedDataPath -archivePath -exportPath -resultBundlePath"
 _HELP = "-h -help --help -version --version "
 _GRADLE = Tool(
-    heavy="build check test assemble* bundle* build* compile* test* lint* connected* *Test jar",
+    heavy="build check test assemble* bundle* build* compile* test* lint* connected* *Test jar install*",
     light="tasks help projects properties dependencies clean buildEnvironment",
-    skip=_HELP + "-? -v --status --stop -m --dry-run -t --continuous run bootRun",
+    skip=_HELP + "-? -v --status --stop -m --dry-run -t --continuous --debug-jvm run *Run",
     valued="-p --project-dir -x --exclude-task -g --gradle-user-home -I --init-script --tests --console --task "
-    "--configuration --max-workers -P -D",
+    "--configuration --max-workers --dependency -P -D",
     many=True,
 )
 TOOLS = {
@@ -140,7 +153,7 @@ TOOLS = {
         bare=True,
     ),
     "swift": Tool(
-        heavy="build test",
+        heavy="build test test/list",
         light="run package repl package/resolve package/update package/describe package/clean",
         skip=_HELP + "--show-bin-path --show-codecov-path --show-code-coverage-path --show-coverage-path",
         valued="-c --configuration --package-path --scratch-path --product --target --filter --skip -Xswiftc -Xcc "
@@ -149,15 +162,16 @@ TOOLS = {
     "fastlane": Tool(
         heavy="gym build_app build_ios_app build_mac_app scan run_tests snapshot capture_screenshots screengrab "
         "build test tests beta release ios/build ios/test ios/tests ios/beta ios/release mac/build mac/test "
-        "android/build android/test android/beta android/release",
-        light="lanes list actions action env init docs match",
+        "android/build android/test android/beta android/release "
+        "run/gym run/scan run/build_app run/run_tests",
+        light="lanes list actions action env init docs match gym/init scan/init snapshot/init",
         skip=_HELP + "-v",
         valued="--env --scheme",
     ),
     "tuist": Tool(
         heavy="build test cache cache/warm xcodebuild/build xcodebuild/test xcodebuild/archive "
         "xcodebuild/build-for-testing xcodebuild/test-without-building",
-        light="generate install run edit graph clean version",
+        light="generate install run edit graph clean version cache/print-hashes",
         skip=_HELP + "--print-hashes",
         valued="-p --path -scheme",
     ),
@@ -170,7 +184,7 @@ TOOLS = {
     "gradle": _GRADLE,
     "gradlew": _GRADLE,
     "cargo": Tool(
-        heavy="build b check c test t bench clippy doc d install rustc rustdoc fix package publish nextest/run",
+        heavy="build b check c test t bench clippy doc d install rustc rustdoc fix package publish nextest/run nextest/r",
         light="run r metadata tree fmt fetch add remove update search clean version help",
         skip=_HELP + "-V --list --explain",
         valued="-C -Z --config --color",
@@ -178,8 +192,10 @@ TOOLS = {
     "make": Tool(
         heavy="* all build test check install",
         light="clean distclean help",
-        skip="-h --help -v --version -n --dry-run --just-print --recon -q --question run serve watch dev",
+        skip="-h --help -v --version -n --dry-run --just-print --recon -q --question "
+        "run start dev dev-* serve* *server watch* logs up shell console repl",
         valued="-C --directory -f --file --makefile -I -o -W",
+        clusters=True,
         many=True,
         bare=True,
     ),
@@ -188,6 +204,7 @@ TOOLS = {
         light="clean help",
         skip="-h --help --version -n -t",
         valued="-C -f -j -k -l -d -w",
+        clusters=True,
         many=True,
         bare=True,
     ),
@@ -208,6 +225,6 @@ def read(command: list[str]) -> Call:
 
 def by_own_rule(command: list[str], heavy: tuple[str, ...]) -> Call | None:
     """The call, if one of its words is among those that a user has listed as heavy."""
-    rule = Tool(heavy=" ".join(heavy), skip=_HELP, many=True, bare="*" in heavy)
+    rule = Tool(heavy=" ".join(heavy), skip=_HELP + "help", many=True, bare="*" in heavy)
     call = rule.read(os.path.basename(command[0]), command[1:])
     return call if call.heavy else None

@@ -53,3 +53,11 @@ def test_it_ends(world, end):
         world.ctl("cancel", place.name.split(".")[1])
     again = world.call("again").waits()
     assert [row["pid"] for row in world.status()["waiting"]] == [later.pid, again.pid]
+
+
+def test_replace_takes_it_away(world):
+    world.open().call("holder").runs()
+    world.call("old", "--key", "k").waits().kill_group()
+    new = world.call("new", "--key", "k", "--if-busy", "replace").waits()
+    old = world.call("old", "--key", "k").waits()
+    assert [row["pid"] for row in world.status()["waiting"]] == [new.pid, old.pid]

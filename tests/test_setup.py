@@ -8,7 +8,7 @@ import pytest
 THEIR_CLAUDE = {
     "env": {"API_KEY": "s3cret", "NAME": "größe"},
     "permissions": {"allow": ["Bash(ls *)"]},
-    "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "audit"}]}]},
+    "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "/bin/gate-hook --audit"}]}]},
     "sandbox": {"enabled": True, "filesystem": {"allowWrite": ["/theirs"]}},
 }
 THEIR_CODEX = [
@@ -16,6 +16,8 @@ THEIR_CODEX = [
     '[shell_environment_policy]\nset = { PATH = "/theirs", A = "1" }\n\n[sandbox_workspace_write]\n'
     'writable_roots = [\n    "/theirs",  # why\n]\n',
     'shell_environment_policy = { inherit = "all" }\nsandbox_workspace_write.network_access = true\n',
+    'shell_environment_policy.inherit = "core"\napproval_policy = "untrusted"\n',
+    '[sandbox_workspace_write]\n# why\n\n# about a\n[mcp_servers.a]\ncommand = "b"\n',
 ]
 
 
@@ -61,7 +63,9 @@ def test_claude_gets_hooks_folders_and_a_rule_and_keeps_all_else(world):
     assert files(world, ".claude") == original
 
 
-@pytest.mark.parametrize("theirs", ["", *THEIR_CODEX], ids=["none", "other keys", "own path", "inline"])
+@pytest.mark.parametrize(
+    "theirs", ["", *THEIR_CODEX], ids=["none", "other keys", "own path", "inline", "dotted", "comments"]
+)
 def test_codex_gets_a_path_folders_and_a_rule_and_keeps_all_else(world, theirs):
     config = plant(world, ".codex/config.toml", theirs)
     assert "s3cret" not in world.ctl("setup", "codex")
@@ -82,6 +86,7 @@ def test_codex_gets_a_path_folders_and_a_rule_and_keeps_all_else(world, theirs):
     [
         ("claude", "settings.json", '{"a": 1,}'),
         ("claude", "settings.json", "[]"),
+        ("claude", "settings.json", '{"a": "\\ud83d"}'),
         ("claude", "settings.json", '{"sandbox": true}'),
         ("claude", "settings.json", '{"hooks": {"PreToolUse": {}}}'),
         ("claude", "CLAUDE.md", "<!-- gated: begin -->\nmy own notes"),
@@ -111,3 +116,14 @@ def test_doctor_follows_the_set_up(world):
     (shims / "swift").unlink()
     (shims / "swift").symlink_to("/gone/gate-shim")
     assert "installation that is gone" in report()
+
+
+def test_removing_keeps_what_the_user_has_added_since(world):
+    world.ctl("setup", "codex")
+    config = world.home / ".codex/config.toml"
+    config.write_text(
+        config.read_text().replace("/shims:", "/shims:/mine:") + '\n# my notes\n[mcp_servers.a]\ncommand = "b"\n'
+    )
+    world.ctl("setup", "codex", "--remove")
+    left = config.read_text()
+    assert "# my notes" in left and 'PATH = "/mine:' in left and str(world.gate) not in left

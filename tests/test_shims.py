@@ -24,6 +24,9 @@ gradle clean testDebugUnitTest
 cargo +nightly clippy -- --help
 cargo b
 make -j 8
+gradle :app:check
+fastlane run gym
+xcodebuild -scheme A -someNewOption warn
 make -C run
 ninja
 """
@@ -53,6 +56,13 @@ cargo run -- build
 cargo build --help
 cargo watch -x build
 make -n
+make -sn
+make -j 4 clean
+make dev-server
+ninja -tcompdb
+swift test list --skip-build
+gradle assemble :app:bootRun
+fastlane scan init
 make clean
 make build serve
 ninja -t targets
@@ -91,10 +101,10 @@ def test_a_shim_finds_the_tool_at_run_time_and_never_itself(world):
 
 
 def test_a_question_sees_the_callers_environment_and_needs_no_gate(world):
-    world.on_path("cargo", "env; kill -PIPE $$")
-    shims = shimmed(world, "cargo")
+    world.on_path("tuist", "env | grep -v ^GATE_SHIM=; kill -PIPE $$")
+    shims = shimmed(world, "tuist")
     how = {"env": {"LANG": None, "GATE_DIR": "/nonexistent/gate"}}
-    direct, shim = (world.run(f"{folder}/cargo", "metadata", **how) for folder in (world.root / "bin", shims))
+    direct, shim = (world.run(f"{folder}/tuist", "version", **how) for folder in (world.root / "bin", shims))
     assert (sorted(shim.stdout.split()), shim.returncode) == (sorted(direct.stdout.split()), direct.returncode)
 
 
@@ -119,3 +129,11 @@ def test_a_real_recursive_make_is_queued_by_its_shim(either):
     assert until(lambda: either.status()["waiting"])[0]["label"] == "make"
     holder.finish()
     assert make.wait(30) == 0 and (either.root / "built").read_text() == "slot 0\n"
+
+
+def test_a_wrapper_that_searches_path_too_makes_no_loop(world):
+    world.on_path("cargo", 'echo "real $*"')
+    world.program("wrap/cargo", 'for each in $(which -a cargo); do [ "$each" = "$0" ] || exec "$each" "$@"; done')
+    world.env["PATH"] = f"{world.root}/wrap:{world.env['PATH']}"
+    shimmed(world, "cargo")
+    assert [world.run("cargo", word).stdout for word in ("-V", "build")] == ["real -V\n", "real build\n"]

@@ -37,6 +37,7 @@ def check_agents(gate: Gate) -> Iterator[Finding]:
             yield fault(f"{name} is only partly set up: {' and '.join(missing)}", remedy)
         else:
             yield note(f"{name} is not set up, so its builds may bypass the gate", remedy)
+        yield from (fault(f"{name}: {what}", remedy) for what, remedy in agent.obstacles())
         for rule in agent.blanket_rules():
             yield fault(f"{rule} covers every command that gate-run can run", "remove it, or name the command in it")
 

@@ -29,7 +29,7 @@ def setup(
     if not remove:
         programs.lasting_path_of(shim.PROGRAM)
     plans = AGENTS[agent].plan(wanted=not remove)  # reads every file before any is written
-    new_shims = [] if remove or shims.installed() else shims.present()
+    new_shims = [] if remove else sorted({*shims.present()} - {path.name for path in shims.installed()})
     if not (dry_run or remove):
         snapshot.open_gate().prepare()  # a sandbox can open only folders that exist
         os.makedirs(settings.lock_dir(), 0o700, exist_ok=True)

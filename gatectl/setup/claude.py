@@ -12,7 +12,7 @@ from gatectl.setup.plan import Plan, gate_folders, instructions
 from gated.agents import hook, shim
 from gated.folders.gate import Gate
 
-_BLANKET = re.compile(r"(Bash\()?(\S*/)?(gate-run|ios-build-gate)( --)?[ :]?\*\)?")
+_BLANKET = re.compile(r"(Bash\()?(\S*/)?(gate-run|ios-build-gate)( --quiet| --[\w-]+[ =]\S+)*( --)?[ :]?\*\)?")
 
 
 def home() -> Path:
@@ -37,12 +37,18 @@ def plan(*, wanted: bool) -> list[Plan]:
     settings.list_item("sandbox.network.allowUnixSockets", Gate(gate_folders()[0]).socket)
     if settings.changes:
         indent = re.search(r"\n([ \t]+)", settings.edit.text)
-        settings.edit.text = json.dumps(settings.root, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
+        try:
+            content = json.dumps(settings.root, indent=indent[1] if indent else 2, ensure_ascii=False, allow_nan=False)
+            settings.edit.text = content.encode().decode() + "\n"
+        except ValueError as error:
+            raise settings.refusal("it holds a number or an escape that cannot be written back") from error
     return [settings, instructions(home() / "CLAUDE.md", wanted=wanted)]
 
 
 def _is_ours(entry: Any) -> bool:
-    return isinstance(entry, dict) and bool(re.search(rf"/{hook.PROGRAM}'?( |$)", str(entry.get("command"))))
+    return isinstance(entry, dict) and bool(
+        re.search(rf"/{hook.PROGRAM}'? .*/gated/shims'?$", str(entry.get("command")))
+    )
 
 
 def _hook(settings: Plan, event: str, matcher: dict[str, str]) -> None:
@@ -64,6 +70,13 @@ def _hook(settings: Plan, event: str, matcher: dict[str, str]) -> None:
         elif not settings.wanted:
             group["hooks"].remove(entry)
             settings.changes.append(f"- {where}: {entry['command']}")
+
+
+def obstacles() -> list[tuple[str, str]]:
+    """Settings of the user's own that defeat the set-up, each with its remedy."""
+    if _read(wanted=True).get("disableAllHooks", object):
+        return [("disableAllHooks keeps the shims off PATH", "remove it, or start claude with the shims on PATH")]
+    return []
 
 
 def blanket_rules() -> list[str]:

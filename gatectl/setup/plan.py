@@ -5,6 +5,9 @@ from collections.abc import MutableMapping
 from pathlib import Path
 from typing import Any
 
+import tomlkit
+from tomlkit.items import Item
+
 from gatectl.edit import Edit
 from gatectl.output import say
 from gated import GateError, settings
@@ -60,16 +63,20 @@ class Plan:
 
     def put(self, where: str, value: object) -> None:
         *above, last = where.split(".")
-        table = self.root
+        table, is_toml = self.root, isinstance(self.root, tomlkit.TOMLDocument)
         for key in above:
             if key not in table:
-                table[key] = {}
+                # A [header] under a dotted key would swallow the keys that follow it.
+                table[key] = tomlkit.inline_table() if is_toml and table is not self.root else {}
             table = table[key]
         table[last] = value
 
     def delete(self, where: str) -> None:
-        """Also deletes the tables that this leaves empty."""
+        """Also deletes the tables that this leaves empty, unless a comment would go with them."""
         above, _, last = where.rpartition(".")
+        value = self.get(where, object)
+        if isinstance(value, Item) and not isinstance(value, str) and "#" in value.as_string() + value.trivia.comment:
+            return
         del (self.get(above, MutableMapping) if above else self.root)[last]
         if above and not self.get(above, MutableMapping):
             self.delete(above)

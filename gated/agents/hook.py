@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
 import sys
 
@@ -24,20 +25,7 @@ _CEILING_MS = 600_000  # Claude Code's, unless a variable raises it
 _GATES = ("gate-run", "ios-build-gate")
 _SHELLS = ("sh", "bash", "zsh")
 _LEADERS = ("!", "{", "if", "then", "else", "elif", "do", "while", "until")
-_WRAPPERS = (
-    "env",
-    "time",
-    "timeout",
-    "nice",
-    "nohup",
-    "stdbuf",
-    "command",
-    "exec",
-    "xargs",
-    "arch",
-    "caffeinate",
-    "bundle",
-)
+_WRAPPERS = "env time timeout nice nohup stdbuf command exec xargs arch caffeinate sudo bundle uv mise"
 _SEPARATORS = "();|&`\n"
 
 
@@ -74,30 +62,39 @@ def _with_more_time(call: dict[str, Any], shims: str) -> dict[str, Any] | None:
 def _may_queue(script: str, shimmed: set[str]) -> bool:
     if not any(name in script for name in (*_GATES, *shimmed)):
         return False
-    for words in _commands(script):
-        while words and (words[0] in _LEADERS or "=" in words[0]):
-            words = words[1:]
-        names = [os.path.basename(word) for word in words]
-        # A wrapper's own options are unknown, so any word after it may be the program.
-        for index, name in enumerate(names if names[:1] and names[0] in _WRAPPERS else names[:1]):
-            if name in _GATES or (name in shimmed and shim.classify(words[index:]).heavy):
-                return True
-            if name in _SHELLS and any(_may_queue(word, shimmed) for word in words[index + 1 :]):
-                return True
+    try:
+        return any(_queues(words, shimmed) for words in _commands(script))
+    except ValueError:  # an open quote, as in a here-document; more time does no harm
+        return True
+
+
+def _queues(words: list[str], shimmed: set[str]) -> bool:
+    if any(_may_queue(word.partition("$(")[2], shimmed) for word in words):
+        return True
+    while words and (words[0] in _LEADERS or "=" in words[0]):
+        words = words[1:]
+    names = [os.path.basename(word) for word in words]
+    # A wrapper's own options are unknown, so any word after it may be the program.
+    for index, name in enumerate(names if names[:1] and names[0] in _WRAPPERS.split() else names[:1]):
+        if name in _GATES or (name in shimmed and shim.classify(words[index:]).heavy):
+            return True
+        if name in _SHELLS and any(_may_queue(word, shimmed) for word in words[index + 1 :]):
+            return True
     return False
 
 
 def _commands(script: str) -> Iterator[list[str]]:
-    """The simple commands of a shell script, as far as it can be read."""
-    lines = (line for line in script.replace("\\\n", "").split("\n") if not line.lstrip().startswith("#"))
-    lexer = shlex.shlex("\n".join(lines), posix=True, punctuation_chars=_SEPARATORS)
+    """The simple commands of a shell script, without comments and redirections."""
+    script = re.sub(r"(^|\s)#.*|\\\n", r"\1", script)
+    lexer = shlex.shlex(re.sub(r"(\s\d|&)?[<>]+&?", " > ", script), posix=True, punctuation_chars=_SEPARATORS)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     words: list[str] = []
-    with suppress(ValueError):  # an open quote, as in a here-document
-        for word in lexer:
-            if word.strip(_SEPARATORS) or not word:
-                words.append(word)
-            else:
-                yield words
-                words = []
+    for word in lexer:
+        if word and not word.strip(_SEPARATORS):
+            yield words
+            words = []
+        elif words[-1:] == [">"]:
+            words.pop()
+        else:
+            words.append(word)
     yield words

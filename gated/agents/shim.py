@@ -6,13 +6,14 @@ import os
 import sys
 
 from gated import GateError, launch, settings, text, tools
-from gated.lean import TYPE_CHECKING, suppress
+from gated.lean import TYPE_CHECKING, digest, suppress
 
 if TYPE_CHECKING:
     from typing import NoReturn
 
 PROGRAM = "gate-shim"
 USUAL = ("xcodebuild", "xcrun", "swift", "fastlane", "tuist", "flutter", "gradle", "cargo")
+_TRIED = "GATE_SHIM"
 
 
 def folder() -> str:
@@ -23,13 +24,26 @@ def is_shim(path: str) -> bool:
     return os.path.islink(path) and os.path.basename(os.path.realpath(path)) == PROGRAM
 
 
-def real_tool(name: str) -> str:
-    """What follows the shims on PATH comes first: a wrapper ahead of them may be what has called this one."""
-    folders = launch.search_path()
-    shims = [index for index, each in enumerate(folders) if is_shim(f"{each}/{name}")]
-    start = shims[0] if shims else 0
-    order = [*range(start, len(folders)), *range(start)]
-    return launch.find(name, [folders[index] for index in order if index not in shims])
+def candidates(name: str) -> list[str]:
+    """The real tools. Those after the shims on PATH come first: a wrapper ahead of them may have called this one."""
+    paths = [f"{each}/{name}" for each in launch.search_path()]
+    start = next((index for index, path in enumerate(paths) if is_shim(path)), 0)
+    return [
+        path for path in dict.fromkeys(paths[start:] + paths[:start]) if launch.is_program(path) and not is_shim(path)
+    ]
+
+
+def _real_tool(name: str, arguments: list[str]) -> str:
+    """A wrapper may search PATH too, and exec this shim again. A variable then tells how far the search had got."""
+    found = candidates(name)
+    call = f"{os.getpid()}.{digest(chr(0).join([name, *arguments]), 3)}"
+    last_call, _, count = os.environ.get(_TRIED, "").partition(" ")
+    tried = (text.whole_number(count) or 0) if last_call == call else 0
+    if tried >= len(found):
+        raise GateError(f"{name}: command not found", 127)
+    if len(found) > 1:
+        os.environ[_TRIED] = f"{call} {tried + 1}"
+    return found[tried]
 
 
 def own_rule(name: str) -> tuple[str, ...]:
@@ -52,7 +66,12 @@ def classify(command: list[str]) -> tools.Call:
     call = tools.read(command)
     if call.heavy or call.question:
         return call
-    return tools.by_own_rule(command, own_rule(os.path.basename(command[0]))) or call
+    try:
+        return tools.by_own_rule(command, own_rule(os.path.basename(command[0]))) or call
+    except GateError:
+        if call.words:  # known to be light, so a broken settings file is not its concern
+            return call
+        raise
 
 
 def main() -> NoReturn:
@@ -60,7 +79,7 @@ def main() -> NoReturn:
     try:
         if name == PROGRAM:
             raise GateError(f"{PROGRAM} runs only under a tool's name; see `gatectl shims --help`")
-        command = [real_tool(name), *sys.argv[1:]]
+        command = [_real_tool(name, sys.argv[1:]), *sys.argv[1:]]
         call = classify(command)
         if not call.heavy:
             launch.undo_locale()

@@ -31,6 +31,8 @@ def arrive(job: Job, options: Options, policy: Policy) -> Place | Ending:
         if rivals and options.if_busy == "skip":
             return _skip(job, rivals[0], options, policy)
         place = _enter(job, options, policy)
+        if options.if_busy == "replace":
+            kept.drop_rivals(policy.gate, job)
         ci_job = f", CI job {job.ci_job}" if job.ci_job else ""
         for rival in rivals:
             records.ring(policy.gate, rival.name, bell.STOP, f"replaced by {job.label} ({job.id}{ci_job})")

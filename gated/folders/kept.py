@@ -7,7 +7,8 @@ import os
 from gated.folders import entries, files, records
 from gated.folders.gate import Gate
 from gated.lean import suppress
-from gated.rules.job import is_name, rank_in
+from gated.rules import admission
+from gated.rules.job import Job, is_name, rank_in
 
 KEPT_S = 300.0
 TOUCH_S = 15.0  # a waiter touches its record at least this often, so its age tells when the waiter was killed
@@ -28,6 +29,13 @@ def bury(gate: Gate, name: str) -> None:
         for path in entries.signed_by(gate.queue, name):
             entries.drop(path, name)
     files.remove_folder(f"{gate.jobs}/{name}")
+
+
+def drop_rivals(gate: Gate, job: Job) -> None:
+    """A replaced job has no place to come back to."""
+    for name in filter(is_name, files.names(gate.kept)):
+        if (other := records.read(f"{gate.kept}/{name}")) and admission.rivals(job, [other]):
+            files.unlink(f"{gate.kept}/{name}")
 
 
 def take(gate: Gate, digest: str) -> int | None:
