@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 import time
 from contextlib import suppress
 from typing import Annotated
@@ -23,6 +24,7 @@ from gated.folders.wake import wake
 from gated.rules.job import Job
 
 _ENDING_S = 2.0
+_FIRST_TABLE = re.compile(r"^([ \t]*(#.*)?\n)*[ \t]*\[", re.MULTILINE)
 
 
 def _user() -> str:
@@ -39,7 +41,7 @@ def _announce(gate: Gate) -> Policy:
 
 
 def put(edit: Edit, name: str, value: str) -> None:
-    """Sets one value in the settings file's text, which must then be right as a whole."""
+    """Sets one value in the settings file's text."""
     document = edit.toml()
     key, dotted, entry = name.partition(".")
     if dotted and key in settings.TABLES:
@@ -57,9 +59,13 @@ def put(edit: Edit, name: str, value: str) -> None:
     else:
         settings.checked(name, value, name)
         amount = text.number(value := value.strip())
-        document[name] = value if amount is None else int(amount) if amount.is_integer() else amount
+        typed = value if amount is None else int(amount) if amount.is_integer() else amount
+        if name not in document and (table_at := _FIRST_TABLE.search(edit.text)):
+            # tomlkit would put it between the table and the comment above it.
+            edit.text = edit.text[: table_at.start()] + tomlkit.dumps({name: typed}) + edit.text[table_at.start() :]
+            return
+        document[name] = typed
     edit.text = document.as_string()
-    settings.parse(edit.text.encode())
 
 
 def set_(
@@ -73,10 +79,13 @@ def set_(
 ) -> None:
     """Change a setting. It applies at once, and stops no job."""
     gate, edit = snapshot.open_gate(), Edit(settings.file_path())
+    settings.from_variables()
     put(edit, name, value)
     edit.save()
     say(f"{name} = {value} in {edit.path}" if value else f"{name} is removed from {edit.path}")
     policy = _announce(gate)
+    if policy.fault:
+        raise GateError(f"it does not apply yet: {policy.fault}")
     if name in policy.daemon and policy.daemon[name] != policy.file.get(name):
         say("The daemon still has the old value: it is frozen, or reads another file. See `gatectl doctor`.", "red")
         raise typer.Exit(1)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import time
 
 from gated import GateError, host, text
-from gated.lean import TYPE_CHECKING
+from gated.lean import TYPE_CHECKING, suppress
 
 if TYPE_CHECKING:
     from typing import Any
@@ -14,6 +15,7 @@ Values = dict[str, "Any"]
 
 MAX_SLOTS = 1000
 MAX_FILE_BYTES = 64 * 1024
+_SAVING_S = 0.05
 VARIABLES = {"slots": "IOS_GATE_MAX", "load": "IOS_GATE_LOAD", "timeout": "IOS_GATE_TIMEOUT"}
 
 
@@ -97,6 +99,8 @@ def checked(key: str, value: object, source: str) -> object:
         raise GateError(f"{source} is not a setting; {hint}")
     convert, expected = KEYS[key]
     result = convert(value.strip() if isinstance(value, str) else value)
+    if result is None and isinstance(value, dict) and (strays := sorted(value.keys() & KEYS)):
+        raise GateError(f"{source} holds {strays[0]}, which is a setting; move that line above [{key}]")
     if result is None:
         raise GateError(f"{source} must be {expected}, not {value!r:.80}")
     return result
@@ -112,13 +116,27 @@ def from_variables() -> Values:
     }
 
 
+def _read(path: str) -> bytes:
+    with suppress(FileNotFoundError, NotADirectoryError), open(path, "rb", buffering=0) as file:
+        return file.read(MAX_FILE_BYTES + 1)
+    return b""
+
+
+def _is_being_saved(path: str) -> bool:
+    """An editor empties or removes the file for an instant, which must not pass for the default limit."""
+    for each in (path, os.path.dirname(path)):
+        with suppress(OSError):
+            return 0 <= time.time() - os.stat(each).st_mtime < _SAVING_S
+    return False
+
+
 def read_file() -> bytes:
     path = file_path()
     try:
-        with open(path, "rb", buffering=0) as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except (FileNotFoundError, NotADirectoryError):
-        return b""
+        data = _read(path)
+        if not data and _is_being_saved(path):
+            time.sleep(_SAVING_S)
+            data = _read(path)
     except OSError as error:
         raise GateError(f"cannot read the settings: {text.cause(error)}") from error
     if len(data) > MAX_FILE_BYTES:

@@ -53,7 +53,7 @@ def test_every_program_names_a_bad_setting_variable_option_or_folder(world, prog
         (b"load = nan", "load must be"),
         (b'timeout = "soon"', "timeout must be"),
         (b"[pools]\nsims = []", "pools must be"),
-        (b"[pools]\nslots = 2", "slots"),
+        (b"[pools]\nslots = 2", "move that line above [pools]"),
         (b"slots: 2", "line 1"),
         ("slots = 2".encode("utf-16"), "UTF-8"),
         (b"#" * 70_000, "64 KiB"),

@@ -106,8 +106,18 @@ def test_install_refuses_an_environment_in_a_cache_and_a_daemon_started_by_hand(
     (mac.root / "cache/CACHEDIR.TAG").touch()
     assert "temporary environment" in mac.refusal(gatectl, "install")
     mac.start_daemon()
-    assert f"pid {mac.daemon.pid}" in mac.refusal("gatectl", "install", env={"IOS_GATE_LOAD": None})
+    assert f"pid {mac.daemon.pid}" in mac.refusal("gatectl", "install")
     assert not mac.plist.exists()
+
+
+def test_stop_catches_a_daemon_that_has_just_crashed_and_uninstall_one_without_its_plist(mac):
+    mac.ctl("install")
+    os.kill(daemon_pid(mac), signal.SIGKILL)
+    mac.ctl("stop")
+    assert "stopped" in (mac.home / ".local/state/gated/gated.log").read_text()
+    mac.plist.unlink()
+    mac.ctl("uninstall")
+    assert not list(mac.launchd.glob("*.job"))
 
 
 def test_start_and_stop_need_an_installed_service(mac):
@@ -126,7 +136,7 @@ def test_the_systemd_unit_is_enabled_and_verifies(linux, folder):
     gatectl = copy_programs(linux.root / folder / "bin")
     linux.env["GATE_LOCK_DIR"] = str(linux.root / folder / "locks")
     install = linux.spawn([gatectl, "install"])
-    until(lambda: "--user enable --now gated.service" in linux.events)
+    until(lambda: f"--user enable --now {linux.unit}" in linux.events)
     linux.start_daemon([PROGRAMS / "gated"])
     assert install.wait(30) == 0 and "Restart=on-failure" in linux.unit.read_text()
     if analyze := shutil.which("systemd-analyze"):

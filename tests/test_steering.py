@@ -22,12 +22,12 @@ def test_raising_slots_admits_at_once_and_lowering_stops_nobody(either):
 
 def test_set_keeps_comments_line_ends_the_mode_and_a_link(world):
     real = world.root / "dotfiles.toml"
-    real.write_bytes('\ufeff# mine\r\nslots = 1  # größe\r\n\r\n[pools]\r\nold = ["X"]\r\n'.encode())
+    real.write_bytes('\ufeff# mine\r\nslots = 1  # größe\r\n\r\n# ours\r\n[pools]\r\nold = ["X"]\r\n'.encode())
     real.chmod(0o640)
     world.settings.symlink_to(real)
     for name, value in [("slots", "4"), ("timeout", "1h"), ("pools.sims", "A, B"), ("pools.old", "")]:
         world.ctl("set", name, value)
-    expected = '\ufeff# mine\r\nslots = 4  # größe\r\ntimeout = "1h"\r\n\r\n[pools]\r\nsims = ["A", "B"]\r\n'
+    expected = '\ufeff# mine\r\nslots = 4  # größe\r\ntimeout = "1h"\r\n\r\n# ours\r\n[pools]\r\nsims = ["A", "B"]\r\n'
     assert real.read_bytes().decode() == expected
     assert world.settings.is_symlink() and real.stat().st_mode & 0o777 == 0o640
 
@@ -36,8 +36,8 @@ def test_set_refuses_what_is_wrong_and_can_mend_a_wrong_value(world):
     world.settings.write_text('slots = "many"\n')
     assert "did you mean slots" in world.refusal("gatectl", "set", "slot", "2")
     assert "whole number" in world.refusal("gatectl", "set", "slots", "0")
-    assert f"{world.settings}: slots" in world.refusal("gatectl", "set", "load", "5")
     assert world.settings.read_text() == 'slots = "many"\n'
+    assert f"does not apply yet: {world.settings}: slots" in world.run("gatectl", "set", "load", "5").stderr
     world.ctl("set", "slots", "3")
     assert world.status()["slots"] == 3
 
@@ -55,6 +55,9 @@ def test_a_broken_edit_leaves_the_daemon_on_its_last_good_values(world):
     holder = world.call("holder", "--pool", "sims").runs()
     assert "last good settings" in holder.said and not world.admits()
     assert str(world.settings) in world.status()["settings_fault"]
+    world.kill_daemon()
+    world.start_daemon()
+    assert world.status()["slots"] == 1
 
 
 def test_a_pause_holds_newcomers_but_not_nested_calls_and_outlives_the_daemon(world):

@@ -46,7 +46,6 @@ class Launchd(Manager):
         domain = self._domains["Background" if b">Background<" in self.file.read_bytes() else "Aqua"]
         if not self.succeeds("print", domain):
             raise GateError(f"launchd has no domain {domain} now; run `gatectl install` to use the one that it has")
-        os.makedirs(os.path.dirname(self.log), 0o700, exist_ok=True)  # or the spawn fails, with no word of why
         self.attempt("enable", f"{domain}/{LABEL}")
         bootstrap = ("bootstrap", domain, str(self.file))
         wait_for(lambda: self.attempt(*bootstrap).returncode not in _STILL_UNLOADING)

@@ -59,7 +59,11 @@ class Manager(ABC):
 
     @abstractmethod
     def unload(self) -> None:
-        """Stops the service and makes the manager forget it. It need not be loaded."""
+        """Stops the service, by force if need be, so that `load` starts it afresh. It need not be loaded."""
+
+    def uninstall(self) -> None:
+        self.unload()
+        self.file.unlink(missing_ok=True)
 
     @abstractmethod
     def start(self) -> None: ...

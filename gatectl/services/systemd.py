@@ -47,15 +47,19 @@ class Systemd(Manager):
         return _DEFINITION.format(command=command, environment=variables)
 
     def is_loaded(self) -> bool:
-        return self.succeeds("is-enabled", UNIT)
+        return self.succeeds("is-enabled", UNIT) or self.succeeds("is-active", UNIT)
 
     def load(self) -> None:
         self.require("daemon-reload")
-        self.require("enable", "--now", UNIT)
+        self.require("enable", "--now", str(self.file))  # by path: the manager may not share this XDG_CONFIG_HOME
 
     def unload(self) -> None:
-        if self.file.exists():
-            self.attempt("disable", "--now", UNIT)
+        self.attempt("stop", UNIT)
+
+    def uninstall(self) -> None:
+        self.require("disable", "--now", UNIT)
+        super().uninstall()
+        self.require("daemon-reload")
 
     def start(self) -> None:
         self.require("start", UNIT)

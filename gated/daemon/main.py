@@ -84,8 +84,7 @@ def _run(gate: Gate) -> None:
     try:
         gate.prepare()
         policy = Policy(gate, heed_daemon=False)
-        if policy.fault:
-            raise policy.fault
+        policy.recall()
         home = Home(gate)
     except OSError as error:
         raise refusal(gate, error) from error

@@ -46,6 +46,13 @@ class Policy:
                 files.replace(self.gate.parsed_settings, wire.pack({source: values}))
         return values
 
+    def recall(self) -> None:
+        """Takes the last daemon's values for the file's last good ones. Raises the file's fault if there are none."""
+        if self.fault:
+            self.file = _stored(self.gate.daemon_settings, "daemon") or {}
+            if not self.file:
+                raise self.fault
+
     def publish(self) -> None:
         """Makes these the values of callers that can't reach the socket. Only the daemon does this."""
         values = {"slots": self.values["slots"], "load": self.values["load"], **self.file}
