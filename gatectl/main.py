@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from gatectl import doctor, drill, recover, service, setup, shims, status, steer
+from gatectl import doctor, drill, output, past, recover, report, service, setup, shims, status, steer, top
 from gated import GateError, __version__, settings, text
 from gated.folders.gate import Gate, refusal
 
@@ -36,6 +36,10 @@ def _add(group: typer.Typer, command: Callable[..., None], example: str) -> None
 
 
 _add(app, status.status, "gatectl status --json")
+_add(app, top.top, "gatectl top")
+_add(app, past.history, "gatectl history --since 2h")
+_add(app, past.stats, "gatectl stats --since 7d --json")
+_add(app, report.report, "gatectl report --since 7d -o week.html")
 _add(app, steer.cancel, "gatectl cancel k3f9mq")
 _add(app, steer.pause, "gatectl pause")
 _add(app, steer.resume, "gatectl resume")
@@ -69,5 +73,5 @@ def main() -> None:
                 raise refusal(gate, error) from error
             raise GateError(text.cause(error)) from error
     except GateError as error:
-        print(f"gatectl: {text.plain(str(error))}", file=sys.stderr)
+        output.warn(str(error))
         sys.exit(error.status)

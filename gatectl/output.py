@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterable
 
 from rich.console import Console, RenderableType
@@ -40,6 +41,10 @@ def words(content: object, style: str = "") -> Text:
 
 def say(line: str, style: str = "") -> None:
     show(words(line, style))
+
+
+def warn(line: str) -> None:
+    print(f"gatectl: {text.plain(line)}", file=sys.stderr)
 
 
 def show_json(value: object) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 
 import psutil
@@ -20,6 +21,7 @@ class Build:
     user: str
     ours: bool  # this account's
     started_at: float
+    cwd: str
 
 
 def _call(name: str, command: list[str] | None) -> tools.Call | None:
@@ -28,6 +30,12 @@ def _call(name: str, command: list[str] | None) -> tools.Call | None:
     if os.path.basename(command[0]) in _INTERPRETERS and len(command) > 1:
         command = command[1:]
     return tools.read([*_ALIASES.get(os.path.basename(command[0]), command[:1]), *command[1:]])
+
+
+def _cwd(pid: int) -> str:
+    with suppress(psutil.Error, OSError):
+        return psutil.Process(pid).cwd()
+    return ""
 
 
 def builds(gated_pids: Collection[int]) -> list[Build]:
@@ -46,7 +54,7 @@ def builds(gated_pids: Collection[int]) -> list[Build]:
         return any(each in gated_pids for each in line) or any(each in heavy for each in line[1:])
 
     return [
-        Build(pid, call.label, info["username"], info["uids"].real == os.getuid(), info["create_time"])
+        Build(pid, call.label, info["username"], info["uids"].real == os.getuid(), info["create_time"], _cwd(pid))
         for pid, call in heavy.items()
         if (info := table[pid])["uids"] and info["create_time"] and not is_covered(pid)
     ]

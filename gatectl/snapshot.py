@@ -1,16 +1,21 @@
 """The state of the gate as plain data: what `status --json` prints, and what the other views draw."""
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from gatectl import output
+from gatectl.outside import builds
 from gatectl.probe import probe
-from gated import explain, settings, text
+from gated import GateError, explain, host, settings, text
 from gated.explain import View
 from gated.folders import keys
 from gated.folders.gate import Gate
 from gated.folders.policy import Policy
+from gated.history import intake
 from gated.rules import admission
+from gated.rules.admission import Verdict
 from gated.rules.job import KEY, Job
 
 Row = dict[str, Any]
@@ -22,9 +27,13 @@ def open_gate() -> Gate:
     return gate
 
 
-def take() -> Row:
+def take(outside: list[Row] | None = None) -> Row:
+    """`outside` is an earlier snapshot's, to save reading every process again."""
     gate = open_gate()
     daemon = probe(gate)
+    with suppress(GateError, OSError):  # for the estimates
+        if not daemon.up and intake.is_due(gate):
+            intake.absorb(gate, warn=output.warn)
     policy = Policy(gate)
     if policy.fault and not policy.daemon:
         raise policy.fault
@@ -51,13 +60,48 @@ def take() -> Row:
         "paused": bool(view.pause),
         "pause": view.pause,
         "settings_fault": text.plain(str(policy.fault or "")),
-        "running": [row(job, job.started_s) | {"slot_numbers": job.numbers} for job in view.holders if not job.gone],
-        "waiting": [
-            row(job, job.arrived_s) | {"state": verdict.kind, "why": view.why(job, verdict)}
-            for job, verdict in view.line
-        ],
+        "max_load": policy.values["load"],
+        "running": [row(job, job.started_s) | _running(view, job) for job in view.holders if not job.gone],
+        "waiting": [row(job, job.arrived_s) | _waiting(view, job, verdict) for job, verdict in view.line],
         "locks": list(_locks(view)),
+        "outside": _outside(view) if outside is None else outside,
     }
+
+
+def _rounded(length_s: float | None) -> float | None:
+    return round(length_s, 1) if length_s else None
+
+
+def _running(view: View, job: Job) -> Row:
+    return {
+        "slot_numbers": job.numbers,
+        "usual_seconds": _rounded(view.usual(job)),
+        "stalled_seconds": _rounded(view.stalled_s(job)),
+    }
+
+
+def _waiting(view: View, job: Job, verdict: Verdict) -> Row:
+    return {
+        "state": verdict.kind,
+        "why": view.why(job, verdict) + view.outlook(job),
+        "blocked_by": text.plain(explain.lock_name(job, verdict.lock)) if verdict.lock else None,
+        "starts_in_seconds": _rounded(view.starts_in_s.get(job.name)),
+    }
+
+
+def _outside(view: View) -> list[Row]:
+    jobs = (*view.holders, *dict(view.line))
+    gated_pids = {pid for job in jobs for pid in (host.local_pids(job.space, (job.pid, *job.pids)) or ())}
+    return [
+        {
+            "pid": build.pid,
+            "label": text.plain(build.label),
+            "user": build.user,
+            "cwd": text.plain(build.cwd),
+            "seconds": round(max(0.0, time.time() - build.started_at), 1),
+        }
+        for build in builds(gated_pids - {0})
+    ]
 
 
 def _locks(view: View) -> Iterator[Row]:
@@ -78,7 +122,9 @@ def _locks(view: View) -> Iterator[Row]:
 def _lock(view: View, holder: Job, lock: str) -> Row:
     taken = admission.Locks()
     taken.add(holder, [lock])
-    waiters = [job for job, _ in view.line if taken.conflict(job, job.locks + job.pool_locks)]
+    waiters = [
+        job for job, _ in view.line if (job.locks or job.pools) and taken.conflict(job, job.locks + job.pool_locks)
+    ]
     return {
         "lock": text.plain(explain.lock_name(holder, lock)),
         "holder": text.plain(explain.known_as(holder)),

@@ -53,12 +53,16 @@ def lock_holder(lock: Row) -> Text:
     return holder
 
 
-def _sections(state: Row) -> Iterator[RenderableType]:
-    yield headline(state)
+def warnings(state: Row) -> Iterator[Text]:
     if state["paused"]:
         yield words(f"The gate was {state['pause']}; `gatectl resume` opens it.", "yellow")
     if state["settings_fault"]:
         yield words(f"{state['settings_fault']}; the daemon's last good settings apply.", "red")
+
+
+def _sections(state: Row) -> Iterator[RenderableType]:
+    yield headline(state)
+    yield from warnings(state)
     if state["running"]:
         yield from _jobs("RUNNING", state["running"], [_running_note(job) for job in state["running"]])
     if state["waiting"]:
@@ -66,6 +70,9 @@ def _sections(state: Row) -> Iterator[RenderableType]:
     if state["locks"]:
         yield ""
         yield output.table(["LOCK", "HOLDER", "HEARTBEAT", "WAITING"], map(_lock_row, state["locks"]))
+    if state["outside"]:
+        yield ""
+        yield output.table(["OUTSIDE THE GATE", "FOR", "JOB", "FROM", "USER"], map(_outside_row, state["outside"]))
 
 
 def _jobs(heading: str, jobs: list[Row], notes: list[str]) -> Iterator[RenderableType]:
@@ -79,13 +86,29 @@ def _jobs(heading: str, jobs: list[Row], notes: list[str]) -> Iterator[Renderabl
 
 
 def _running_note(job: Row) -> str:
-    return "" if job["slots"] == 1 else text.count(job["slots"], "slot")
+    notes = [] if job["slots"] == 1 else [text.count(job["slots"], "slot")]
+    if job["usual_seconds"]:
+        notes.append(f"usually {text.span(job['usual_seconds'])}")
+    if job["stalled_seconds"]:
+        notes.append(f"no CPU for {text.span(job['stalled_seconds'])}")
+    return "; ".join(notes)
 
 
 def _waiting_note(job: Row) -> str:
     if job["state"] == "slots":  # the holders stand just above
-        return "needs a slot" if job["slots"] == 1 else f"needs {job['slots']} slots"
+        outlook = "".join(job["why"].rpartition("; starts in")[1:]) if job["starts_in_seconds"] else ""
+        return ("needs a slot" if job["slots"] == 1 else f"needs {job['slots']} slots") + outlook
     return str(job["why"]).partition("; `gatectl resume`")[0]
+
+
+def _outside_row(build: Row) -> list[object]:
+    return [
+        f"pid {build['pid']}",
+        text.span(build["seconds"]),
+        build["label"],
+        output.short_path(build["cwd"]),
+        build["user"],
+    ]
 
 
 def _lock_row(lock: Row) -> list[object]:

@@ -8,12 +8,14 @@ from gated import text
 from gated.folders import records
 from gated.folders.policy import Policy
 from gated.folders.survey import Survey
-from gated.rules import admission
+from gated.folders.usual import Usual
+from gated.rules import admission, estimate
 from gated.rules.admission import Verdict
 from gated.rules.job import KEY, PATH, Job
 from gated.text import fold
 
 RESTORING = "the gate folder was removed, and its jobs are putting their entries back"
+STALLED_S = 300.0
 _MOST_NAMED = 4
 
 
@@ -49,12 +51,29 @@ class View:
         self.holders = sorted(survey.holders, key=lambda job: job.started_s)
         self.limit = policy.limit(self.holders)
         self.pause = policy.pause()
+        self._idle_s: dict[str, float] = {}
         self._writers: dict[str, str] = {}
         self.line: list[tuple[Job, Verdict]] = []
         for job, verdict in survey.verdicts(self.limit, policy.is_closed()):
             self.line.append((job, verdict))
             if job.name == until:
                 break
+        self.usual = Usual(self.gate)
+        waiters = [] if self.pause else [job for job, _ in self.line]
+        self.starts_in_s = estimate.starts_in_s(self.holders, waiters, self.limit, self.usual, self.now_s)
+
+    def stalled_s(self, job: Job) -> float | None:
+        """How long a holder's processes have used no CPU, if that is long enough to mention."""
+        if job.name not in self._idle_s:
+            busy_s = text.number(records.note(self.gate, job.name, records.BUSY))
+            sampled = job.pids and job.slots + len(job.held_locks) and records.is_locked(self.gate, job.name)
+            self._idle_s[job.name] = self.now_s - (busy_s or job.started_s) if sampled else 0.0
+        return self._idle_s[job.name] if self._idle_s[job.name] >= STALLED_S else None
+
+    def outlook(self, job: Job) -> str:
+        """To go after the reason. Empty where there is no basis."""
+        start_s = self.starts_in_s.get(job.name)
+        return f"; starts in about {text.span(max(1, round(start_s)))}" if start_s else ""
 
     def holder(self, job: Job, *, in_full: bool = False) -> str:
         facts = [known_as(job), text.span(self.now_s - job.started_s)]
@@ -62,6 +81,8 @@ class View:
             facts.append(f"started {job.since}")
         if in_full and job.ci_job:
             facts.append(f"CI job {job.ci_job}")
+        if stalled_s := self.stalled_s(job):
+            facts.append(f"no CPU for {text.span(stalled_s)}")
         if job.doubtful and job.slots:
             facts.append("perhaps dead; `gatectl status` outside this sandbox can tell")
         return f"{job.label} ({', '.join(facts)})"

@@ -184,7 +184,8 @@ TOOLS = {
     "gradle": _GRADLE,
     "gradlew": _GRADLE,
     "cargo": Tool(
-        heavy="build b check c test t bench clippy doc d install rustc rustdoc fix package publish nextest/run nextest/r",
+        heavy="build b check c test t bench clippy doc d install rustc rustdoc fix package publish "
+        "nextest/run nextest/r",
         light="run r metadata tree fmt fetch add remove update search clean version help",
         skip=_HELP + "-V --list --explain",
         valued="-C -Z --config --color",

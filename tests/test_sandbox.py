@@ -85,6 +85,7 @@ def test_a_sandboxed_job_can_be_cancelled_and_nests_in_a_job_outside(either):
     (row,) = either.status()["running"]
     either.ctl("cancel", row["id"])
     assert (row["via"], row["agent"], holder.ends()) == ("folder", "codex", 143)
+    assert "cancelled" in either.ctl("history")
 
 
 @pytest.mark.parametrize("folder", ["gate", "locks"])

@@ -1,15 +1,12 @@
 """gate-run under a real job-control shell, on a real terminal."""
 
-import fcntl
 import os
 import signal
 import sys
-import termios
-from contextlib import suppress
 
-import psutil
 import pytest
 
+from tests.terminal import Terminal
 from tests.world import is_stopped, until
 
 COUNT_INTERRUPTS = """
@@ -25,41 +22,10 @@ while True:
 """
 
 
-class Terminal:
-    def __init__(self, world):
-        self.fd, tty = os.openpty()
-        os.set_blocking(self.fd, False)
-        termios.tcsetwinsize(tty, (24, 100))
-        self.shell = world.spawn(
-            ["bash", "--norc", "--noediting", "-i"],
-            env={"PS1": "$ ", "TERM": "xterm"},
-            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
-            **dict.fromkeys(["stdin", "stdout", "stderr"], tty),
-        )
-        os.close(tty)
-        self._output = b""
-        self.shows("$ ")
-
-    @property
-    def output(self):
-        with suppress(BlockingIOError):
-            self._output += os.read(self.fd, 65536)
-        return self._output.decode()
-
-    def type(self, keys):
-        os.write(self.fd, keys.encode())
-
-    def shows(self, text, times=1):
-        return until(lambda: self.output.count(text) >= times)
-
-
 @pytest.fixture
 def terminal(either):
-    terminal = Terminal(either.open())
-    yield terminal
-    for process in psutil.Process(terminal.shell.pid).children():
-        process.kill()
-    os.close(terminal.fd)
+    with Terminal(either.open()) as terminal:
+        yield terminal
 
 
 def test_the_command_reads_the_terminal_and_ctrl_c_reaches_it_once(either, terminal):

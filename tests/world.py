@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -43,6 +44,7 @@ def is_stopped(pid):
 def patched(*assignments, program="client"):
     """A program with some of its constants or sensors replaced, so that a test need not wait or heat the machine."""
     modules = {assignment.split(" =")[0].rpartition(".")[0] for assignment in assignments}
+    modules = {re.sub(r"\.[A-Z]\w*$", "", module) for module in modules}  # less a class
     code = [f"import os, {', '.join(modules)}", *assignments, f"from gated.{program}.main import main", "main()"]
     return [sys.executable, "-c", "\n".join(code)]
 

@@ -18,6 +18,7 @@ _CHECKS: dict[str, Callable[[Gate], Iterator[Finding]]] = {
     "daemon": daemon.check_socket,
     "versions": daemon.check_versions,
     "locks": folders.check_locks,
+    "history": folders.check_history,
     "Bash gates": neighbours.check_bash_gates,
     "accounts": neighbours.check_accounts,
     "shims": agents.check_shims,

@@ -1,5 +1,6 @@
 """Checks of the settings, the folders and the locks."""
 
+import glob
 import os
 from collections.abc import Iterator
 
@@ -9,6 +10,7 @@ from gated.folders import keys, recovery
 from gated.folders.gate import Gate
 from gated.folders.policy import Policy
 from gated.folders.survey import Survey
+from gated.history import store
 
 
 def check_settings(gate: Gate) -> Iterator[Finding]:
@@ -55,3 +57,11 @@ def check_locks(gate: Gate) -> Iterator[Finding]:
                 )
                 stale.append(fault(what, explain.recover_command(lock.key)))
     yield from stale or [ok("none is stale")]
+
+
+def check_history(gate: Gate) -> Iterator[Finding]:
+    if os.path.exists(store.path()):
+        count = store.use(lambda database: database.execute("SELECT count(*) FROM jobs").fetchone()[0], lambda _: None)
+        yield ok(f"{text.count(count, 'job')} in {store.path()}")
+    for path in sorted(glob.glob(f"{glob.escape(store.path())}.damaged-*")):
+        yield note(f"{path} was damaged, and is set aside", "`sqlite3 FILE .recover` may save its rows; then remove it")

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import time
 
 from gated import launch, settings
-from gated.client import arrival, command, request
+from gated.client import arrival, command, filing, request
 from gated.client.crew import Crew
 from gated.client.ending import Ending
 from gated.client.link import Link
@@ -99,6 +100,7 @@ class Call:
         crew.dismiss()
         records.log_end(self.gate, job, ending.outcome, status=ending.status, **running.meter.totals())
         turn.close()
+        filing.file_notes(self.gate, self.signals, time.monotonic() - job.started_s)
         return ending
 
     @staticmethod

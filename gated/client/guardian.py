@@ -10,7 +10,7 @@ import time
 
 from gated.client import stopping
 from gated.client.command import Command
-from gated.client.signals import Signals
+from gated.client.signals import Signals, detach
 from gated.folders import bell, records
 from gated.folders.place import Place
 from gated.folders.policy import Policy
@@ -19,7 +19,6 @@ from gated.host.tree import Tree
 from gated.lean import signal, suppress
 
 _DYING_S = 0.005  # a command that was killed along with gate-run is gone within this
-_MAX_FD = 4096
 
 
 class Guardian:
@@ -28,8 +27,7 @@ class Guardian:
         self.pid = signals.fork()
         if self.pid == 0:
             try:
-                os.setsid()
-                _keep_only(watch, place.lock_fd)
+                detach(watch, place.lock_fd)
                 _take_over(place, policy, Tree({command.pid: command.stamp} | _await_death(watch)))
             finally:
                 os._exit(0)
@@ -44,17 +42,6 @@ class Guardian:
         os.kill(self.pid, signal.SIGKILL)
         os.waitpid(self.pid, 0)
         os.close(self._lifeline)
-
-
-def _keep_only(*fds: int) -> None:
-    """Callers wait for the end of the command's output, so the guardian must hold no pipe of theirs."""
-    low = 0
-    for fd in sorted(fds):
-        os.closerange(low, fd)
-        low = fd + 1
-    os.closerange(low, max(low, _MAX_FD))
-    for _ in range(3):
-        os.open(os.devnull, os.O_RDWR)
 
 
 def _await_death(watch: int) -> dict[int, float]:

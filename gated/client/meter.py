@@ -49,6 +49,6 @@ class Meter:
         usage = self._command.usage
         return {
             "cpu_s": max(self._most_cpu_s, usage.ru_utime + usage.ru_stime if usage else 0.0),
-            "peak_bytes": float(max(self._most_bytes, usage.ru_maxrss * host.MAXRSS_BYTES if usage else 0)),
+            "peak_kib": max(self._most_bytes, usage.ru_maxrss * host.MAXRSS_BYTES if usage else 0) / 1024,
             "loads": self._loads,
         }

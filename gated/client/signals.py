@@ -18,6 +18,7 @@ _CAUGHT: set[int] = signal.valid_signals() - _FAULTS - _PYTHON_IGNORES - _UNCAUG
 _HARMLESS = {signal.SIGCHLD, signal.SIGCONT, signal.SIGTSTP, signal.SIGURG, signal.SIGWINCH}
 if sys.platform == "darwin":
     _HARMLESS |= {signal.SIGINFO, signal.SIGIO}
+_MAX_FD = 4096
 FROM_TERMINAL = {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGWINCH}  # it sends these to the whole group
 
 
@@ -76,6 +77,18 @@ class Signals:
         for number in _CAUGHT:
             signal.signal(number, signal.SIG_IGN if number in self._ignored else signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+
+
+def detach(*fds: int) -> None:
+    """Takes a fork out of the caller's group, with only `fds` open: callers wait for the end of their pipes."""
+    os.setsid()
+    low = 0
+    for fd in sorted(fds):
+        os.closerange(low, fd)
+        low = fd + 1
+    os.closerange(low, max(low, _MAX_FD))
+    for _ in range(3):
+        os.open(os.devnull, os.O_RDWR)
 
 
 def suspend() -> None:

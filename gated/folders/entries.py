@@ -79,13 +79,16 @@ class Entry(files.Folder):
         job.away = bool(process and process.stopped)
         return job
 
-    def countersign(self, pid: int) -> None:
-        """Shows Bash gates a pid that the job does not know that it has."""
-        draft = f".draft.{pid}"
-        files.unlink(draft, self.fd)
-        os.symlink(" ".join([self.name, self.space, *map(str, (*self.pids, pid))]), draft, dir_fd=self.fd)
-        os.rename(draft, "job", src_dir_fd=self.fd, dst_dir_fd=self.fd)
-        files.replace("pid", b"%d\n" % pid, self.fd)
+    def countersign(self, pid: int, draft: str) -> None:
+        """Shows Bash gates a pid that the job does not know that it has.
+
+        The draft is made elsewhere: in here it could keep the job, which may be leaving, from removing the folder.
+        """
+        files.unlink(draft)
+        os.symlink(" ".join([self.name, self.space, *map(str, (*self.pids, pid))]), draft)
+        os.rename(draft, "job", dst_dir_fd=self.fd)
+        files.create(draft, b"%d\n" % pid)
+        os.rename(draft, "pid", dst_dir_fd=self.fd)
 
     def discard(self) -> None:
         if self.fd is None:  # a file or a link has the name
@@ -93,8 +96,8 @@ class Entry(files.Folder):
                 files.unlink(self.path)
         elif self._pid_file is None and not os.path.isdir(f"{self.path}/pid"):
             self.remove(spare="pid")  # its claimer may be writing it just now
-        else:
-            self.remove(first="pid")
+        elif not self.remove(first="pid") and self.name:
+            self.remove(first="pid")  # the daemon was countersigning it
 
 
 def claim(path: str, job: Job, pid: int) -> bool:

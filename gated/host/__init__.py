@@ -24,7 +24,6 @@ real_path = _system.real_path
 space = _system.space
 stamp = _system.stamp
 startup_variable = _system.startup_variable
-translate = _system.translate
 
 REUSE_SLACK_S = 1.0
 _WALL_SLACK_S = 60.0  # a file's time is on a clock that can be set
@@ -49,9 +48,14 @@ def lives(pid: int, since: float) -> bool:
     return process is None or not (process.zombie or process.started > since + REUSE_SLACK_S)
 
 
+def local_pids(where: str, pids: tuple[int, ...]) -> tuple[int, ...] | None:
+    """What pids recorded in the space `where` are called here. None if that cannot be seen from here."""
+    return pids if where in (space(), "") else _system.translate(where, pids)
+
+
 def any_lives(where: str, pids: tuple[int, ...], since: float) -> bool | None:
-    """The same for pids that were recorded in the space `where`. None if that cannot be seen from here."""
-    local = pids if where == space() else translate(where, pids)
+    """The same for pids that may be another space's."""
+    local = local_pids(where, pids)
     return None if local is None else any(lives(pid, since) for pid in local)
 
 

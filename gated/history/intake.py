@@ -1,0 +1,81 @@
+"""Moves ended jobs from the gate folder into the history, and leaves behind how long jobs usually take."""
+
+import json
+import os
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+
+from gated import text, wire
+from gated.folders import files, usual
+from gated.folders.gate import Gate
+from gated.history import store
+from gated.rules import estimate
+from gated.rules.job import Job, fits
+
+_LOAD_EVERY_S = 10
+_RECENT_JOBS = 2000
+
+
+def is_due(gate: Gate) -> bool:
+    """Also after a reboot, which leaves the history but not its summary."""
+    lacks_summary = not os.path.exists(gate.usual) and os.path.isdir(gate.root) and os.path.exists(store.path())
+    return lacks_summary or any(name.isalnum() for name in files.names(gate.done))
+
+
+def absorb(gate: Gate, warn: Callable[[str], None]) -> None:
+    """Any number of processes may do this at once: a note is removed only when it is stored, and stored only once."""
+    paths = [f"{gate.done}/{name}" for name in files.names(gate.done) if name.isalnum()]
+    notes = [data for path in paths if (data := files.read(path))]
+
+    def work(database: sqlite3.Connection) -> dict[str, float | None]:
+        for note in notes:
+            with suppress(ValueError):  # a damaged note is lost, and nothing else
+                _insert(database, wire.unpack(note))
+        if notes:
+            store.trim(database)
+        return _usual_lengths(database)
+
+    lengths_s = store.use(work, warn)
+    for path in paths:
+        files.unlink(path)
+    usual.write(gate, lengths_s)
+
+
+def _insert(database: sqlite3.Connection, note: wire.Message) -> None:
+    job = Job.from_record(note)
+    outcome, ended_s, status = note.get("outcome"), note.get("ended_s"), note.get("status")
+    if not (isinstance(outcome, str) and isinstance(ended_s, float) and fits(ended_s, float)):
+        raise ValueError("not a note")
+    cpu_s, peak_kib = (note[name] if fits(note.get(name), float) else None for name in ("cpu_s", "peak_kib"))
+    row = (
+        job.arrived_at,
+        *map(text.plain, (job.id, job.label, job.worktree or job.cwd, job.branch, job.agent)),
+        json.dumps([text.plain(key) for key in job.keys]),
+        min(job.slots, job.limit or 1),
+        job.limit or 1,
+        max(0.0, (job.started_s or ended_s) - job.arrived_s),
+        max(0.0, ended_s - job.started_s) if job.started_s else None,
+        cpu_s,
+        peak_kib and int(peak_kib * 1024),
+        text.plain(outcome),
+        status if type(status) is int and abs(status) < 256 else None,
+    )
+    # A job's own word, which has a status, beats that of an observer who took it for lost.
+    verb = "INSERT OR IGNORE" if status is None else "INSERT OR REPLACE"
+    database.execute(f"{verb} INTO jobs VALUES ({', '.join('?' * len(row))})", row)
+    if fits(note.get("loads"), [(float, float)]):
+        loads = [(int(at) // _LOAD_EVERY_S * _LOAD_EVERY_S, load) for at, load in note["loads"]]
+        database.executemany("INSERT OR REPLACE INTO loads VALUES (?, ?)", loads)
+
+
+def _usual_lengths(database: sqlite3.Connection) -> dict[str, float | None]:
+    """From runs that succeeded, since a failure stops at no usual point."""
+    runs_s = defaultdict(list)
+    latest = "SELECT * FROM jobs ORDER BY arrived_at DESC LIMIT ?"
+    query = f"SELECT label, worktree, run_s FROM ({latest}) WHERE outcome = 'exited' AND status = 0 AND run_s >= 0"
+    for label, worktree, run_s in database.execute(query, (_RECENT_JOBS,)):
+        for kind in usual.kinds(label, worktree):
+            runs_s[kind].append(run_s)
+    return {kind: estimate.usual_s(recent_s[: estimate.RECENT]) for kind, recent_s in runs_s.items()}

@@ -1,0 +1,58 @@
+"""Questions to the history. Each covers the jobs that were in the gate at or after `since`, a wall-clock time."""
+
+import json
+import math
+import sqlite3
+from typing import Any
+
+Row = dict[str, Any]
+
+_ENDED_AT = "arrived_at + wait_s + coalesce(run_s, 0)"
+_SINCE = f"FROM jobs WHERE {_ENDED_AT} >= :since"
+_SLOT_S = f"slots * min(run_s, {_ENDED_AT} - :since)"
+_WAITED_S = 1.0
+_MOST_WORKTREES = 10
+
+
+def jobs(database: sqlite3.Connection, since: float, limit: int = -1) -> list[Row]:
+    """The latest `limit` of them, oldest first."""
+    rows = database.execute(
+        f"SELECT * {_SINCE} ORDER BY arrived_at DESC LIMIT :limit", {"since": since, "limit": limit}
+    )
+    return [dict(row, keys=json.loads(row["keys"])) for row in rows][::-1]
+
+
+def loads(database: sqlite3.Connection, since: float) -> list[tuple[float, float]]:
+    return [tuple(row) for row in database.execute("SELECT at, load FROM loads WHERE at >= ? ORDER BY at", (since,))]
+
+
+def _percentile(ordered: list[float], percent: int) -> float | None:
+    return round(ordered[math.ceil(len(ordered) * percent / 100) - 1], 3) if ordered else None
+
+
+def stats(database: sqlite3.Connection, since: float, now: float) -> Row:
+    def ask(columns: str, rest: str = "") -> sqlite3.Cursor:
+        return database.execute(f"SELECT {columns} {_SINCE} {rest}", {"since": since})
+
+    count, first_at, full_s = ask(f"count(*), min(arrived_at), total({_SLOT_S} / slot_limit)").fetchone()
+    start = max(since, first_at or now)
+    # A timeout is a wait too, and the longest.
+    waits_s = sorted(row[0] for row in ask("wait_s", "AND (run_s IS NOT NULL OR outcome = 'timed out')"))
+    outcomes = dict(ask("outcome, count(*)", "GROUP BY outcome").fetchall())
+    worktrees = ask(
+        f"worktree, count(*) AS jobs, round(total({_SLOT_S}), 1) AS slot_s, round(total(cpu_s), 1) AS cpu_s, "
+        "max(peak_bytes) AS peak_bytes",
+        f"AND run_s IS NOT NULL GROUP BY worktree ORDER BY slot_s DESC LIMIT {_MOST_WORKTREES}",
+    )
+    return {
+        "since": start,
+        "jobs": count,
+        "waited": sum(wait_s >= _WAITED_S for wait_s in waits_s),
+        "wait_p50_s": _percentile(waits_s, 50),
+        "wait_p95_s": _percentile(waits_s, 95),
+        "slot_use": round(min(1.0, full_s / (now - start)), 4) if now > start else None,
+        "timeouts": outcomes.get("timed out", 0),
+        "failures": ask("count(*)", "AND outcome IN ('exited', 'signalled') AND status != 0").fetchone()[0],
+        "outcomes": outcomes,
+        "worktrees": [dict(row) for row in worktrees],
+    }

@@ -1,0 +1,90 @@
+"""The history's SQLite file."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import TypeVar
+
+from gated import GateError, settings
+
+T = TypeVar("T")
+
+VERSION = 1
+MAX_BYTES = 64 * 1024 * 1024
+_SCHEMA = (
+    """CREATE TABLE jobs (
+        arrived_at REAL NOT NULL, id TEXT NOT NULL,
+        label TEXT NOT NULL, worktree TEXT NOT NULL, branch TEXT NOT NULL, agent TEXT NOT NULL, keys TEXT NOT NULL,
+        slots INTEGER NOT NULL, slot_limit INTEGER NOT NULL,
+        wait_s REAL NOT NULL, run_s REAL, cpu_s REAL, peak_bytes INTEGER,
+        outcome TEXT NOT NULL, status INTEGER,
+        PRIMARY KEY (arrived_at, id)
+    ) WITHOUT ROWID""",
+    "CREATE TABLE loads (at INTEGER PRIMARY KEY, load REAL NOT NULL)",
+    f"PRAGMA user_version = {VERSION}",
+)
+_BUSY_S = 10.0
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)  # the last: not this schema
+
+
+def path() -> str:
+    return os.path.join(settings.state_dir(), "history.db")
+
+
+def use(work: Callable[[sqlite3.Connection], T], warn: Callable[[str], None]) -> T:
+    """Does `work` in one transaction. A damaged file is set aside, and the work is done on a new one."""
+    try:
+        os.makedirs(settings.state_dir(), 0o700, exist_ok=True)
+        before = os.stat(path()) if os.path.exists(path()) else None
+        try:
+            return _transact(work)
+        except sqlite3.DatabaseError as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _DAMAGE or before is None:
+                raise
+            _set_aside(before, warn)
+            return _transact(work)
+    except (OSError, sqlite3.Error) as error:
+        raise GateError(f"cannot use the history in {path()}: {getattr(error, 'strerror', error)}") from error
+
+
+def _transact(work: Callable[[sqlite3.Connection], T]) -> T:
+    with closing(sqlite3.connect(path(), timeout=_BUSY_S, isolation_level=None)) as database:
+        database.row_factory = sqlite3.Row
+        if _version(database) == 0:
+            database.execute("BEGIN IMMEDIATE")
+            for statement in _SCHEMA if _version(database) == 0 else ():
+                database.execute(statement)
+            database.commit()
+        if (version := _version(database)) != VERSION:
+            raise GateError(f"{path()} has format {version}, from a later gated; upgrade this one to use it")
+        database.execute("BEGIN")
+        result = work(database)
+        database.commit()
+        return result
+
+
+def _version(database: sqlite3.Connection) -> int:
+    return int(database.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _set_aside(damaged: os.stat_result, warn: Callable[[str], None]) -> None:
+    aside = f"{path()}.damaged-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+    with suppress(FileNotFoundError):
+        if os.path.samestat(os.stat(path()), damaged):  # or else someone else has done it
+            os.rename(path(), aside)
+            warn(f"the history was damaged; it is now {aside}, and a new one has been started")
+            os.rename(f"{path()}-journal", f"{aside}-journal")
+
+
+def trim(database: sqlite3.Connection) -> None:
+    """Past the size limit, forgets the oldest tenth."""
+    pages, free, size = (
+        database.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")
+    )
+    if (pages - free) * size > MAX_BYTES:
+        tenth = "SELECT arrived_at FROM jobs ORDER BY arrived_at LIMIT 1 OFFSET (SELECT count(*) / 10 FROM jobs)"
+        (cutoff,) = database.execute(tenth).fetchone() or (time.time(),)
+        database.execute("DELETE FROM jobs WHERE arrived_at <= ?", (cutoff,))
+        database.execute("DELETE FROM loads WHERE at <= ?", (cutoff,))
