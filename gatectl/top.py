@@ -27,6 +27,9 @@ _OUTSIDE_EVERY = 10  # frames; it reads every process
 def top() -> None:
     """Watch the slots, the line and the machine. q quits."""
     console = output.console()
+    with suppress(psutil.Error, OSError):
+        psutil.cpu_percent()  # each reading is since the one before
+    time.sleep(0.1)
     if not console.is_terminal:
         console.width = 120
         console.print(draw(snapshot.take(), height=50))
@@ -108,7 +111,10 @@ Cells = list[Text | ProgressBar]
 
 def _table(columns: list[tuple[str, int]], rows: list[Cells]) -> Table:
     """A width of 0 takes a share of what is left."""
-    specs = (Column(name, width=width or None, ratio=None if width else 1, no_wrap=True) for name, width in columns)
+    specs = (
+        Column(name, width=width or None, ratio=None if width else 2 if name == "FROM" else 3, no_wrap=True)
+        for name, width in columns
+    )
     table = Table(*specs, box=None, pad_edge=False, padding=(0, 1, 0, 0), expand=True, header_style="bold")
     for row in rows:
         table.add_row(*row)
