@@ -58,6 +58,7 @@ class Peer:
     def __init__(self, connections: Connections, connection: socket.socket) -> None:
         self._connections, self._table, self._socket = connections, connections.table, connection
         self._scope = trio.CancelScope(relative_deadline=SILENCE_S)
+        self._decoder = wire.Decoder()
         self._name = ""
 
     def send(self, data: bytes) -> None:
@@ -71,28 +72,31 @@ class Peer:
         self.send(wire.frame("refused", why=why))
 
     async def serve(self) -> None:
+        with self._scope:
+            while self.receive():
+                await trio.lowlevel.wait_readable(self._socket)
+        self.hang_up()
+
+    def receive(self) -> bool:
+        """Handles what has come, and says whether the conversation goes on."""
         try:
-            with self._scope, suppress(OSError):
-                await self._converse()
+            data = self._socket.recv(4096)
+            for message in self._decoder.feed(data):
+                self._handle(message)
         except wire.WireError as error:
             self.refuse(str(error))
-        finally:
-            self._connections.count -= 1
-            self._socket.close()
+            return False
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return bool(data)
+
+    def hang_up(self) -> None:
+        self._connections.count -= 1
+        self._socket.close()
         if self._table.peers.get(self._name) == self.send:
             # Killed, or only gone over to the folders: its flock will tell.
             del self._table.peers[self._name]
             self._connections.hurry()
-
-    async def _converse(self) -> None:
-        decoder = wire.Decoder()
-        while True:
-            with suppress(BlockingIOError):
-                if not (data := self._socket.recv(4096)):
-                    return
-                for message in decoder.feed(data):
-                    self._handle(message)
-            await trio.lowlevel.wait_readable(self._socket)
 
     def _handle(self, message: wire.Message) -> None:
         table, name = self._table, self._name

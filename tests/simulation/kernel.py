@@ -1,0 +1,196 @@
+"""A pretend kernel over real files: processes are greenlets, and a seed decides who makes the next file operation.
+
+The gate's modules run unchanged. Only their `os`, `fcntl` and `time` are replaced, by stand-ins that hand control to
+the scheduler before every call, keep a pretend clock, and know which process has which descriptor.
+"""
+
+import fcntl
+import os
+import random
+import select
+import time
+from types import SimpleNamespace
+
+from greenlet import getcurrent, greenlet
+
+from gated.host.process import Process
+
+EPOCH = 1_800_000_000.0
+OPERATION_S = 0.00002
+_PLAIN_CALLS = "listdir readlink read rmdir unlink rename symlink mkfifo makedirs chmod fchmod access"
+
+
+class Killed(BaseException):
+    pass
+
+
+class Actor(greenlet):
+    """A process."""
+
+    def __init__(self, kernel, work, pid=None):
+        super().__init__(parent=kernel.scheduler)
+        self.kernel, self.work = kernel, work
+        self.pid = pid or kernel.new_pid()
+        self.fds, self.sockets = set(), []
+        self.killed = self.suspended = self.was_suspended = False
+        self.sandboxed = False  # it is denied the socket, and any signal or glance at another process
+        self.asleep = None  # or the descriptors, time and condition that it waits for
+        kernel.actors.append(self)
+
+    def run(self):
+        try:
+            self.work(self)
+        except Killed:
+            return
+        self.exit()
+
+    def exit(self):
+        self.killed = True
+        self.kernel.actors.remove(self)
+        self.kernel.pids.pop(self.pid, None)
+        for each in self.sockets:
+            each.close()
+        for fd in self.fds:
+            os.close(fd)
+
+    def kill(self):
+        self.exit()
+        if super().__bool__():  # it has started
+            self.throw(Killed)
+
+    def __bool__(self):
+        return True
+
+    def pause(self):
+        if self.killed:  # so that its `finally` blocks do nothing
+            raise Killed
+        self.parent.switch()
+
+    def sleep(self, length_s, fds=(), until=lambda: False):
+        self.asleep = (fds, self.kernel.now_s + max(length_s, 0.001), until)
+        self.pause()
+
+
+class Kernel:
+    def __init__(self, seed, after_step):
+        self.chance = random.Random(seed)
+        self.after_step = after_step
+        self.scheduler = getcurrent()
+        self.actors = []
+        self.pids = {}  # the living, and when each started
+        self.now_s, self.steps, self._last_pid = 100.0, 0, 1000
+        self._last = None
+        self._made_at = {}  # by inode
+        self.os, self.time = self._os(), self._time()
+        self.fcntl = SimpleNamespace(**vars(fcntl) | {"flock": self._call(fcntl.flock)})
+
+    def new_pid(self):
+        self._last_pid += 1
+        self.pids[self._last_pid] = self.now_s
+        return self._last_pid
+
+    @property
+    def actor(self):
+        """None when the test itself is acting, which is then not interrupted."""
+        return None if getcurrent() is self.scheduler else getcurrent()
+
+    def runnable(self):
+        awake = [actor for actor in self.actors if not actor.suspended]
+        fds = [fd for actor in awake if actor.asleep for fd in actor.asleep[0]]
+        ready = set(select.select(fds, [], [], 0)[0]) if fds else set()
+        for actor in awake:
+            if actor.asleep and (actor.asleep[1] <= self.now_s or ready & {*actor.asleep[0]} or actor.asleep[2]()):
+                actor.asleep = None
+        return [actor for actor in awake if not actor.asleep]
+
+    def step(self, actor=None):
+        """One file operation. Runs of one process, as a real scheduler gives, find other races than strict turns."""
+        if not (runnable := self.runnable()):
+            return False
+        if actor is None:
+            actor = (
+                self._last if self._last in runnable and self.chance.random() < 0.8 else self.chance.choice(runnable)
+            )
+        self._last = actor
+        self.now_s += OPERATION_S
+        self.steps += 1
+        actor.switch()
+        self.after_step()
+        return True
+
+    def pass_time(self, length_s):
+        end_s = self.now_s + length_s
+        while self.now_s < end_s:
+            if not self.step():
+                self.now_s = min([end_s, *(actor.asleep[1] for actor in self.actors if not actor.suspended)])
+
+    def inspect(self, pid):
+        if pid not in self.pids or (self.actor and self.actor.sandboxed):
+            return None
+        stopped = any(actor.pid == pid and actor.suspended for actor in self.actors)
+        return Process(1, self.pids[pid], zombie=False, stopped=stopped)
+
+    def _call(self, function):
+        def call(*arguments, **options):
+            if self.actor:
+                self.actor.pause()
+            return function(*arguments, **options)
+
+        return call
+
+    def _touch(self, path, **options):
+        self._made_at[os.stat(path, **options).st_ino] = EPOCH + self.now_s
+
+    def _os(self):
+        def open_(path, flags, *mode, **options):
+            fd = os.open(path, flags, *mode, **options)
+            if flags & os.O_CREAT:
+                self._touch(fd)
+            if self.actor:
+                self.actor.fds.add(fd)
+            return fd
+
+        def close(fd):
+            if not self.actor:
+                os.close(fd)
+            elif not self.actor.killed:
+                self.actor.fds.remove(fd)
+                os.close(fd)
+
+        def mkdir(path, *mode):
+            os.mkdir(path, *mode)
+            self._touch(path)
+
+        def stat(function):
+            def call(*arguments, **options):
+                real = function(*arguments, **options)
+                fields = {name: getattr(real, name) for name in ("st_mode", "st_ino", "st_dev", "st_uid")}
+                return SimpleNamespace(st_mtime=self._made_at.get(real.st_ino, EPOCH), **fields)
+
+            return self._call(call)
+
+        def kill(pid, number):
+            assert number == 0, "only fakes signal here"
+            if pid not in self.pids:
+                raise ProcessLookupError
+            if self.actor and self.actor.sandboxed:
+                raise PermissionError
+
+        tests = {name: self._call(getattr(os.path, name)) for name in ("exists", "lexists", "isdir")}
+        return SimpleNamespace(
+            **vars(os)
+            | {name: self._call(getattr(os, name)) for name in _PLAIN_CALLS.split()}
+            | {name: stat(getattr(os, name)) for name in ("stat", "lstat", "fstat")}
+            | {"open": self._call(open_), "close": close, "mkdir": self._call(mkdir), "kill": self._call(kill)}
+            | {"write": self._call(lambda fd, data: len(data) if fd == 2 else os.write(fd, data))}
+            | {"listdir": self._call(lambda path: sorted(os.listdir(path))), "utime": self._call(self._touch)}
+            | {"getpid": lambda: self.actor.pid if self.actor else 2, "getppid": lambda: 1, "umask": lambda _: 0o22}
+            | {"urandom": self.chance.randbytes, "path": SimpleNamespace(**vars(os.path) | tests)}
+        )
+
+    def _time(self):
+        return SimpleNamespace(
+            **vars(time)
+            | {"monotonic": lambda: self.now_s, "monotonic_ns": lambda: int(self.now_s * 1e9)}
+            | {"time": lambda: EPOCH + self.now_s, "sleep": lambda length_s: self.actor and self.actor.sleep(length_s)}
+        )
