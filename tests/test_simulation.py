@@ -31,10 +31,13 @@ class Machine(RuleBasedStateMachine):
     steps = 0
     stage = None
 
-    @initialize(seed=choices, limit=st.integers(1, 3), with_daemon=st.booleans())
-    def open(self, seed, limit, with_daemon):
+    @initialize(
+        seed=choices, limit=st.integers(1, 3), with_daemon=st.booleans(), stalls=st.sampled_from([0, 0.03, 0.2])
+    )
+    def open(self, seed, limit, with_daemon, stalls):
         self.stage = Stage(seed, limit)
         self.kernel = self.stage.kernel
+        self.kernel.stall_chance = stalls
         if with_daemon:
             self.restart_or_kill_the_daemon()
 
@@ -43,7 +46,8 @@ class Machine(RuleBasedStateMachine):
 
     def pick(self, choice, candidates):
         """Prefers one that is in the middle of something."""
-        candidates = [each for each in self.kernel.runnable() if each in candidates] or candidates
+        runnable = self.kernel.runnable()
+        candidates = [each for each in candidates if each in runnable or each.is_stalled] or candidates
         return [candidates[choice % len(candidates)]] if candidates else []
 
     @rule(
@@ -86,8 +90,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule(choice=choices)
     def a_process_is_suspended(self, choice):
-        """Not a Bash gate between its mkdir and its pid: five seconds there is a hole in its own format."""
-        for actor in self.pick(choice, [each for each in self.kernel.actors if not getattr(each, "is_claiming", 0)]):
+        for actor in self.pick(choice, [each for each in self.kernel.actors if not each.is_claiming]):
             actor.suspended = actor.was_suspended = True
 
     @rule()
@@ -125,7 +128,7 @@ class Machine(RuleBasedStateMachine):
     def everyone_is_served(self):
         """Once the faults stop. Without a daemon, dead jobs' keys take the owner's `gatectl recover`."""
         self.everyone_is_continued()
-        gate = self.stage.gate
+        gate, self.kernel.stall_chance = self.stage.gate, 0
         for _ in range(60):
             for caller in self.stage.running:
                 del self.kernel.pids[caller.command]

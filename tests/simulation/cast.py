@@ -134,7 +134,6 @@ class BashGate(Caller):
 
     def __init__(self, stage):
         super().__init__(stage, 1, ())
-        self.is_claiming = False
 
     def take(self, path):
         system, self.is_claiming = self.kernel.os, True
@@ -163,7 +162,8 @@ class BashGate(Caller):
         while True:
             self.pause()
             for path in (f"{folder}/{name}" for folder in (gate.slots, gate.queue) for name in os.listdir(folder)):
-                if (pid := _pid_of(path)) and pid not in self.kernel.pids:
+                pid = _pid_of(path)
+                if (pid not in self.kernel.pids) if pid else self.kernel.age_s(path) > 5:
                     shutil.rmtree(path)
             position = 1 + sum(number < ticket for number in _numbers(gate.queue))
             free = sorted(set(range(self.stage.limit)) - set(_numbers(gate.slots)))

@@ -18,6 +18,7 @@ from gated.host.process import Process
 EPOCH = 1_800_000_000.0
 OPERATION_S = 0.00002
 _PLAIN_CALLS = "listdir readlink read rmdir unlink rename symlink mkfifo makedirs chmod fchmod access"
+_CHANGES = "mkdir rmdir unlink rename symlink"
 
 
 class Killed(BaseException):
@@ -32,7 +33,8 @@ class Actor(greenlet):
         self.kernel, self.work = kernel, work
         self.pid = pid or kernel.new_pid()
         self.fds, self.sockets = set(), []
-        self.killed = self.suspended = self.was_suspended = False
+        self.killed = self.suspended = self.was_suspended = self.is_stalled = False
+        self.is_claiming = False  # a Bash gate between mkdir and its pid, where five seconds is a hole in its format
         self.sandboxed = False  # it is denied the socket, and any signal or glance at another process
         self.asleep = None  # or the descriptors, time and condition that it waits for
         kernel.actors.append(self)
@@ -66,6 +68,12 @@ class Actor(greenlet):
             raise Killed
         self.parent.switch()
 
+    def stall(self):
+        """Between deciding on a change and making it, which is where the races are."""
+        self.was_suspended = self.is_stalled = True
+        self.sleep(self.kernel.chance.choice([0.01, 0.3, 1.5, 7]))
+        self.is_stalled = False
+
     def sleep(self, length_s, fds=(), until=lambda: False):
         self.asleep = (fds, self.kernel.now_s + max(length_s, 0.001), until)
         self.pause()
@@ -74,6 +82,7 @@ class Actor(greenlet):
 class Kernel:
     def __init__(self, seed, after_step):
         self.chance = random.Random(seed)
+        self.stall_chance = 0.0
         self.after_step = after_step
         self.scheduler = getcurrent()
         self.actors = []
@@ -131,12 +140,19 @@ class Kernel:
         return Process(1, self.pids[pid], zombie=False, stopped=stopped)
 
     def _call(self, function):
+        changes = function.__name__ in _CHANGES.split()
+
         def call(*arguments, **options):
-            if self.actor:
+            if self.actor and changes and not self.actor.is_claiming and self.chance.random() < self.stall_chance:
+                self.actor.stall()
+            elif self.actor:
                 self.actor.pause()
             return function(*arguments, **options)
 
         return call
+
+    def age_s(self, path):
+        return EPOCH + self.now_s - self._made_at[os.stat(path).st_ino]
 
     def _touch(self, path, **options):
         self._made_at[os.stat(path, **options).st_ino] = EPOCH + self.now_s

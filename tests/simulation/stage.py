@@ -119,13 +119,15 @@ class Stage:
         return [caller for caller in self.callers if caller.is_running]
 
     def check(self):
-        """Exclusion: no slot and no lock is in two hands, and a script's lock stays its own."""
+        """Exclusion: no slot and no lock is in two hands, and no running job loses its entry."""
         running = self.running
         for one, other in combinations(running, 2):
             assert not {*one.numbers} & {*other.numbers}, f"{one} and {other} share a slot"
             assert not _clash(one, other), f"{one} and {other} share a lock"
-        for script in running:
-            assert not isinstance(script, cast.Script) or os.path.exists(script.path), f"{script} lost its lock"
+        for caller in running:
+            paths = [caller.path] if isinstance(caller, cast.Script) else []
+            paths += [f"{self.gate.slots}/slot.{number}/pid" for number in caller.numbers]
+            assert all(map(os.path.exists, paths)), f"{caller} has lost an entry"
 
     def _steady_waiters(self, caller):
         """Those that were in line before `caller` came, and have had no reason to lose their turn."""
