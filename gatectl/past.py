@@ -27,7 +27,7 @@ def consult(question: Callable[[sqlite3.Connection], T]) -> T:
     gate = snapshot.open_gate()
     try:
         list(Survey(gate).line())
-        if intake.is_due(gate):
+        if intake.is_due(gate, take_over=not gate.has_daemon()):
             intake.absorb(gate, output.warn)
         return store.use(question, output.warn)
     except (GateError, OSError) as error:
@@ -99,17 +99,22 @@ def _job_row(job: Row) -> list[object]:
 
 def stats(since: Since = None, as_json: Json = False) -> None:
     """Sum up waits, slot use, timeouts and the heaviest worktrees."""
-    start = moment(since)
-    totals = consult(lambda database: queries.stats(database, start, time.time()))
+    start, state = moment(since), snapshot.take(outside=[])
+    totals = consult(lambda database: sum_up(database, state, start, time.time()))
     if as_json:
         output.show_json(totals)
     else:
         output.show(*_summary(totals))
 
 
+def sum_up(database: sqlite3.Connection, state: Row, since: float, now: float) -> Row:
+    running = [(now - job["seconds"], job["slots"] / state["slots"]) for job in state["running"] if job["slots"]]
+    return queries.stats(database, since, now, running)
+
+
 def figures(totals: Row) -> dict[str, str]:
     return {
-        "Jobs": f"{totals['jobs']:,}",
+        "Jobs": f"{totals['jobs']:,}" + (f" and {totals['running']} running" if totals["running"] else ""),
         "Had to wait": f"{totals['waited']:,}",
         "Wait, p50": span(totals["wait_p50_s"]) or "none",
         "Wait, p95": span(totals["wait_p95_s"]) or "none",
@@ -128,7 +133,7 @@ def worktree_row(row: Row) -> list[object]:
 
 
 def _summary(totals: Row) -> Iterator[RenderableType]:
-    if not totals["jobs"]:
+    if not (totals["jobs"] or totals["running"]):
         yield words("No jobs.")
         return
     yield words(f"Since {clock(totals['since'])}", "bold")

@@ -32,8 +32,8 @@ def take(outside: list[Row] | None = None) -> Row:
     gate = open_gate()
     daemon = probe(gate)
     with suppress(GateError, OSError):  # for the estimates
-        if not daemon.up and intake.is_due(gate):
-            intake.absorb(gate, warn=output.warn)
+        if not gate.has_daemon() and intake.is_due(gate):
+            intake.absorb(gate, output.warn, patience_s=0.1)
     policy = Policy(gate)
     if policy.fault and not policy.daemon:
         raise policy.fault
@@ -75,6 +75,7 @@ def _rounded(length_s: float | None) -> float | None:
 def _running(view: View, job: Job) -> Row:
     return {
         "slot_numbers": job.numbers,
+        "waited_seconds": round(job.started_s - job.arrived_s, 1),
         "usual_seconds": _rounded(view.usual(job)),
         "stalled_seconds": _rounded(view.stalled_s(job)),
     }

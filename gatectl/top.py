@@ -21,6 +21,7 @@ from gatectl.snapshot import Row
 from gated import host, text
 
 _EVERY_S = 1.0
+_SHARES = {"FROM": 2, "WHY": 4}
 _OUTSIDE_EVERY = 10  # frames; it reads every process
 
 
@@ -83,10 +84,11 @@ def draw(state: Row, height: int) -> Group:
     slots = [_running(job) for job in state["running"]] + [[words("free", "dim")]] * state["free"]
     sections = [
         ([("RUNNING", 7), ("JOB", 0), ("FROM", 0), ("", 12), ("TIME", 20)], slots),
-        ([("WAITING", 7), ("JOB", 0), ("FROM", 0), ("FOR", 7), ("WHY", 25)], list(map(_waiting, state["waiting"]))),
+        ([("WAITING", 7), ("JOB", 0), ("FROM", 0), ("FOR", 7), ("WHY", 0)], list(map(_waiting, state["waiting"]))),
         ([("LOCK", 0), ("HOLDER", 0), ("WAITING", 7)], list(map(_lock, state["locks"]))),
     ]
     sections = [(columns, rows) for columns, rows in sections if rows]
+    sections = sections[: max(1, (height - len(head)) // 4)]  # in a tiny window, the last go
     shares = _share(height - len(head) - 2 * len(sections), [len(rows) for _, rows in sections])
     parts: list[Text | Table] = [*map(_line, head)]
     for (columns, rows), share in zip(sections, shares, strict=True):
@@ -112,7 +114,7 @@ Cells = list[Text | ProgressBar]
 def _table(columns: list[tuple[str, int]], rows: list[Cells]) -> Table:
     """A width of 0 takes a share of what is left."""
     specs = (
-        Column(name, width=width or None, ratio=None if width else 2 if name == "FROM" else 3, no_wrap=True)
+        Column(name, width=width or None, ratio=None if width else _SHARES.get(name, 3), no_wrap=True)
         for name, width in columns
     )
     table = Table(*specs, box=None, pad_edge=False, padding=(0, 1, 0, 0), expand=True, header_style="bold")
@@ -138,7 +140,7 @@ def _running(job: Row) -> Cells:
 
 def _waiting(job: Row) -> Cells:
     why = {"away": "suspended", "paused": "paused", "slots": "a slot" if job["slots"] == 1 else f"{job['slots']} slots"}
-    reason = why.get(job["state"]) or job["blocked_by"] or job["why"].removeprefix("braked, since ")
+    reason = why.get(job["state"]) or job["blocked_by"] or job["why"].replace("braked, since the", "brake:")
     start = f"in {text.span(job['starts_in_seconds'])}: " if job["starts_in_seconds"] else ""
     return [*_who(job), words(text.span(job["seconds"])), words(start + reason)]
 

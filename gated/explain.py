@@ -59,7 +59,11 @@ class View:
             if job.name == until:
                 break
         self.usual = Usual(self.gate)
-        waiters = [] if self.pause else [job for job, _ in self.line]
+        starters = [job for job, verdict in self.line if verdict.kind == admission.GO and not job.bash]
+        self._brakes = {
+            job.name: note for job in starters if (note := records.note(self.gate, job.name, records.BRAKE))
+        }
+        waiters = [] if self.pause or self._brakes else [job for job, _ in self.line]
         self.starts_in_s = estimate.starts_in_s(self.holders, waiters, self.limit, self.usual, self.now_s)
 
     def stalled_s(self, job: Job) -> float | None:
@@ -97,7 +101,7 @@ class View:
         elif verdict.kind == admission.AWAY:
             reason = "it is suspended, and holds nobody up"
         else:
-            reason = records.note(self.gate, job.name, records.BRAKE) or "its turn has come"
+            reason = self._brakes.get(job.name, "its turn has come")
         if self.pause and verdict.kind == admission.LOCK and not job.ancestors:
             reason += f"; also, the gate was {self.pause}"
         return text.plain(reason)
@@ -131,5 +135,6 @@ class View:
         taken = self.limit - admission.free_slots(holders, self.limit)
         reason = f"{taken} of {text.count(self.limit, 'slot')} held" + (f" by {', '.join(names)}" if names else "")
         if verdict.blocker:
-            return f"{reason}, and {title(verdict.blocker)} is ahead in line for the rest"
+            brake = "".join(f", {note}" for note in list(self._brakes.values())[:1])
+            return f"{reason}, and {title(verdict.blocker)} is ahead in line for the rest{brake}"
         return reason if job.slots == 1 else f"it needs {text.count(min(job.slots, self.limit), 'slot')}; {reason}"

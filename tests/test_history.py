@@ -107,7 +107,7 @@ def test_stats(world):
     start = time.time() - 1000
 
     def row(n, worktree, wait_s, run_s, outcome="exited", status=0):
-        return (start + n, f"j{n}", "build", worktree, "", "", "[]", 1, 2, wait_s, run_s, 5, 1024, outcome, status)
+        return (start + n, f"j{n}", "build", worktree, "", "", "", 1, 2, wait_s, run_s, 5, 1024, outcome, status)
 
     quick = [row(n, "/light", n, 10) for n in range(18)]
     plant(world, [*quick, row(18, "/heavy", 100, 820, status=1), row(19, "/heavy", 200, None, "timed out", 75)])
@@ -151,3 +151,24 @@ def test_a_crowded_report_stays_small_and_has_a_lane_a_slot(world):
     plant(world, workload.rows(20_000, 150, time.time()))
     source = world.ctl("report", "--since", "365d", "-o", "-")
     assert len(source) < 1_000_000 and "Slot 1" in source and "Slot 2" not in source
+
+
+def test_a_caller_with_another_home_takes_no_jobs_from_the_owners_history(either):
+    either.open().run("gate-run", "true")
+    assert len(history(either)) == 1
+    elsewhere = {"XDG_STATE_HOME": str(either.root / "throwaway")}
+    either.run("gate-run", "true", env=elsewhere)
+    either.ctl("status", env=elsewhere)
+    assert len(history(either)) == 2 and not (either.root / "throwaway").exists()
+
+
+def test_a_damaged_label_spoils_only_itself(world):
+    world.run("gate-run", "--label", "needle", "--key", "k", "true")
+    world.ctl("history")
+    file_of(world).write_bytes(file_of(world).read_bytes().replace(b"needle", b"\xff" * 6))
+    assert world.admits() and [job["label"] for job in history(world)] == ["\ufffd" * 6, "true"]
+
+
+def test_slot_use_counts_the_running(world):
+    world.open(slots=2).call("holder").runs()
+    assert json.loads(world.ctl("stats", "--json"))["slot_use"] == 0.5

@@ -47,7 +47,7 @@ def rows(count, gap_s, until, limit=2):
     for job in jobs:
         outcome, status = chance.choices([("exited", 0), ("exited", 65), ("cancelled", 143)], [85, 12, 3])[0]
         yield (
-            *(job.arrived_s + offset_s, job.id, job.label, job.worktree, "main", "claude", "[]", 1, limit),
+            *(job.arrived_s + offset_s, job.id, job.label, job.worktree, "main", "claude", "", 1, limit),
             *(
                 job.started_s - job.arrived_s,
                 job.length_s,

@@ -38,11 +38,12 @@ def report(
 def render(since: float, now: float) -> str:
     import jinja2  # slow, and no other command needs it
 
+    state = snapshot.take(outside=[])
+
     def read(database: sqlite3.Connection) -> tuple[list[Row], list[tuple[float, float]], Row]:
-        return queries.jobs(database, since), queries.loads(database, since), queries.stats(database, since, now)
+        return queries.jobs(database, since), queries.loads(database, since), past.sum_up(database, state, since, now)
 
     jobs, loads, totals = past.consult(read)
-    state = snapshot.take(outside=[])
     everything = jobs + timeline.unfinished(state, now)
     source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(source)

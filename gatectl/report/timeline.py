@@ -3,7 +3,7 @@
 import heapq
 import math
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from gatectl import past
@@ -13,31 +13,36 @@ WIDTH = 1000
 _TICK_STEPS_S = (1, 5, 15, 60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, 86_400, 604_800, 2_592_000, 31_536_000)
 _MOST_TICKS = 10
 _LOAD_GAP_S = 120.0  # the load is sampled only while jobs run
-_SEVERITY = ("ok", "running", "stopped", "failed")
 
 
 @dataclass
 class Bar:
+    """One job, or several that are too brief to tell apart."""
+
     x: float
     width: float
-    kind: str
     label: str
     title: str
+    kinds: defaultdict[str, float]  # how much of its width each kind of job had
     jobs: int = 1
+
+    @property
+    def kind(self) -> str:
+        return max(self.kinds, key=self.kinds.__getitem__)
+
+    @property
+    def opacity(self) -> float:
+        """How much of the time its slot was held."""
+        return 1 if self.jobs == 1 else round(min(1, max(0.25, sum(self.kinds.values()) / self.width)), 2)
 
 
 def unfinished(state: Row, now: float) -> list[Row]:
     """The jobs that are in the gate now, as rows of the history."""
-    common = {"outcome": "running", "status": None}
+    lengths_s = [(job, job["waited_seconds"], job["seconds"]) for job in state["running"]]
+    lengths_s += [(job, job["seconds"], None) for job in state["waiting"]]
     return [
-        *(
-            job | common | {"arrived_at": now - job["seconds"], "wait_s": 0, "run_s": job["seconds"]}
-            for job in state["running"]
-        ),
-        *(
-            job | common | {"arrived_at": now - job["seconds"], "wait_s": job["seconds"], "run_s": None}
-            for job in state["waiting"]
-        ),
+        job | {"outcome": "running", "arrived_at": now - wait_s - (run_s or 0), "wait_s": wait_s, "run_s": run_s}
+        for job, wait_s, run_s in lengths_s
     ]
 
 
@@ -67,7 +72,7 @@ class Chart:
         self.load = self._curve(loads)
 
     def x(self, at: float) -> float:
-        return round(min(1, max(0, (at - self.start) / (self.end - self.start))) * WIDTH, 1)
+        return round(min(1, max(0, (at - self.start) / (self.end - self.start))) * WIDTH, 4)
 
     def _lanes(self, jobs: list[Row], limit: int) -> list[list[Bar]]:
         """Each job takes the lowest lanes that are free, as it takes the lowest slots."""
@@ -89,17 +94,19 @@ class Chart:
 
     @staticmethod
     def _add(lane: list[Bar], job: Row, left: float, right: float) -> None:
-        """Jobs too brief to tell apart share a bar, in the colour of the worst."""
         if lane and right - lane[-1].x < 2:
             bar = lane[-1]
             bar.jobs, bar.width = bar.jobs + 1, max(bar.width, right - bar.x)
-            bar.kind, bar.title = max(bar.kind, _kind(job), key=_SEVERITY.index), f"{bar.jobs} brief jobs"
+            bar.kinds[_kind(job)] += right - left
+            bar.title = f"{bar.jobs} jobs, in the colour of most"
             return
         title = (
             f"{job['label']}\n{job['worktree']} {job['branch']}\n{past.clock(job['arrived_at'])}: "
             f"waited {past.span(job['wait_s'])}, ran {past.span(job['run_s'])}, {past.ending(job)}"
         )
-        lane.append(Bar(left, max(1.0, right - left), _kind(job), job["label"], title))
+        lane.append(
+            Bar(left, max(1.0, right - left), job["label"], title, defaultdict(float, {_kind(job): right - left}))
+        )
 
     def _queue(self, jobs: list[Row]) -> list[int]:
         """The most that waited at once, for each pixel."""

@@ -26,6 +26,7 @@ def file_notes(gate: Gate, signals: Signals, run_s: float) -> None:
                 time.sleep(_AFTER_S)
                 from gated.history import intake
 
-                intake.absorb(gate, warn=lambda _: None)  # `gatectl doctor` finds a file that was set aside
+                if intake.is_due(gate):
+                    intake.absorb(gate, warn=lambda _: None)  # `gatectl doctor` finds a file that was set aside
             finally:
                 os._exit(0)

@@ -47,6 +47,8 @@ class Meter:
         """The kernel's accounts miss orphans and know only the largest process; the samples miss what is brief."""
         self._note_load()
         usage = self._command.usage
+        if self._place.job.ancestors:  # the job above counts it
+            return {}
         return {
             "cpu_s": max(self._most_cpu_s, usage.ru_utime + usage.ru_stime if usage else 0.0),
             "peak_kib": max(self._most_bytes, usage.ru_maxrss * host.MAXRSS_BYTES if usage else 0) / 1024,

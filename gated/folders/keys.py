@@ -57,7 +57,7 @@ class Lock(files.Folder):
             self.__exit__()
             raise
         lines = (line.partition("=") for line in reversed(owner.splitlines()))
-        self.owner = {name.strip(): value.strip() for name, found, value in lines if found}
+        self.owner = {name.strip(): text.plain(value).strip() for name, found, value in lines if found}
         self.key = self.owner.get("key") or os.path.basename(path).removesuffix(SUFFIX)
         self.job_name = self.owner.get("gate_job", "")  # "" for a Bash lock
         pids = map(text.whole_number, f"{self.owner.get('pid', '')} {self.owner.get('gate_pids', '')}".split())

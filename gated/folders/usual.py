@@ -14,8 +14,8 @@ def kinds(label: str, place: str) -> tuple[str, str]:
     return digest(f"{label}\0{place}", 6), digest(label, 6)
 
 
-def write(gate: Gate, lengths_s: dict[str, float | None]) -> None:
-    files.replace(gate.usual, wire.pack(lengths_s))
+def write(gate: Gate, lengths_s: dict[str, float | None], history: str) -> None:
+    files.replace(gate.usual, wire.pack({**lengths_s, "history": history}))
 
 
 class Usual:
@@ -23,6 +23,7 @@ class Usual:
         self._lengths_s: wire.Message = {}
         with suppress(ValueError):
             self._lengths_s = wire.unpack(files.read(gate.usual) or b"")
+        self.history = str(self._lengths_s.get("history", ""))  # the file that it sums up
 
     def __call__(self, job: Job) -> float | None:
         for kind in kinds(job.label, text.plain(job.worktree or job.cwd)) if self._lengths_s and not job.bash else ():

@@ -1,13 +1,12 @@
 """Moves ended jobs from the gate folder into the history, and leaves behind how long jobs usually take."""
 
-import json
 import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
-from gated import text, wire
+from gated import host, text, wire
 from gated.folders import files, usual
 from gated.folders.gate import Gate
 from gated.history import store
@@ -18,13 +17,20 @@ _LOAD_EVERY_S = 10
 _RECENT_JOBS = 2000
 
 
-def is_due(gate: Gate) -> bool:
-    """Also after a reboot, which leaves the history but not its summary."""
-    lacks_summary = not os.path.exists(gate.usual) and os.path.isdir(gate.root) and os.path.exists(store.path())
+def is_due(gate: Gate, *, take_over: bool = False) -> bool:
+    """Whether there is anything to file, and this process's history is the one to file it in.
+
+    A sandbox's home, or a CI job's, may be a throwaway. So the summary names the history that the gate's notes go
+    to, and only the daemon, or an owner who asks for the history when there is no daemon, may `take_over`.
+    """
+    home = usual.Usual(gate).history
+    if host.confined() or not os.path.isdir(gate.root) or (home not in ("", store.path()) and not take_over):
+        return False
+    lacks_summary = home != store.path() and os.path.exists(store.path())  # as after a reboot
     return lacks_summary or any(name.isalnum() for name in files.names(gate.done))
 
 
-def absorb(gate: Gate, warn: Callable[[str], None]) -> None:
+def absorb(gate: Gate, warn: Callable[[str], None], patience_s: float = store.PATIENCE_S) -> None:
     """Any number of processes may do this at once: a note is removed only when it is stored, and stored only once."""
     paths = [f"{gate.done}/{name}" for name in files.names(gate.done) if name.isalnum()]
     notes = [data for path in paths if (data := files.read(path))]
@@ -37,10 +43,10 @@ def absorb(gate: Gate, warn: Callable[[str], None]) -> None:
             store.trim(database)
         return _usual_lengths(database)
 
-    lengths_s = store.use(work, warn)
+    lengths_s = store.use(work, warn, patience_s)
     for path in paths:
         files.unlink(path)
-    usual.write(gate, lengths_s)
+    usual.write(gate, lengths_s, store.path())
 
 
 def _insert(database: sqlite3.Connection, note: wire.Message) -> None:
@@ -52,7 +58,7 @@ def _insert(database: sqlite3.Connection, note: wire.Message) -> None:
     row = (
         job.arrived_at,
         *map(text.plain, (job.id, job.label, job.worktree or job.cwd, job.branch, job.agent)),
-        json.dumps([text.plain(key) for key in job.keys]),
+        "\n".join(map(text.plain, job.keys)),
         min(job.slots, job.limit or 1),
         job.limit or 1,
         max(0.0, (job.started_s or ended_s) - job.arrived_s),

@@ -1,6 +1,5 @@
 """Questions to the history. Each covers the jobs that were in the gate at or after `since`, a wall-clock time."""
 
-import json
 import math
 import sqlite3
 from typing import Any
@@ -19,7 +18,7 @@ def jobs(database: sqlite3.Connection, since: float, limit: int = -1) -> list[Ro
     rows = database.execute(
         f"SELECT * {_SINCE} ORDER BY arrived_at DESC LIMIT :limit", {"since": since, "limit": limit}
     )
-    return [dict(row, keys=json.loads(row["keys"])) for row in rows][::-1]
+    return [dict(row, keys=row["keys"].splitlines()) for row in rows][::-1]
 
 
 def loads(database: sqlite3.Connection, since: float) -> list[tuple[float, float]]:
@@ -30,12 +29,15 @@ def _percentile(ordered: list[float], percent: int) -> float | None:
     return round(ordered[math.ceil(len(ordered) * percent / 100) - 1], 3) if ordered else None
 
 
-def stats(database: sqlite3.Connection, since: float, now: float) -> Row:
+def stats(database: sqlite3.Connection, since: float, now: float, running: list[tuple[float, float]]) -> Row:
+    """`running` has the start of each job that holds slots now, and its share of them."""
+
     def ask(columns: str, rest: str = "") -> sqlite3.Cursor:
         return database.execute(f"SELECT {columns} {_SINCE} {rest}", {"since": since})
 
     count, first_at, full_s = ask(f"count(*), min(arrived_at), total({_SLOT_S} / slot_limit)").fetchone()
-    start = max(since, first_at or now)
+    start = max(since, min([first_at or now, *(at for at, _ in running)]))
+    full_s += sum(share * (now - max(at, start)) for at, share in running)
     # A timeout is a wait too, and the longest.
     waits_s = sorted(row[0] for row in ask("wait_s", "AND (run_s IS NOT NULL OR outcome = 'timed out')"))
     outcomes = dict(ask("outcome, count(*)", "GROUP BY outcome").fetchall())
@@ -47,6 +49,7 @@ def stats(database: sqlite3.Connection, since: float, now: float) -> Row:
     return {
         "since": start,
         "jobs": count,
+        "running": len(running),
         "waited": sum(wait_s >= _WAITED_S for wait_s in waits_s),
         "wait_p50_s": _percentile(waits_s, 50),
         "wait_p95_s": _percentile(waits_s, 95),

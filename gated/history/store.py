@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 VERSION = 1
 MAX_BYTES = 64 * 1024 * 1024
+PATIENCE_S = 10.0  # with someone else who has it locked
 _SCHEMA = (
     """CREATE TABLE jobs (
         arrived_at REAL NOT NULL, id TEXT NOT NULL,
@@ -25,7 +26,6 @@ _SCHEMA = (
     "CREATE TABLE loads (at INTEGER PRIMARY KEY, load REAL NOT NULL)",
     f"PRAGMA user_version = {VERSION}",
 )
-_BUSY_S = 10.0
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)  # the last: not this schema
 
 
@@ -33,25 +33,26 @@ def path() -> str:
     return os.path.join(settings.state_dir(), "history.db")
 
 
-def use(work: Callable[[sqlite3.Connection], T], warn: Callable[[str], None]) -> T:
+def use(work: Callable[[sqlite3.Connection], T], warn: Callable[[str], None], patience_s: float = PATIENCE_S) -> T:
     """Does `work` in one transaction. A damaged file is set aside, and the work is done on a new one."""
     try:
         os.makedirs(settings.state_dir(), 0o700, exist_ok=True)
         before = os.stat(path()) if os.path.exists(path()) else None
         try:
-            return _transact(work)
+            return _transact(work, patience_s)
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _DAMAGE or before is None:
                 raise
             _set_aside(before, warn)
-            return _transact(work)
+            return _transact(work, patience_s)
     except (OSError, sqlite3.Error) as error:
         raise GateError(f"cannot use the history in {path()}: {getattr(error, 'strerror', error)}") from error
 
 
-def _transact(work: Callable[[sqlite3.Connection], T]) -> T:
-    with closing(sqlite3.connect(path(), timeout=_BUSY_S, isolation_level=None)) as database:
+def _transact(work: Callable[[sqlite3.Connection], T], patience_s: float) -> T:
+    with closing(sqlite3.connect(path(), timeout=patience_s, isolation_level=None)) as database:
         database.row_factory = sqlite3.Row
+        database.text_factory = lambda data: data.decode(errors="replace")  # a damaged label spoils only itself
         if _version(database) == 0:
             database.execute("BEGIN IMMEDIATE")
             for statement in _SCHEMA if _version(database) == 0 else ():

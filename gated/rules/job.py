@@ -117,9 +117,11 @@ def rank_in(name: str) -> int:
 
 
 def fits(value: object, shape: object) -> bool:
-    """A shape is a type, a list of one shape for any number of those, or a tuple of shapes. Numbers are bounded."""
+    """A shape is a type, a list of one shape for any number of those, or a tuple of shapes."""
     if isinstance(shape, type):
-        return type(value) is shape and (type(value) not in (int, float) or 0 <= value < _BOUNDS[shape])  # type: ignore[operator]
+        if isinstance(value, str):
+            return shape is str and "\0" not in value  # it may become a path
+        return type(value) is shape and isinstance(value, int | float) and 0 <= value < _BOUNDS[shape]
     if not isinstance(value, tuple):
         return False
     if isinstance(shape, list):
@@ -127,7 +129,7 @@ def fits(value: object, shape: object) -> bool:
     return isinstance(shape, tuple) and len(value) == len(shape) and all(map(fits, value, shape))
 
 
-_BOUNDS: dict[type, int] = {int: 2**31, float: 2**36}
+_BOUNDS: dict[type, int] = {bool: 2, int: 2**31, float: 2**36}
 _SHAPES: dict[str, object] = {
     **dict.fromkeys(["name", "id", "lock_dir", "space", "label", "cwd", "worktree", "branch", "agent"], str),
     **dict.fromkeys(["commit", "ci_job", "scheme", "since"], str),
