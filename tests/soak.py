@@ -1,0 +1,154 @@
+"""Real processes under random SIGKILL and SIGSTOP. Run: python -m tests.soak [--jobs N] [--callers N] [--seed N]
+
+Each job proves its slot and key to itself with kernel locks, so the gate's own records are not the witness.
+"""
+
+import argparse
+import os
+import random
+import shutil
+import signal
+import tempfile
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from tests.world import World, until
+
+SLOTS = 3
+WITNESS = """
+use Fcntl ':flock';
+sub take { open(my $file, '>>', "witness.$_[0]"); push @held, $file; flock($file, LOCK_EX | LOCK_NB) }
+sub fail { open(my $file, '>>', 'excess'); print $file "@_\\n" }
+($weight, $length, @locks) = @ARGV;
+take("slot$ENV{GATE_SLOT}") or fail("slot $ENV{GATE_SLOT}");
+take($_) or fail($_) for @locks;
+take("count$_") and --$weight == 0 and last for (1 .. %d) x 2;
+fail("count") if $weight;
+select(undef, undef, undef, $length);
+"""
+FAULTS = ["kill group", "kill wrapper", "kill wrapper and guardian", "kill command", "kill all", "stop", "stop wrapper"]
+
+
+class Soak:
+    def __init__(self, world, seed):
+        self.world, self.chance = world.open(SLOTS), random.Random(seed)
+        (world.root / "witness.pl").write_text(WITNESS % SLOTS)
+        self.callers, self.stopped = [], []
+        self.statuses, self.faults = Counter(), Counter()
+        self.sizes = []  # of the last daemon: resident bytes and descriptors
+
+    def launch(self):
+        chance = self.chance
+        weight, lock = chance.choice([1] * 8 + [2, SLOTS]), chance.choice([None] * 4 + ["--key", "--protect"])
+        options = ["--quiet", "--slots", str(weight), *([lock, "shared"] if lock else [])]
+        work = ["perl", "witness.pl", str(weight), f"{chance.random() * 0.03:.3f}", *([lock[2:]] if lock else [])]
+        with (self.world.root / "stderr").open("a") as stderr:
+            self.callers.append(self.world.spawn(["gate-run", *options, *work], stderr=stderr))
+        self.world.processes.pop()
+
+    def harm_a_caller(self):
+        """Mostly the oldest, since they are the ones that claim and run."""
+        caller = self.callers[min(int(self.chance.expovariate(1 / 4)), len(self.callers) - 1)]
+        fault = self.chance.choice(FAULTS)
+        with suppress(psutil.Error, ProcessLookupError, PermissionError):
+            wrapper = psutil.Process(caller.pid)
+            guardians = [each for each in wrapper.children() if os.getsid(each.pid) != caller.pid]
+            commands = [each for each in wrapper.children() if each not in guardians]
+            victims = {
+                "kill group": [wrapper, *commands],
+                "kill wrapper and guardian": [*guardians, wrapper],
+                "kill command": commands,
+                "kill all": [*guardians, wrapper, *commands],
+                "stop": [wrapper, *commands],
+            }.get(fault, [wrapper])
+            self.harm(victims, fault)
+
+    def harm(self, victims, fault):
+        self.faults[fault] += bool(victims)
+        for victim in victims:
+            victim.send_signal(signal.SIGSTOP if "stop" in fault else signal.SIGKILL)
+            self.stopped.append((time.monotonic() + self.chance.choice([0.05, 0.05, 0.3, 0.3, 2.5]), victim))
+
+    def harm_the_daemon(self):
+        if self.world.daemon.poll() is not None:
+            self.world.daemon = self.world.spawn(["gated", "--log", "gated.log"])
+        else:
+            self.harm([psutil.Process(self.world.daemon.pid)], self.chance.choice(["kill daemon", "stop daemon"]))
+
+    def tend(self):
+        for due_s, victim in [each for each in self.stopped if each[0] <= time.monotonic()]:
+            self.stopped.remove((due_s, victim))
+            with suppress(psutil.Error):
+                victim.resume()
+        for caller in [each for each in self.callers if each.poll() is not None]:
+            self.callers.remove(caller)
+            self.statuses[caller.returncode] += 1
+
+    def run(self, jobs, callers):
+        """The daemon is harmed in the first half. In the second, one daemon lives on, so that growth would show."""
+        self.world.start_daemon()
+        daemon_due_s = last_launch_s = time.monotonic()
+        for left in range(jobs, 0, -1):
+            while len(self.callers) >= callers:
+                assert time.monotonic() - last_launch_s < 60, "the gate is stuck"
+                self.tend()
+                time.sleep(0.002)
+                if time.monotonic() > daemon_due_s and (left > jobs / 2 or self.world.daemon.poll() is not None):
+                    self.harm_the_daemon()
+                    daemon_due_s = time.monotonic() + self.chance.uniform(0.5, 3)
+            self.launch()
+            last_launch_s = time.monotonic()
+            if self.chance.random() < 0.1:
+                self.harm_a_caller()
+            if left == jobs // 4:
+                self.settle()
+        self.settle()
+
+    def settle(self):
+        while self.callers or self.stopped:
+            count = len(self.callers) + len(self.stopped)
+            until(lambda count=count: self.tend() or len(self.callers) + len(self.stopped) < count)
+        if self.world.daemon.poll() is not None:
+            self.world.start_daemon()
+        until(lambda: self.world.admits("--slots", "all", "--key", "shared", "--protect", "shared"))
+        until(lambda: self.world.status()["daemon"] and not list(self.world.gate.glob("done/*")))
+        daemon = psutil.Process(self.world.daemon.pid)
+        self.sizes.append((daemon.memory_info().rss, min(daemon.num_fds() for _ in range(200))))
+
+    def check(self):
+        excess = self.world.root / "excess"
+        assert not excess.exists(), excess.read_text()
+        assert (self.world.root / "stderr").read_text() == ""
+        assert set(self.statuses) <= {0, -signal.SIGKILL}, self.statuses
+        assert not [
+            path for name in ("slots", "queue", "held", "jobs") for path in self.world.gate.glob(f"{name}/[!.]*")
+        ]
+        (bytes_before, fds_before), (bytes_after, fds_after) = self.sizes
+        assert fds_after <= fds_before and bytes_after - bytes_before < 4 * 2**20, self.sizes
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    for name, default in (("jobs", 10_000), ("callers", 50), ("seed", 1)):
+        parser.add_argument(f"--{name}", type=int, default=default)
+    arguments = parser.parse_args()
+    world = World(Path(tempfile.mkdtemp(prefix="soak", dir="/tmp")).resolve())
+    soak, started_s = Soak(world, arguments.seed), time.monotonic()
+    try:
+        soak.run(arguments.jobs, arguments.callers)
+        print(f"{time.monotonic() - started_s:.0f} s; statuses {dict(soak.statuses)}; faults {dict(soak.faults)}")
+        print("daemon at three quarters and at the end (MiB, descriptors):", [(b >> 20, n) for b, n in soak.sizes])
+        soak.check()
+    finally:
+        world.processes += soak.callers
+        world.close()
+    shutil.rmtree(world.root)
+    print("no excess, no stuck slot, no growth")
+
+
+if __name__ == "__main__":
+    main()
