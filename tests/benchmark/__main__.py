@@ -1,0 +1,21 @@
+"""The benchmark. Run: python -m tests.benchmark [PART...], on Linux, on a quiet machine."""
+
+import sys
+
+from tests.benchmark import builds, overhead, watching
+
+PARTS = {
+    part.__name__: part
+    for part in (
+        *(overhead.calls, overhead.hand_offs, overhead.kills, overhead.crowds),
+        *(overhead.waiting_cpu, overhead.waiting_memory),
+        *(watching.estimates, watching.idling, watching.braking, builds.builds),
+    )
+}
+
+if unknown := set(sys.argv[1:]) - set(PARTS):
+    sys.exit(f"there is no part {unknown.pop()}; the parts are {', '.join(PARTS)}")
+for name in sys.argv[1:] or PARTS:
+    print(f"\n{name}: {PARTS[name].__doc__}", flush=True)
+    for row in PARTS[name]():
+        print("  {:32}{:>18}   {}".format(*row), flush=True)
