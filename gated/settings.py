@@ -118,7 +118,7 @@ def from_variables() -> Values:
 
 def _read(path: str) -> bytes:
     with suppress(FileNotFoundError, NotADirectoryError), open(path, "rb", buffering=0) as file:
-        return file.read(MAX_FILE_BYTES + 1)
+        return file.read(min(os.fstat(file.fileno()).st_size, MAX_FILE_BYTES) + 1)
     return b""
 
 

@@ -7,6 +7,7 @@ import time
 
 from gated import launch, settings
 from gated.client import arrival, command, filing, request
+from gated.client.command import Command
 from gated.client.crew import Crew
 from gated.client.ending import Ending
 from gated.client.link import Link
@@ -14,7 +15,7 @@ from gated.client.options import Options
 from gated.client.progress import say
 from gated.client.running import Running
 from gated.client.signals import Signals
-from gated.client.turn import Turn
+from gated.client.turn import HAND_OFF_S, Turn
 from gated.client.waiting import Waiting
 from gated.folders import records
 from gated.folders.gate import Gate, refusal
@@ -48,8 +49,8 @@ class Call:
             raise self.policy.fault
         self.timeout_s = self.policy.timeout_s if options.timeout_s is None else options.timeout_s
         self.asked = request.ask(options, self.policy)
-        if not any(f"{{{name}}}" in options.command[0] for name in options.pools):
-            launch.find(options.command[0])
+        is_known = not any(f"{{{name}}}" in options.command[0] for name in options.pools)
+        self.found = launch.find(options.command[0]) if is_known else ""
         self.signals = Signals()
 
     def run(self) -> Ending:
@@ -65,14 +66,15 @@ class Call:
         job = request.nest(self.asked, parents).but(limit=limit)
         if parents and not (job.slots or job.locks or job.pools or self.options.max_run_s):
             self.signals.hand_over()
-            command.become(self.options.command, self.umask, request.variables(parents), self._members(parents))
+            command.set_variables(request.variables(parents))
+            command.become(self.options.command, self.umask, self._members(parents), self.found)
 
         place = arrival.arrive(job, self.options, self.policy)
         if isinstance(place, Ending):
             records.log_end(self.gate, job, place.outcome, status=place.status)
             return place
-        crew = Crew(self.options.command, self.umask, place, self.policy, self.signals)
         turn = Turn(place, self.policy, Link(self.gate.socket, job.name))
+        crew = Crew(lambda: Command(self.options.command, self.found, self.umask, self.signals), turn, self.signals)
         try:
             ending = Waiting(turn, crew, self.timeout_s, self._notices(job, source), quiet=self.options.quiet).wait()
             if ending is None and parents and not request.still_hold(parents, self.asked, Survey(self.gate)):
@@ -91,6 +93,8 @@ class Call:
         job = turn.place.holding
         assert job and crew.command
         crew.command.start(request.variables([job, *parents]), self._members([job, *parents]))
+        if turn.place.has_ticket:
+            self.signals.sleep([], HAND_OFF_S)
         with suppress(OSError):
             turn.started()
         running = Running(turn, crew, self.options.max_run_s)

@@ -7,6 +7,7 @@ import os
 from gated import GateError, host, launch, wire
 from gated.client.progress import say
 from gated.client.signals import Signals
+from gated.folders import files
 from gated.lean import TYPE_CHECKING, signal, suppress
 
 if TYPE_CHECKING:
@@ -14,20 +15,24 @@ if TYPE_CHECKING:
     from typing import NoReturn
 
 
-def become(command: list[str], umask: int, variables: dict[str, str], members: dict[str, str]) -> NoReturn:
+def set_variables(variables: dict[str, str]) -> None:
     for name, value in variables.items():
         if value:
             os.putenv(name, value)
         else:
             os.unsetenv(name)
+
+
+def become(command: list[str], umask: int, members: dict[str, str], found: str = "") -> NoReturn:
+    """`found` is where the program was a while ago."""
     for name, member in members.items():
         command = [argument.replace(f"{{{name}}}", member) for argument in command]
     os.umask(umask)
-    launch.become(launch.find(command[0]), command)
+    launch.become(found if found and os.access(found, os.X_OK) else launch.find(command[0]), command)
 
 
 class Command:
-    def __init__(self, command: list[str], umask: int, signals: Signals) -> None:
+    def __init__(self, command: list[str], found: str, umask: int, signals: Signals) -> None:
         self.status: int | None = None  # negative for a signal
         self.usage: struct_rusage | None = None
         self.stopped_by = 0
@@ -39,10 +44,13 @@ class Command:
             try:
                 os.close(self._go)
                 signals.restore()
-                with open(waiting, "rb", buffering=0) as pipe:
-                    grant = pipe.readall()
-                if grant:  # or else gate-run has gone
-                    become(command, umask, **wire.unpack(grant))
+                data = b""
+                while part := os.read(waiting, 512):
+                    data += part
+                if data:  # or else gate-run has gone
+                    grant = wire.unpack(data)
+                    set_variables(grant["variables"])
+                    become(command, umask, grant["members"], found)
             except GateError as error:
                 say(str(error))
                 status = error.status
@@ -50,11 +58,13 @@ class Command:
                 os._exit(status)
         self.stamp = host.stamp()
         os.close(waiting)
+        self.poll()  # now, since the first wait4 loads a module
 
     def start(self, variables: dict[str, str], members: dict[str, str]) -> None:
         self.started = True
-        with suppress(BrokenPipeError), open(self._go, "wb") as pipe:  # if it has been killed, `poll` will say so
-            pipe.write(wire.pack({"variables": variables, "members": members}))
+        with suppress(BrokenPipeError):  # it has been killed, and `poll` will say so
+            files.write_all(self._go, wire.pack({"variables": variables, "members": members}))
+        os.close(self._go)
 
     def poll(self) -> int | None:
         while self.status is None:

@@ -6,13 +6,16 @@ from gated import GateError
 from gated.client.command import Command
 from gated.client.guardian import Guardian
 from gated.client.signals import Signals
-from gated.folders.place import Place
-from gated.folders.policy import Policy
+from gated.client.turn import Turn
+from gated.lean import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 
 class Crew:
-    def __init__(self, arguments: list[str], umask: int, place: Place, policy: Policy, signals: Signals) -> None:
-        self._arguments, self._umask, self._place, self._policy = arguments, umask, place, policy
+    def __init__(self, fork_command: Callable[[], Command], turn: Turn, signals: Signals) -> None:
+        self._fork_command, self._turn, self._place = fork_command, turn, turn.place
         self.signals = signals
         self.command: Command | None = None
         self.guardian: Guardian | None = None
@@ -23,8 +26,8 @@ class Crew:
         if self.command and (self.command.poll() is not None or self._lock_fd != self._place.lock_fd):
             self.dismiss()
         try:
-            self.command = self.command or Command(self._arguments, self._umask, self.signals)
-            self.guardian = self.guardian or Guardian(self._place, self._policy, self.command, self.signals)
+            self.command = self.command or self._fork_command()
+            self.guardian = self.guardian or Guardian(self._turn, self.command, self.signals)
         except BlockingIOError as error:
             raise GateError("cannot fork: there are too many processes; end some, or raise `ulimit -u`") from error
         self._lock_fd = self._place.lock_fd

@@ -1,4 +1,4 @@
-"""The guardian: a fork that shares the job's flock, and stops the command and tidies up if gate-run is killed.
+"""The guardian: a fork that shares the job's flock and socket. If gate-run is killed, it stops the job and releases.
 
 It has a session of its own, so that a kill of the caller's group misses it, and it learns of the death from a pipe.
 """
@@ -11,9 +11,9 @@ import time
 from gated.client import stopping
 from gated.client.command import Command
 from gated.client.signals import Signals, detach
-from gated.folders import bell, records
+from gated.client.turn import Turn
+from gated.folders import bell, files, records
 from gated.folders.place import Place
-from gated.folders.policy import Policy
 from gated.folders.wake import wake
 from gated.host.tree import Tree
 from gated.lean import signal, suppress
@@ -22,13 +22,13 @@ _DYING_S = 0.005  # a command that was killed along with gate-run is gone within
 
 
 class Guardian:
-    def __init__(self, place: Place, policy: Policy, command: Command, signals: Signals) -> None:
+    def __init__(self, turn: Turn, command: Command, signals: Signals) -> None:
         watch, self._lifeline = os.pipe()
         self.pid = signals.fork()
         if self.pid == 0:
             try:
-                detach(watch, place.lock_fd)
-                _take_over(place, policy, Tree({command.pid: command.stamp} | _await_death(watch)))
+                detach(watch, turn.place.lock_fd, *turn.link.fds)
+                _take_over(turn, Tree({command.pid: command.stamp} | _await_death(watch)))
             finally:
                 os._exit(0)
         os.close(watch)
@@ -51,23 +51,31 @@ def _await_death(watch: int) -> dict[int, float]:
     return {int(pid): float(since) for pid, since in map(bytes.split, told.split(b"\n")[:-1])}
 
 
-def _take_over(place: Place, policy: Policy, tree: Tree) -> None:
-    gate, held = place.gate, f"{place.gate.held}/{place.job.name}"
-    if not os.path.exists(held):
+def _take_over(turn: Turn, tree: Tree) -> None:
+    place, gate = turn.place, turn.gate
+    job = records.read(f"{gate.held}/{turn.job.name}")
+    if job is None:
         os.close(place.lock_fd)  # at once: the caller may be back already, for its kept place
     patience_s = time.monotonic() + _DYING_S
     while tree.alive() and time.monotonic() < patience_s:
         time.sleep(0.0001)
     if tree.alive():
         _stop(place, tree)
-    job = records.read(held)
+        job = records.read(f"{gate.held}/{turn.job.name}")
+    turn.link.receive()  # which notices if the daemon of the fork's time is gone
+    if job and not (job.keys or job.paths or os.path.exists(f"{place.folder}/waiting")):
+        turn.finish()
+        records.log_end(gate, job, "killed")
+        files.remove_folder(place.folder)
+        return
     remains = job and records.bury(gate, job, "killed")
-    wake(policy, locks=bool(place.job.locks or place.job.pools), front=not job)
+    turn.link.close()
+    wake(turn.policy)
     if remains:
         from gated.folders import recovery
 
         recovery.free_all(gate, remains)
-        wake(policy)
+        wake(turn.policy)
 
 
 def _stop(place: Place, tree: Tree) -> None:

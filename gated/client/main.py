@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 
@@ -15,9 +16,12 @@ if TYPE_CHECKING:
 def main(arguments: list[str] | None = None) -> NoReturn:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # before the imports, so that Ctrl-C shows no traceback
+    gc.disable()  # imports make no garbage, and a collection would copy every page that the forks share
     from gated.client import call, options, signals
     from gated.client.progress import say
 
+    gc.freeze()
+    gc.enable()
     while (spare := os.open(os.devnull, os.O_RDONLY)) <= 2:
         pass  # a closed stream's number must not go to a file of ours; exec closes it again
     os.close(spare)

@@ -20,7 +20,8 @@ class Meter:
     def __init__(self, place: Place, command: Command) -> None:
         self._place, self._command = place, command
         self.family: dict[int, float] = {}  # as last seen
-        self._started_s = self._due_s = time.monotonic()
+        self._started_s = time.monotonic()
+        self._due_s = self._started_s + 1
         self._cpu_s = self._most_cpu_s = 0.0
         self._most_bytes = 0
         self._loads: list[tuple[float, float]] = []

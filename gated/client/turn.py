@@ -6,17 +6,18 @@ import time
 
 from gated import GateError, host
 from gated.client.link import Link
-from gated.folders import bell, kept, records
+from gated.folders import bell, files, kept, records
 from gated.folders.place import Place
 from gated.folders.policy import Policy
 from gated.folders.survey import Survey
-from gated.folders.wake import wake
+from gated.folders.wake import ring_first, wake
 from gated.lean import suppress
 from gated.rules import admission
 from gated.rules.admission import Verdict
 from gated.rules.job import Job
 
 _BASH_POLL_S = 0.25  # Bash gates tell nobody when they leave
+HAND_OFF_S = 0.004  # for which the old job and the new one put off their tidying, to leave the command a core
 _WATCH_S = 1.0  # nor does a job that is killed with its guardian, or a daemon that freezes
 
 
@@ -34,17 +35,21 @@ class Turn:
             self.link.ask("look")
         self.link.receive()
         self.link.join(waiting=True)
-        if self.look_at_s:
-            self.policy.refresh()
+        if self.look_at_s and not (
+            self.link.answering and self.link.verdict and self.link.verdict.kind == admission.GO
+        ):
+            self.policy.refresh()  # a daemon's grant need not wait for this: the claim does it
         if not self.link.answering:
             verdict = self._look()
         elif (verdict := self.link.verdict) and verdict.kind == admission.AWAY:
             verdict = self.link.verdict = None
             self.link.ask("look")
         elif verdict:
-            if verdict.kind != admission.GO and self.look_at_s and (rung or now_s >= self.look_at_s):
+            next_s = now_s + (2 * _WATCH_S if verdict.near else kept.TOUCH_S)
+            due = now_s >= self.look_at_s
+            if verdict.kind != admission.GO and self.look_at_s and (rung or due):
                 self.link.ask("ping")
-            self.look_at_s = now_s + (2 * _WATCH_S if verdict.near else kept.TOUCH_S)
+            self.look_at_s = next_s if due else min(next_s, self.look_at_s)
         return verdict
 
     @property
@@ -95,8 +100,13 @@ class Turn:
         self._changed("start", locks=False, front=True, numbers=self.place.holding.numbers)
 
     def finish(self) -> None:
+        """Releases and wakes the next job, then keeps out of its way."""
         self.place.release()
+        if not self.link.answering:
+            ring_first(self.gate)
         self._changed("leave", locks=bool(self.job.locks or self.job.pools), front=False)
+        if files.has_entries(self.gate.queue):
+            time.sleep(HAND_OFF_S)
 
     def give_up(self, *, keep: bool) -> None:
         if self.place.holding:

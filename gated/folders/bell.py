@@ -28,7 +28,8 @@ class Bell:
         """Silences the bell, and returns each distinct ring as a verb and a reason. Both are empty for a plain one."""
         data = b""
         with suppress(BlockingIOError):
-            data = os.read(self.fd, 65536)
+            while True:
+                data += os.read(self.fd, _ATOMIC_BYTES)
         lines = (line.partition(" ") for line in dict.fromkeys(data.decode(errors="replace").splitlines()))
         return [(verb, text.plain(reason)) for verb, _, reason in lines]
 

@@ -14,6 +14,7 @@ import time
 from gated.lean import suppress
 
 MAX_BYTES = 256 * 1024
+_USUAL_BYTES = 2048
 HALF_MADE_S = 5.0
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENXIO, errno.EAGAIN)
 
@@ -38,7 +39,8 @@ def read(path: str, folder: int | None = None) -> bytes | None:
     if fd is None:
         return None
     try:
-        return os.read(fd, MAX_BYTES)
+        data = os.read(fd, _USUAL_BYTES)  # a buffer for the largest would cost more than the read
+        return data if len(data) < _USUAL_BYTES else data + os.read(fd, MAX_BYTES)
     except (IsADirectoryError, BlockingIOError):
         return None
     finally:
@@ -55,11 +57,15 @@ def read_link(path: str, folder: int | None = None) -> str:
         raise
 
 
+def write_all(fd: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(fd, data) :]
+
+
 def create_open(path: str, data: bytes, folder: int | None = None) -> int:
     fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
     try:
-        while data:
-            data = data[os.write(fd, data) :]
+        write_all(fd, data)
     except OSError:
         os.close(fd)
         unlink(path, folder)
@@ -95,6 +101,12 @@ def names(path: str) -> list[str]:
         return os.listdir(path)
     except FileNotFoundError:
         return []
+
+
+def has_entries(path: str) -> bool:
+    with suppress(FileNotFoundError), os.scandir(path) as found:
+        return any(found)
+    return False
 
 
 def age_s(path: str) -> float | None:

@@ -64,6 +64,10 @@ class Place:
         old_bell.close()
         return True
 
+    @property
+    def has_ticket(self) -> bool:
+        return bool(self._ticket)
+
     def show(self, ticketed: bool) -> None:
         """Takes or returns a ticket, by which Bash gates know to wait behind this job."""
         if self._ticket and not (ticketed and entries.signer(self._ticket) == self.job.name):
@@ -94,7 +98,7 @@ class Place:
             records.write_held(self.gate, job)
             policy.refresh()  # only now, so that whoever pauses or lowers the limit later sees this claim
             if (job.ancestors or not policy.is_closed()) and self._take(job, policy.limit([job])):
-                survey = Survey(self.gate, alive=(job.name,))
+                survey = Survey(self.gate, own=job)
                 others = [other for other in survey.holders if other.name != job.name]
                 if admission.may_hold(job.but(barred=survey.barring(job)), others, policy.limit(survey.holders)):
                     return True

@@ -26,7 +26,9 @@ class Survey:
     Clearing away the dead is a courtesy, so an observer that may not write still sees right.
     """
 
-    def __init__(self, gate: Gate, known: Mapping[str, Job] | None = None, alive: Container[str] = ()) -> None:
+    def __init__(
+        self, gate: Gate, known: Mapping[str, Job] | None = None, alive: Container[str] = (), own: Job | None = None
+    ) -> None:
         self.gate = gate
         self._known = known or {}  # waiters' records never change
         self._alive = alive  # jobs that need no test
@@ -34,14 +36,15 @@ class Survey:
         self._tickets: list[str] | None = None
         self._signers: dict[str, str] = {}
         self._ticket_of: dict[str, str] | None = None
+        self._own = own or Job()  # the looker's claim, which it need not read back
         self._held = {job.name: job for job in self._read_held()}
         self.holders = list(self._read_slots())
         self.holders += self._held.values()
 
     def _read_held(self) -> Iterator[Job]:
         for name in filter(is_name, files.names(self.gate.held)):
-            job = records.read(f"{self.gate.held}/{name}")
-            if job and not (job.gone or name in self._alive or records.lives(self.gate, job)):
+            job = self._own if name == self._own.name else records.read(f"{self.gate.held}/{name}")
+            if job and not (job.gone or job is self._own or name in self._alive or records.lives(self.gate, job)):
                 job = self._bury(job)
             if job:
                 job.started_s = job.started_s or job.arrived_s
@@ -54,9 +57,10 @@ class Survey:
 
     def _read_slots(self) -> Iterator[Job]:
         """Yields the Bash holders. Ours are counted by their records, which a Bash gate cannot remove."""
+        own = {f"{entries.SLOT}{number}" for number in self._own.numbers}
         for name in files.names(self.gate.slots):
             # A Bash gate hides an entry under another name while it makes up its mind about it.
-            if name.startswith((entries.SLOT, entries.REAPED)):
+            if name.startswith((entries.SLOT, entries.REAPED)) and name not in own:
                 with Entry(f"{self.gate.slots}/{name}") as entry:
                     job = self._occupant(entry)
                 if job and name.removeprefix(entries.SLOT).isdecimal():

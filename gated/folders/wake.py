@@ -2,10 +2,22 @@
 
 from __future__ import annotations
 
-from gated.folders import bell, records
+import os
+
+from gated.folders import bell, files, records
+from gated.folders.gate import Gate
 from gated.folders.policy import Policy
 from gated.folders.survey import Survey
 from gated.rules.admission import GO, SLOTS
+from gated.rules.job import is_name
+
+
+def ring_first(gate: Gate) -> None:
+    """A quick guess at who is next, ahead of `wake`."""
+    for name in sorted(files.names(gate.jobs)):
+        if is_name(name) and os.path.exists(f"{gate.jobs}/{name}/waiting"):
+            records.ring(gate, name)
+            return
 
 
 def wake(policy: Policy, *, locks: bool = True, front: bool = True) -> None:

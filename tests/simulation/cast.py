@@ -59,8 +59,9 @@ class GateRun(Caller):
             self.kernel.pids.pop(self.forked.pid, None)
         heir = self.guardian
         if heir and not guardian_too:
-            successor = Actor(self.kernel, lambda _: guardian._take_over(self.place, heir.policy, Tree(self)), heir.pid)
+            successor = Actor(self.kernel, lambda _: guardian._take_over(heir.turn, Tree(self)), heir.pid)
             successor.fds, self.fds = self.fds & {self.place.lock_fd}, self.fds - {self.place.lock_fd}
+            successor.sockets, self.sockets = self.sockets, []
             successor.sandboxed = self.sandboxed
         elif heir:
             heir.dismiss()
@@ -101,8 +102,8 @@ class Command:
 
 
 class Guardian:
-    def __init__(self, kernel, policy):
-        self.caller, self.policy, self.pid = kernel.actor, policy, kernel.new_pid()
+    def __init__(self, kernel, turn):
+        self.caller, self.turn, self.pid = kernel.actor, turn, kernel.new_pid()
         self.caller.guardian = self
 
     def tell(self, _):
