@@ -44,13 +44,12 @@ class Command:
             try:
                 os.close(self._go)
                 signals.restore()
-                data = b""
-                while part := os.read(waiting, 512):
-                    data += part
-                if data:  # or else gate-run has gone
-                    grant = wire.unpack(data)
-                    set_variables(grant["variables"])
-                    become(command, umask, grant["members"], found)
+                decoder = wire.Decoder()
+                decoder.feed(wire.frame("rehearsal"))  # copies the pages that reading the grant will use
+                while data := os.read(waiting, 512):  # until gate-run has gone
+                    for grant in decoder.feed(data):
+                        set_variables(grant["variables"])
+                        become(command, umask, grant["members"], found)
             except GateError as error:
                 say(str(error))
                 status = error.status
@@ -63,7 +62,7 @@ class Command:
     def start(self, variables: dict[str, str], members: dict[str, str]) -> None:
         self.started = True
         with suppress(BrokenPipeError):  # it has been killed, and `poll` will say so
-            files.write_all(self._go, wire.pack({"variables": variables, "members": members}))
+            files.write_all(self._go, wire.frame("go", variables=variables, members=members))
         os.close(self._go)
 
     def poll(self) -> int | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from gated import GateError, host
+from gated import GateError, host, wire
 from gated.client.link import Link
 from gated.folders import bell, files, kept, records
 from gated.folders.place import Place
@@ -87,6 +87,13 @@ class Turn:
         wake(self.policy)
         return True
 
+    def rehearse(self) -> None:
+        """After a fork, each page of memory is copied on its first use. This pays for that before the grant."""
+        self.policy.refresh()
+        self.policy.is_closed()
+        job = Job.from_record(wire.unpack(wire.pack(self.job.granted(()).record())))
+        admission.may_hold(job, Survey(self.gate).holders, job.limit)
+
     def claim(self, verdict: Verdict, pids: tuple[int, ...]) -> bool:
         if self.place.claim(verdict.members, self.policy, pids):
             return True
@@ -101,10 +108,17 @@ class Turn:
 
     def finish(self) -> None:
         """Releases and wakes the next job, then keeps out of its way."""
-        self.place.release()
-        if not self.link.answering:
+        self.place.release_quickly()
+        locks = bool(self.job.locks or self.job.pools)
+        if self.link.answering or locks:
+            self._changed("leave", locks=locks, front=False)
+            self._make_way()
+        else:
             ring_first(self.gate)
-        self._changed("leave", locks=bool(self.job.locks or self.job.pools), front=False)
+            self._make_way()
+            self._changed("leave", locks=False, front=False)
+
+    def _make_way(self) -> None:
         if files.has_entries(self.gate.queue):
             time.sleep(HAND_OFF_S)
 

@@ -81,6 +81,7 @@ def _run(gate: Gate) -> None:
     from gated.daemon.server import Server
 
     os.umask(0o077)
+    sys.setswitchinterval(0.0002)  # how long a grant may wait for the thread that does the chores
     try:
         gate.prepare()
         policy = Policy(gate, heed_daemon=False)

@@ -15,7 +15,7 @@ assert sys.platform == "linux"
 DEFAULT_LOCK_DIR = "~/.cache/ci-locks"
 MAXRSS_BYTES = 1024
 
-_FIRST_NAMESPACE = "pid:[4026531836]"  # a constant of the kernel
+_FIRST_NAMESPACE = "4026531836"  # a constant of the kernel
 _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/run/secrets/kubernetes.io", "/run/WSL")
 _SANDBOX_INITS = (b"bwrap", b"codex", b"unshare", b"firejail")
 _CRITICAL_STALL_PERCENT = 10.0
@@ -34,8 +34,12 @@ def _link(path: str) -> str:
     return ""
 
 
-_namespace = _link("/proc/self/ns/pid")
-_boot = _read("/proc/sys/kernel/random/boot_id").decode()[:8]
+def _namespace_of(pid: str) -> str:
+    return _link(f"/proc/{pid}/ns/pid").strip("pid:[]") or "unknown"
+
+
+_namespace = _namespace_of("self")
+_boot = _read("/proc/sys/kernel/random/boot_id").decode()[:6]
 _own_proc = _link("/proc/self") == str(os.getpid())  # not so if a sandbox kept the machine's /proc
 
 
@@ -63,8 +67,8 @@ def confined() -> bool:
 
 
 def space() -> str:
-    """Names this boot and pid namespace. It ends in `!` in a sandbox."""
-    return f"{_boot}/{_namespace}{'!' if confined() else ''}"
+    """Names this boot and pid namespace, briefly: a short link needs no disk block. It ends in `!` in a sandbox."""
+    return f"{_boot}/{_namespace.replace(_FIRST_NAMESPACE, '')}{'!' if confined() else ''}"
 
 
 def translate(where: str, pids: tuple[int, ...]) -> tuple[int, ...] | None:
@@ -76,7 +80,7 @@ def translate(where: str, pids: tuple[int, ...]) -> tuple[int, ...] | None:
         return None
     found = []
     for name in filter(str.isdigit, os.listdir("/proc")):
-        if _link(f"/proc/{name}/ns/pid") == namespace:
+        if _namespace_of(name) == (namespace or _FIRST_NAMESPACE):
             aliases = _read(f"/proc/{name}/status").partition(b"\nNSpid:")[2].partition(b"\n")[0].split()
             if aliases and int(aliases[-1]) in pids:
                 found.append(int(name))
