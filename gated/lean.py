@@ -4,9 +4,10 @@
 all that the gate needs.
 """
 
+import sys
 from _blake2 import blake2s
 
-__all__ = ["TYPE_CHECKING", "digest", "signal", "suppress"]
+__all__ = ["TYPE_CHECKING", "digest", "light_datetime", "signal", "suppress"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +25,18 @@ else:
 
         def __exit__(self, kind, error, traceback):
             return isinstance(error, self.kinds)
+
+
+class light_datetime:
+    """Inside this, `import datetime` gives the C half alone. Python 3.11 would first define it all in Python."""
+
+    def __enter__(self) -> None:
+        self._half = __import__("_datetime")
+        sys.modules.setdefault("datetime", self._half)
+
+    def __exit__(self, *_: object) -> None:
+        if sys.modules["datetime"] is self._half:
+            del sys.modules["datetime"]
 
 
 def digest(data: str | bytes, size: int = 16) -> str:

@@ -101,9 +101,10 @@ class Call:
         ending = running.run()
         with suppress(OSError):  # what can't be removed is cleared away by others once the flock is free
             turn.finish()
-        crew.dismiss()
+        running.guardian.dismiss()
         records.log_end(self.gate, job, ending.outcome, status=ending.status, **running.meter.totals())
         turn.close()
+        running.guardian.reap()
         filing.file_notes(self.gate, self.signals, time.monotonic() - job.started_s)
         return ending
 

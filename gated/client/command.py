@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import resource  # here, or the first wait4 would load it in the middle of a hand-off
 
 from gated import GateError, host, launch, wire
 from gated.client.progress import say
@@ -11,7 +12,6 @@ from gated.folders import files
 from gated.lean import TYPE_CHECKING, signal, suppress
 
 if TYPE_CHECKING:
-    from resource import struct_rusage
     from typing import NoReturn
 
 
@@ -34,7 +34,7 @@ def become(command: list[str], umask: int, members: dict[str, str], found: str =
 class Command:
     def __init__(self, command: list[str], found: str, umask: int, signals: Signals) -> None:
         self.status: int | None = None  # negative for a signal
-        self.usage: struct_rusage | None = None
+        self.usage: resource.struct_rusage | None = None
         self.stopped_by = 0
         self.started = False
         waiting, self._go = os.pipe()
@@ -57,7 +57,6 @@ class Command:
                 os._exit(status)
         self.stamp = host.stamp()
         os.close(waiting)
-        self.poll()  # now, since the first wait4 loads a module
 
     def start(self, variables: dict[str, str], members: dict[str, str]) -> None:
         self.started = True

@@ -36,6 +36,7 @@ class Crew:
     def dismiss(self) -> None:
         if self.guardian:
             self.guardian.dismiss()
+            self.guardian.reap()
         if self.command and not self.command.started:
             self.command.discard()
         self.command = self.guardian = None

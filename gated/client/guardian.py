@@ -40,6 +40,9 @@ class Guardian:
 
     def dismiss(self) -> None:
         os.kill(self.pid, signal.SIGKILL)
+
+    def reap(self) -> None:
+        """Apart from `dismiss`, so that other work can be done while it dies."""
         os.waitpid(self.pid, 0)
         os.close(self._lifeline)
 

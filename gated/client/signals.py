@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import resource
 import select
 import sys
 
@@ -110,8 +111,6 @@ def in_foreground() -> bool:
 
 
 def die_by(number: int) -> NoReturn:
-    import resource
-
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # the command's core is the one worth having
     with suppress(OSError, ValueError):  # SIGKILL has no handler to reset
         signal.signal(number, signal.SIG_DFL)

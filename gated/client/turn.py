@@ -145,5 +145,8 @@ class Turn:
         (self.link.ask if op == "look" and self.link.answering else self.link.tell)(op, **fields)
         if not self.link.answering:
             with suppress(OSError, GateError):  # they will look again by themselves
-                self.policy.refresh()
-                wake(self.policy, locks=locks, front=front)
+                if files.names(self.gate.jobs) == [self.job.name]:
+                    bell.ring(self.gate.daemon_bell)
+                else:
+                    self.policy.refresh()
+                    wake(self.policy, locks=locks, front=front)

@@ -106,8 +106,7 @@ class Guardian:
         self.caller, self.turn, self.pid = kernel.actor, turn, kernel.new_pid()
         self.caller.guardian = self
 
-    def tell(self, _):
-        pass
+    tell = reap = lambda *_: None
 
     def dismiss(self):
         self.caller.guardian = None
