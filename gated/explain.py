@@ -42,9 +42,9 @@ def recover_command(key: str) -> str:
 
 
 class View:
-    """The gate at one moment: the whole line, or the part up to the job named `until`."""
+    """The gate at one moment: the whole line, or the part up to the job `until`."""
 
-    def __init__(self, policy: Policy, until: str = "") -> None:
+    def __init__(self, policy: Policy, until: Job | None = None) -> None:
         self.gate = policy.gate
         self.now_s = time.monotonic()
         survey = Survey(self.gate)
@@ -53,11 +53,13 @@ class View:
         self.pause = policy.pause()
         self._idle_s: dict[str, float] = {}
         self._writers: dict[str, str] = {}
-        self.line: list[tuple[Job, Verdict]] = []
-        for job, verdict in survey.verdicts(self.limit, policy.is_closed()):
-            self.line.append((job, verdict))
-            if job.name == until:
-                break
+        closed = policy.is_closed()
+        self.line = list(
+            survey.verdicts_up_to(until, self.limit, closed, estimate.DEPTH)
+            if until
+            else survey.verdicts(self.limit, closed)
+        )
+        self.position = max(1, sum(not job.away for job, _ in self.line) + survey.skipped)  # of the last
         self.usual = Usual(self.gate)
         starters = [job for job, verdict in self.line if verdict.kind == admission.GO and not job.bash]
         self._brakes = {

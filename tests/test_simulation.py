@@ -129,7 +129,7 @@ class Machine(RuleBasedStateMachine):
         """Once the faults stop. Without a daemon, dead jobs' keys take the owner's `gatectl recover`."""
         self.everyone_is_continued()
         gate, self.kernel.stall_chance = self.stage.gate, 0
-        for _ in range(60):
+        for _ in range(120):
             for caller in self.stage.running:
                 del self.kernel.pids[caller.command]
             if not (left := [actor for actor in self.kernel.actors if actor is not self.stage.daemon]):

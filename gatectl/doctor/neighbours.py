@@ -62,7 +62,7 @@ def _other_folders(gate: Gate) -> Iterator[Finding]:
 def _count_jobs(gate: Gate) -> int:
     """Without a survey, which would tidy a folder that is not this gate's."""
     count = 0
-    for _, path in entries.numbered(gate.slots, entries.SLOT) + entries.numbered(gate.queue, entries.TICKET):
+    for path in entries.numbered(gate.slots, entries.SLOT) + entries.numbered(gate.queue, entries.TICKET):
         with entries.Entry(path) as entry:
             count += bool(entry.pid and entry.bash_holder())
     return count

@@ -8,7 +8,6 @@ from gated.rules import brake
 
 _SAMPLE_S = 0.25
 _RECHECK_S = 1.0
-_FRESH_S = 1.0
 _UNTOLD_S = 1.0  # a shorter wait for the job ahead, or for a reading, is no news
 
 
@@ -16,8 +15,7 @@ class Braking:
     def __init__(self, deadline_s: float) -> None:
         self._deadline_s = deadline_s
         self._turn_s = 0.0
-        self._sampled_s = self._sensed_s = -_FRESH_S
-        self._memory_critical: bool | None = None
+        self._sampled_s = 0.0
         self._cpu_percent: float | None = None
         self._was_held = self._was_second = False
         self._apart_until_s = 0.0
@@ -31,7 +29,7 @@ class Braking:
             return False
         load = host.load()
         measuring = brake.overloaded(load, max_load) and not self._measure(now_s)
-        pressure = brake.pressure(load, max_load, self._cpu_percent, self.sense_memory(now_s))
+        pressure = brake.pressure(load, max_load, self._cpu_percent, host.memory_critical())
         self._was_held |= bool(pressure)
         if self._was_held and self._was_second:
             self._apart_until_s = now_s + brake.APART_S
@@ -43,12 +41,6 @@ class Braking:
         elif not pressure and now_s < self._apart_until_s:
             self.reason = "the brake has lifted, and held jobs start a few seconds apart"
         return bool(self.reason or measuring or second)
-
-    def sense_memory(self, now_s: float) -> bool | None:
-        """A waiter near the front calls this as it waits, so that its grant finds a recent reading."""
-        if self._memory_critical or now_s - self._sensed_s > _FRESH_S:
-            self._memory_critical, self._sensed_s = host.memory_critical(), now_s
-        return self._memory_critical
 
     def _measure(self, now_s: float) -> bool:
         """Whether the reading is of the recent past. The job before has only just ended, so an older one misleads."""

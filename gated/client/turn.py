@@ -18,7 +18,8 @@ from gated.rules.job import Job
 
 _BASH_POLL_S = 0.25  # Bash gates tell nobody when they leave
 HAND_OFF_S = 0.004  # for which the old job and the new one put off their tidying, to leave the command a core
-_WATCH_S = 1.0  # nor does a job that is killed with its guardian, or a daemon that freezes
+_WATCH_S = 1.0  # nor does a job that is killed with its guardian
+_PING_S = 5.0  # nor a daemon that freezes
 
 
 class Turn:
@@ -45,7 +46,7 @@ class Turn:
             verdict = self.link.verdict = None
             self.link.ask("look")
         elif verdict:
-            next_s = now_s + (2 * _WATCH_S if verdict.near else kept.TOUCH_S)
+            next_s = now_s + (_PING_S if verdict.near else kept.TOUCH_S)
             due = now_s >= self.look_at_s
             if verdict.kind != admission.GO and self.look_at_s and (rung or due):
                 self.link.ask("ping")
@@ -62,18 +63,20 @@ class Turn:
             bell.ring(self.gate.daemon_bell)
         self.look_at_s = time.monotonic() + _BASH_POLL_S
         survey = Survey(self.gate, alive=(self.job.name,))
-        bash = any(holder.bash for holder in survey.holders)
-        verdicts = survey.verdicts(self.policy.limit(survey.holders), self.policy.is_closed())
-        for position, (job, verdict) in enumerate(verdicts):
-            survey.tend(job, verdict)
+        bash, asked = any(holder.bash for holder in survey.holders), False
+        limit = self.policy.limit(survey.holders)
+        for position, (job, verdict) in enumerate(survey.verdicts_up_to(self.job, limit, self.policy.is_closed(), 1)):
+            asked |= survey.tend(job, verdict)
             bash |= job.bash
             if job.name != self.job.name:
                 continue
             if verdict.blocker and verdict.blocker.gone and self._free(verdict.blocker):
                 return self._look()
-            if not (job.barred or (bash and verdict.near)):
-                pause_s = _WATCH_S if verdict.near else min(2 * _WATCH_S + position / 4, kept.TOUCH_S)
-                self.look_at_s = time.monotonic() + pause_s
+            if not ((job.barred or bash) and verdict.near):
+                ahead = position + survey.skipped
+                # Those ahead keep watch, so the more there are, the less this one need; but not for its locks.
+                pause_s = ahead / 4 if asked or verdict.kind == admission.LOCK else ahead**2 / 2
+                self.look_at_s = time.monotonic() + min(_WATCH_S + pause_s * (not verdict.near), kept.TOUCH_S)
             return None if verdict.kind == admission.AWAY else verdict
         self.place.release()  # a Bash gate has put back a slot that this job had returned
         return None

@@ -17,11 +17,12 @@ from gated.rules.job import Job
 SLOT, TICKET, REAPED = "slot.", "t.", ".reap."
 
 
-def numbered(folder: str, prefix: str) -> list[tuple[int, str]]:
-    """The number and path of each entry, lowest first."""
-    names = [name for name in files.names(folder) if name.startswith(prefix)]
+def numbered(folder: str, prefix: str) -> list[str]:
+    """The entries' paths, lowest number first."""
+    names = sorted(files.names(folder))
+    names.sort(key=len)
     digits = len(prefix)
-    return sorted((int(name[digits:]), f"{folder}/{name}") for name in names if name[digits:].isdecimal())
+    return [f"{folder}/{name}" for name in names if name[:digits] == prefix and name[digits:].isdecimal()]
 
 
 def signer(path: str) -> str:

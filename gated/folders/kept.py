@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 
 from gated.folders import entries, files, records
 from gated.folders.gate import Gate
@@ -11,7 +12,7 @@ from gated.rules import admission
 from gated.rules.job import Job, is_name, rank_in
 
 KEPT_S = 300.0
-TOUCH_S = 15.0  # a waiter touches its record at least this often, so its age tells when the waiter was killed
+TOUCH_S = 60.0  # a waiter touches its record at least this often, so its age tells when the waiter was killed
 
 
 def keep(gate: Gate, name: str) -> bool:
@@ -25,6 +26,9 @@ def keep(gate: Gate, name: str) -> bool:
 def bury(gate: Gate, name: str) -> None:
     """Clears away the folder of a job that holds no flock and no slot. A killed waiter keeps its place."""
     if keep(gate, name) and (job := records.read(f"{gate.kept}/{name}")):
+        with suppress(FileNotFoundError):  # it was killed no later than its next touch was due
+            path = f"{gate.kept}/{name}"
+            os.utime(path, (min(time.time(), os.stat(path).st_mtime + TOUCH_S),) * 2)
         records.log_end(gate, job, "cut off")
         for path in entries.signed_by(gate.queue, name):
             entries.drop(path, name)
@@ -46,7 +50,7 @@ def take(gate: Gate, digest: str) -> int | None:
                 bury(gate, name)
     for name in sorted(filter(is_name, files.names(gate.kept))):
         path = f"{gate.kept}/{name}"
-        if (files.age_s(path) or 0) > KEPT_S + TOUCH_S:
+        if (files.age_s(path) or 0) > KEPT_S:
             files.unlink(path)
         elif name.endswith(digest) and files.unlink(path):  # only one of two such callers succeeds
             return rank_in(name)

@@ -75,7 +75,7 @@ class Place:
             entries.drop(self._ticket, self.job.name)
             self._ticket = ""
         if ticketed and not self._ticket:
-            number = max(entries.numbered(self.gate.queue, entries.TICKET), default=(0, ""))[0]
+            number = int(["0", *entries.numbered(self.gate.queue, entries.TICKET)][-1].rpartition(".")[2])
             while not self._ticket:
                 number += 1
                 path = f"{self.gate.queue}/{entries.TICKET}{number}"
@@ -172,7 +172,15 @@ class Place:
         for path in paths:
             with suppress(OSError):
                 self._pinned.append(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
-        self._release(slots)
+        try:
+            self._release(slots)
+        except OSError:  # those may have been the last descriptors
+            self._unpin()
+            self.release()
+
+    def _unpin(self) -> None:
+        while self._pinned:
+            os.close(self._pinned.pop())
 
     def release(self) -> None:
         self._release(entries.signed_by(self.gate.slots, self.job.name))
@@ -196,9 +204,9 @@ class Place:
         self.show(False)
 
     def close(self) -> None:
+        self._unpin()
         try:
             files.remove_folder(self.folder)
         finally:
-            for fd in (self.lock_fd, *self._pinned):
-                os.close(fd)
+            os.close(self.lock_fd)
             self.bell.close()

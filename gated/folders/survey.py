@@ -33,7 +33,10 @@ class Survey:
         self._known = known or {}  # waiters' records never change
         self._alive = alive  # jobs that need no test
         self._locks: dict[str, list[str]] = {}
+        self._names: list[str] = []
+        self.skipped = 0  # by `verdicts_up_to`
         self._tickets: list[str] | None = None
+        self._asked: set[str] = set()
         self._signers: dict[str, str] = {}
         self._ticket_of: dict[str, str] | None = None
         self._own = own or Job()  # the looker's claim, which it need not read back
@@ -95,19 +98,19 @@ class Survey:
         That is where it believes itself to be, so it never waits for a job that waits for it.
         """
         tickets = self._list_tickets()[::-1]  # before the jobs, so that every signer is in that list or has left
-        names = sorted(filter(is_name, files.names(self.gate.jobs)))
+        self._names = names = sorted(files.names(self.gate.jobs))
         ahead = set(names)
         for name in [*names, ""]:
             while tickets and self._signer(tickets[-1]) not in ahead:
                 if job := self._bash_waiter(tickets.pop()):
                     yield job
             ahead.discard(name)
-            if name and (job := self._waiter(name)):
+            if is_name(name) and (job := self._waiter(name)):
                 yield job
 
     def _list_tickets(self) -> list[str]:
         if self._tickets is None:
-            self._tickets = [path for _, path in entries.numbered(self.gate.queue, entries.TICKET)]
+            self._tickets = entries.numbered(self.gate.queue, entries.TICKET)
         return self._tickets
 
     def _signer(self, ticket: str) -> str:
@@ -163,15 +166,37 @@ class Survey:
     def verdicts(self, limit: int, paused: bool) -> Iterator[tuple[Job, Verdict]]:
         return admission.admit(self.holders, self.line(), limit, paused)
 
+    def verdicts_up_to(self, own: Job, limit: int, paused: bool, depth: int) -> Iterator[tuple[Job, Verdict]]:
+        """Those as far as `own`. A job that needs only slots fares as any before it that is short of them, so past
+        `depth` the rest of the line is skipped. Otherwise a long line would be read once for each job in it.
+        """
+        needs_only_slots = own.slots and not (own.locks or own.pools)
+        for count, (job, verdict) in enumerate(self.verdicts(limit, paused), 1):
+            yield job, verdict
+            if job.name == own.name:
+                return
+            is_short = verdict.kind in (admission.SLOTS, admission.PAUSED) and not (verdict.near or job.bash)
+            if count >= depth and is_short and needs_only_slots and own.name in self._names:
+                self.skipped = self._names.index(own.name) - self._names.index(job.name) - 1
+                yield own, Verdict(verdict.kind)
+                return
+
     def ticket_of(self, job: Job) -> str:
         if self._ticket_of is None:
             self._ticket_of = {self._signer(ticket): ticket for ticket in self._list_tickets()}
         return self._ticket_of.get(job.name, "")
 
-    def tend(self, job: Job, verdict: Verdict) -> None:
-        """Does for a waiter what it can't do while it is suspended, and finds out whether the one in its way is."""
+    def tend(self, job: Job, verdict: Verdict) -> bool:
+        """Does for a waiter what it can't do while it is suspended, and asks whether a waiter in its way is.
+
+        Says whether it asked, for then someone must come back for the answer.
+        """
         if not verdict.ticketed and not job.bash and (ticket := self.ticket_of(job)):
             entries.drop(ticket, job.name)
         blocker = verdict.blocker
-        if blocker and not (blocker.started_s or blocker.bash):
+        if not blocker or blocker.started_s or blocker.bash:
+            return False
+        if blocker.name not in self._asked:
+            self._asked.add(blocker.name)
             records.ask(self.gate, blocker.name)
+        return True

@@ -199,7 +199,10 @@ class Kernel:
             | {name: stat(getattr(os, name)) for name in ("stat", "lstat", "fstat")}
             | {"open": self._call(open_), "close": close, "mkdir": self._call(mkdir), "kill": self._call(kill)}
             | {"write": self._call(lambda fd, data: len(data) if fd == 2 else os.write(fd, data))}
-            | {"listdir": self._call(lambda path: sorted(os.listdir(path))), "utime": self._call(self._touch)}
+            | {
+                "listdir": self._call(lambda path: sorted(os.listdir(path))),
+                "utime": self._call(lambda path, *_, **options: self._touch(path, **options)),
+            }
             | {"getpid": lambda: self.actor.pid if self.actor else 2, "getppid": lambda: 1, "umask": lambda _: 0o22}
             | {"urandom": self.chance.randbytes, "path": SimpleNamespace(**vars(os.path) | tests)}
         )
