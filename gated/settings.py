@@ -9,6 +9,7 @@ from gated import GateError, host, text
 from gated.lean import TYPE_CHECKING, suppress
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 Values = dict[str, "Any"]
@@ -49,12 +50,12 @@ def state_dir() -> str:
 
 
 def defaults() -> Values:
-    return {"slots": 2, "load": (os.cpu_count() or 1) + 2.0, "timeout": 1800.0, "pools": {}, "shims": {}}
+    return {"slots": 2, "load": (os.cpu_count() or 1) + 2.0, "timeout": 1800.0, "nice": 0, "pools": {}, "shims": {}}
 
 
-def _slots(value: object) -> int | None:
+def _whole(value: object, least: int, most: int) -> int | None:
     count = text.whole_number(value) if isinstance(value, str) else value
-    return count if type(count) is int and 1 <= count <= MAX_SLOTS else None
+    return count if type(count) is int and least <= count <= most else None
 
 
 def _amount(value: object) -> float | None:
@@ -79,10 +80,11 @@ def _lists(value: object) -> dict[str, tuple[str, ...]] | None:
     return {name: tuple(dict.fromkeys(words)) for name, words in value.items()}
 
 
-KEYS = {
-    "slots": (_slots, f"a whole number from 1 to {MAX_SLOTS}"),
+KEYS: dict[str, tuple[Callable[[object], object], str]] = {
+    "slots": (lambda value: _whole(value, 1, MAX_SLOTS), f"a whole number from 1 to {MAX_SLOTS}"),
     "load": (_amount, "a number, 0 or more"),
     "timeout": (_time, text.A_TIME),
+    "nice": (lambda value: _whole(value, 0, 19), "a whole number from 0 to 19"),
     "pools": (_lists, 'a table of lists of quoted names, such as simulators = ["UDID-1", "UDID-2"]'),
     "shims": (_lists, 'a table of lists of quoted words, such as bazel = ["build", "test"]'),
 }

@@ -111,3 +111,10 @@ def test_the_usual_path_imports_nothing_slow(either):
     imported = {line.rpartition("|")[2].strip() for line in report.partition(" site\n")[2].splitlines()}
     assert "gated.client.call" in imported
     assert not imported & {"typing", "enum", "socket", "tomllib", "psutil", "contextlib", "sqlite3"}
+
+
+def test_the_priority_is_the_callers_unless_nice_is_set(either):
+    show = [sys.executable, "-c", "import os; print(os.nice(0))"]
+    assert either.open().run("gate-run", *show).stdout == f"{os.nice(0)}\n"
+    either.ctl("set", "nice", "17")
+    assert either.run("gate-run", "gate-run", "--key", "k", *show).stdout == f"{max(17, os.nice(0))}\n"

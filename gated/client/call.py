@@ -92,7 +92,8 @@ class Call:
     def _run_command(self, turn: Turn, crew: Crew, parents: list[Job]) -> Ending:
         job = turn.place.holding
         assert job and crew.command
-        crew.command.start(request.variables([job, *parents]), self._members([job, *parents]))
+        jobs = [job, *parents]
+        crew.command.start(request.variables(jobs), self._members(jobs), self.policy.values["nice"])
         if turn.place.has_ticket:
             self.signals.sleep([], HAND_OFF_S)
         with suppress(OSError):

@@ -49,6 +49,8 @@ class Command:
                 while data := os.read(waiting, 512):  # until gate-run has gone
                     for grant in decoder.feed(data):
                         set_variables(grant["variables"])
+                        if grant["nice"]:  # never raised, and so not lowered twice by a nested call
+                            os.nice(max(0, grant["nice"] - os.nice(0)))
                         become(command, umask, grant["members"], found)
             except GateError as error:
                 say(str(error))
@@ -58,10 +60,10 @@ class Command:
         self.stamp = host.stamp()
         os.close(waiting)
 
-    def start(self, variables: dict[str, str], members: dict[str, str]) -> None:
+    def start(self, variables: dict[str, str], members: dict[str, str], nice: int) -> None:
         self.started = True
         with suppress(BrokenPipeError):  # it has been killed, and `poll` will say so
-            files.write_all(self._go, wire.frame("go", variables=variables, members=members))
+            files.write_all(self._go, wire.frame("go", variables=variables, members=members, nice=nice))
         os.close(self._go)
 
     def poll(self) -> int | None:

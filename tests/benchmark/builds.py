@@ -41,16 +41,18 @@ def _project(world):
     return repository
 
 
-def _trial(name, wrapper=()):
+def _trial(name, nice=0):
     while os.getloadavg()[0] > 1:
         time.sleep(1)
     with contender(name, SLOTS) as world:
         del world.env["IOS_GATE_LOAD"]
         repository = _project(world)
+        if nice:
+            world.ctl("set", "nice", str(nice))
         used_before, start_s = psutil.virtual_memory().used, time.monotonic()
         # One session for all, or Linux would share the CPU between sessions and hide the crowding.
         how = {"env": world.env, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        command = [*world.prefix, *wrapper, "make", f"-j{2 * os.cpu_count()}"]
+        command = [*world.prefix, "make", f"-j{2 * os.cpu_count()}"]
         callers = [subprocess.Popen(command, cwd=world.root / f"caller{n}", **how) for n in range(CALLERS)]
         finish_s, probes_ms, loads, used = {}, [], [], []
         while len(finish_s) < CALLERS:
@@ -75,4 +77,4 @@ def builds():
     """Ten callers each run make -j (twice the cores) over 8 C++ files, through two slots"""
     for name in ["no gate", BASH, *filter(shutil.which, ["leasehold"]), DAEMON]:
         yield name, *_trial(name)
-    yield f"{DAEMON}, nice 10", *_trial(DAEMON, ["nice", "-n", "10"])
+    yield f"{DAEMON}, nice 10", *_trial(DAEMON, nice=10)
