@@ -16,8 +16,8 @@ from gated.rules import admission
 from gated.rules.admission import Verdict
 from gated.rules.job import Job
 
-_BASH_POLL_S = 0.25  # Bash gates tell nobody when they leave
 HAND_OFF_S = 0.004  # for which the old job and the new one put off their tidying, to leave the command a core
+_BASH_POLL_S = 0.25  # Bash gates tell nobody when they leave
 _WATCH_S = 1.0  # nor does a job that is killed with its guardian
 _PING_S = 5.0  # nor a daemon that freezes
 
@@ -36,10 +36,9 @@ class Turn:
             self.link.ask("look")
         self.link.receive()
         self.link.join(waiting=True)
-        if self.look_at_s and not (
-            self.link.answering and self.link.verdict and self.link.verdict.kind == admission.GO
-        ):
-            self.policy.refresh()  # a daemon's grant need not wait for this: the claim does it
+        granted = self.link.answering and self.link.verdict and self.link.verdict.kind == admission.GO
+        if self.look_at_s and not granted:  # the claim does it anyway
+            self.policy.refresh()
         if not self.link.answering:
             verdict = self._look()
         elif (verdict := self.link.verdict) and verdict.kind == admission.AWAY:

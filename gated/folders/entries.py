@@ -103,21 +103,13 @@ class Entry(files.Folder):
 
 def claim(path: str, job: Job, pid: int) -> bool:
     """Makes the entry, unless it exists or is lost on the way."""
-    try:
-        os.mkdir(path, 0o700)
-    except FileExistsError:
+
+    def fill(folder: int) -> None:
+        os.symlink(_signature(job), "job", dir_fd=folder)
+        files.create("pid", b"%d\n" % pid, folder)
+
+    if not files.claim_folder(path, fill):
         return False
-    with files.Folder(path) as folder:
-        if folder.fd is None:
-            return False
-        try:
-            os.symlink(_signature(job), "job", dir_fd=folder.fd)
-            files.create("pid", b"%d\n" % pid, folder.fd)
-        except (FileExistsError, FileNotFoundError):
-            pass  # taken for abandoned, and perhaps someone else's by now
-        except OSError:
-            folder.remove()
-            raise
     with Entry(path) as entry:
         return entry.name == job.name and entry.pid == pid
 

@@ -11,7 +11,10 @@ import os
 import stat
 import time
 
-from gated.lean import suppress
+from gated.lean import TYPE_CHECKING, suppress
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 MAX_BYTES = 256 * 1024
 _USUAL_BYTES = 2048
@@ -213,3 +216,22 @@ class Folder:
 def remove_folder(path: str) -> None:
     with Folder(path) as folder:
         folder.remove()
+
+
+def claim_folder(path: str, fill: Callable[[int], None]) -> bool:
+    """Makes a folder and fills it through its descriptor. False if it exists, or is lost on the way."""
+    try:
+        os.mkdir(path, 0o700)
+    except FileExistsError:
+        return False
+    with Folder(path) as folder:
+        if folder.fd is None:
+            return False
+        try:
+            fill(folder.fd)
+        except (FileExistsError, FileNotFoundError):
+            return False  # taken for abandoned, and perhaps someone else's by now
+        except OSError:
+            folder.remove()
+            raise
+    return True

@@ -116,7 +116,6 @@ def path_of(job: Job, key: str) -> str:
 
 
 def claim(job: Job, key: str, token: str, gate_dir: str) -> bool:
-    path = path_of(job, key)
     owner = {
         "token": token,
         "pid": str(job.pid),
@@ -133,23 +132,13 @@ def claim(job: Job, key: str, token: str, gate_dir: str) -> bool:
         "gate_stamp": f"{job.stamp:.2f}",
     }
     lines = "".join(f"{name}={text.plain(value)}\n" for name, value in owner.items() if value)
+
+    def fill(folder: int) -> None:
+        files.create("owner", lines.encode(), folder)
+        files.create("heartbeat", b"", folder)
+
     os.makedirs(job.lock_dir, 0o700, exist_ok=True)
-    try:
-        os.mkdir(path, 0o700)
-    except FileExistsError:
-        return False
-    with files.Folder(path) as folder:
-        if folder.fd is None:
-            return False
-        try:
-            files.create("owner", lines.encode(), folder.fd)
-            files.create("heartbeat", b"", folder.fd)
-        except (FileExistsError, FileNotFoundError):
-            return False  # recovered while this process stood still
-        except OSError:
-            folder.remove()
-            raise
-    return True
+    return files.claim_folder(path_of(job, key), fill)
 
 
 def beat(path: str, token: str) -> None:
