@@ -28,9 +28,16 @@ take("slot$ENV{GATE_SLOT}") or fail("slot $ENV{GATE_SLOT}");
 take($_) or fail($_) for @locks;
 take("count$_") and --$weight == 0 and last for (1 .. %d) x 2;
 fail("count") if $weight;
+$SIG{TERM} = sub { select(undef, undef, undef, 0.3); exit };
 select(undef, undef, undef, $length);
 """
 FAULTS = ["kill group", "kill wrapper", "kill wrapper and guardian", "kill command", "kill all", "stop", "stop wrapper"]
+
+
+def is_running(caller):
+    with suppress(psutil.Error):
+        return any(child.name() == "perl" for child in psutil.Process(caller.pid).children())
+    return False
 
 
 class Soak:
@@ -45,14 +52,18 @@ class Soak:
         chance = self.chance
         weight, lock = chance.choice([1] * 8 + [2, SLOTS]), chance.choice([None] * 4 + ["--key", "--protect"])
         options = ["--quiet", "--slots", str(weight), *([lock, "shared"] if lock else [])]
-        work = ["perl", "witness.pl", str(weight), f"{chance.random() * 0.03:.3f}", *([lock[2:]] if lock else [])]
+        length_s = 0.4 if chance.random() < 0.1 else chance.random() * 0.03
+        work = ["perl", "witness.pl", str(weight), f"{length_s:.3f}", *([lock[2:]] if lock else [])]
         with (self.world.root / "stderr").open("a") as stderr:
             self.callers.append(self.world.spawn(["gate-run", *options, *work], stderr=stderr))
         self.world.processes.pop()
 
     def harm_a_caller(self):
-        """Mostly the oldest, since they are the ones that claim and run."""
+        """Half the time one whose command runs. Otherwise one of the oldest, which are about to claim."""
         caller = self.callers[min(int(self.chance.expovariate(1 / 4)), len(self.callers) - 1)]
+        if self.chance.random() < 0.5 and (running := list(filter(is_running, self.callers[:12]))):
+            caller = self.chance.choice(running)
+            self.faults["of these, to a running job"] += 1
         fault = self.chance.choice(FAULTS)
         with suppress(psutil.Error, ProcessLookupError, PermissionError):
             wrapper = psutil.Process(caller.pid)
@@ -102,7 +113,7 @@ class Soak:
                     daemon_due_s = time.monotonic() + self.chance.uniform(0.5, 3)
             self.launch()
             last_launch_s = time.monotonic()
-            if self.chance.random() < 0.1:
+            if self.chance.random() < 0.2:
                 self.harm_a_caller()
             if left == jobs // 4:
                 self.settle()
@@ -122,6 +133,7 @@ class Soak:
     def check(self):
         excess = self.world.root / "excess"
         assert not excess.exists(), excess.read_text()
+        assert self.faults["of these, to a running job"] > self.statuses.total() / 100
         assert (self.world.root / "stderr").read_text() == ""
         assert set(self.statuses) <= {0, -signal.SIGKILL}, self.statuses
         assert not [

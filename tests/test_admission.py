@@ -81,3 +81,9 @@ def test_a_claim_stands_only_if_it_fits_beside_the_others():
     assert may_hold(job("a", "path:/x"), [holder("b", "path:/y")], 2)
     assert not may_hold(job("a", "path:/x"), [holder("b", "path:/x/y")], 2)
     assert not may_hold(job("a"), [holder("b")], 1)
+
+
+def test_the_first_in_line_for_each_lock_keeps_watch():
+    holders = [holder(key, key) for key in "abc"]
+    verdicts = admit(holders, [job("w", key) for key in "aaabc"], 9, False)
+    assert [verdict.near for _, verdict in verdicts] == [True, True, False, True, True]

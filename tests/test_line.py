@@ -47,7 +47,7 @@ def test_trying_once_succeeds_for_as_many_as_there_are_slots(either):
 
 def test_suspended_waiters_are_passed_and_keep_their_rank(either):
     holder = either.open().call("holder").runs()
-    asleep = [either.call(f"asleep{n}", brief=True).waits() for n in range(2)]
+    asleep = [either.call(f"asleep{n}", brief=True).waits() for n in range(6)]
     awake, last = either.call("awake").waits(), either.call("last", brief=True).waits()
     for caller in asleep:
         caller.signal_group(signal.SIGSTOP)
@@ -56,10 +56,10 @@ def test_suspended_waiters_are_passed_and_keep_their_rank(either):
     awake.runs()
     for caller in asleep:
         caller.signal_group(signal.SIGCONT)
-    until(lambda: [row["state"] for row in either.status()["waiting"]] == ["slots"] * 3)
+    until(lambda: [row["state"] for row in either.status()["waiting"]] == ["slots"] * 7)
     awake.finish()
     assert last.ends() == 0
-    assert either.starts == ["holder", "awake", "asleep0", "asleep1", "last"]
+    assert either.starts == ["holder", "awake", *(caller.name for caller in asleep), "last"]
 
 
 def test_a_suspended_waiter_gives_up_what_it_reserved(either):

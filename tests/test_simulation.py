@@ -129,12 +129,18 @@ class Machine(RuleBasedStateMachine):
         """Once the faults stop. Without a daemon, dead jobs' keys take the owner's `gatectl recover`."""
         self.everyone_is_continued()
         gate, self.kernel.stall_chance = self.stage.gate, 0
+        self.kernel.pass_time(10)  # for the deaths and stalls to be noticed
         for _ in range(120):
-            for caller in self.stage.running:
+            ended = self.stage.running
+            for caller in ended:
                 del self.kernel.pids[caller.command]
             if not (left := [actor for actor in self.kernel.actors if actor is not self.stage.daemon]):
                 break
-            self.kernel.pass_time(1)
+            all_ours = all(isinstance(each, cast.GateRun) and not each.killed for each in (*left, *ended))
+            is_plain = ended and all_ours and not any(each.locks for each in left)
+            self.kernel.pass_time(0.1)
+            assert not is_plain or self.stage.running or all(each.killed for each in left), f"{left} were not woken"
+            self.kernel.pass_time(0.9)
             if not self.stage.daemon or self.stage.daemon.killed:
                 recovery.recover(gate, [job for job in Survey(gate).holders if job.gone], [settings.lock_dir()])
         assert not left, f"{left} are never served"

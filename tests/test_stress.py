@@ -17,7 +17,7 @@ OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 def test_a_short_soak(world):
     soak = Soak(world, seed=1)
     try:
-        soak.run(jobs=200, callers=12)
+        soak.run(jobs=300, callers=12)
     finally:
         world.processes += soak.callers
     soak.check()

@@ -10,16 +10,15 @@ from gated.folders import bell, files, kept, records
 from gated.folders.place import Place
 from gated.folders.policy import Policy
 from gated.folders.survey import Survey
-from gated.folders.wake import ring_first, wake
+from gated.folders.wake import BASH_POLL_S, WATCH_S, ring_first, wake
 from gated.lean import suppress
 from gated.rules import admission
 from gated.rules.admission import Verdict
 from gated.rules.job import Job
 
 HAND_OFF_S = 0.004  # for which the old job and the new one put off their tidying, to leave the command a core
-_BASH_POLL_S = 0.25  # Bash gates tell nobody when they leave
-_WATCH_S = 1.0  # nor does a job that is killed with its guardian
-_PING_S = 5.0  # nor a daemon that freezes
+_PING_S = 5.0  # a daemon that freezes tells nobody
+_FAR_S = 8.0
 
 
 class Turn:
@@ -60,7 +59,7 @@ class Turn:
         if not self._announced:
             self._announced = True
             bell.ring(self.gate.daemon_bell)
-        self.look_at_s = time.monotonic() + _BASH_POLL_S
+        self.look_at_s = time.monotonic() + BASH_POLL_S
         survey = Survey(self.gate, alive=(self.job.name,))
         bash, asked = any(holder.bash for holder in survey.holders), False
         limit = self.policy.limit(survey.holders)
@@ -72,10 +71,10 @@ class Turn:
             if verdict.blocker and verdict.blocker.gone and self._free(verdict.blocker):
                 return self._look()
             if not ((job.barred or bash) and verdict.near):
-                ahead = position + survey.skipped
-                # Those ahead keep watch, so the more there are, the less this one need; but not for its locks.
-                pause_s = ahead / 4 if asked or verdict.kind == admission.LOCK else ahead**2 / 2
-                self.look_at_s = time.monotonic() + min(_WATCH_S + pause_s * (not verdict.near), kept.TOUCH_S)
+                # Those ahead keep watch, unless they are all dead or suspended. The more there are, the less likely.
+                ahead = 0 if verdict.near else position + survey.skipped
+                pause_s = WATCH_S + min(ahead / 4 if asked else ahead, _FAR_S + ahead / 20)
+                self.look_at_s = time.monotonic() + min(pause_s, kept.TOUCH_S)
             return None if verdict.kind == admission.AWAY else verdict
         self.place.release()  # a Bash gate has put back a slot that this job had returned
         return None

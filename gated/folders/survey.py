@@ -16,6 +16,8 @@ from gated.rules.job import Job, is_name
 if TYPE_CHECKING:
     from collections.abc import Container, Iterator, Mapping
 
+_MOST_ASKED = 16
+
 
 class Survey:
     """Reads the holders at once, and the line only as far as it is asked for.
@@ -36,6 +38,8 @@ class Survey:
         self._names: list[str] = []
         self.skipped = 0  # by `verdicts_up_to`
         self._tickets: list[str] | None = None
+        self._just_found_away = False  # then its neighbours may well be suspended too
+        self._looker = ""
         self._asked: set[str] = set()
         self._signers: dict[str, str] = {}
         self._ticket_of: dict[str, str] | None = None
@@ -141,7 +145,9 @@ class Survey:
             return None
         job = self._known.get(name) or records.read(path)
         if job:
-            job.away = records.is_away(self.gate, name)
+            unanswered_s = records.unanswered_s(self.gate, name)
+            job.away = unanswered_s > records.ANSWER_S
+            self._just_found_away |= job.away and unanswered_s < 4 * records.ANSWER_S
             job.barred = self.barring(job)
         return job
 
@@ -170,13 +176,15 @@ class Survey:
         """Those as far as `own`. A job that needs only slots fares as any before it that is short of them, so past
         `depth` the rest of the line is skipped. Otherwise a long line would be read once for each job in it.
         """
+        self._looker = own.name
         needs_only_slots = own.slots and not (own.locks or own.pools)
         for count, (job, verdict) in enumerate(self.verdicts(limit, paused), 1):
             yield job, verdict
             if job.name == own.name:
                 return
             is_short = verdict.kind in (admission.SLOTS, admission.PAUSED) and not (verdict.near or job.bash)
-            if count >= depth and is_short and needs_only_slots and own.name in self._names:
+            is_deep = count >= max(depth, _MOST_ASKED * self._just_found_away)
+            if is_deep and is_short and needs_only_slots and own.name in self._names:
                 self.skipped = self._names.index(own.name) - self._names.index(job.name) - 1
                 yield own, Verdict(verdict.kind)
                 return
@@ -196,7 +204,9 @@ class Survey:
         blocker = verdict.blocker
         if not blocker or blocker.started_s or blocker.bash:
             return False
-        if blocker.name not in self._asked:
-            self._asked.add(blocker.name)
-            records.ask(self.gate, blocker.name)
+        ask_too = self._just_found_away and len(self._asked) < _MOST_ASKED and job.name != self._looker and not job.bash
+        for name in (blocker.name, job.name) if ask_too else (blocker.name,):
+            if name not in self._asked:
+                self._asked.add(name)
+                records.ask(self.gate, name)
         return True

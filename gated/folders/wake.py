@@ -11,6 +11,10 @@ from gated.folders.survey import Survey
 from gated.rules.admission import GO, SLOTS
 from gated.rules.job import is_name
 
+# How often to look for what nobody tells.
+BASH_POLL_S = 0.25  # that a Bash gate or script has left
+WATCH_S = 1.0  # that a job was killed with its guardian, or a waiter suspended
+
 
 def ring_first(gate: Gate) -> None:
     """A quick guess at who is next, ahead of `wake`."""
