@@ -52,7 +52,7 @@ class Soak:
         chance = self.chance
         weight, lock = chance.choice([1] * 8 + [2, SLOTS]), chance.choice([None] * 4 + ["--key", "--protect"])
         options = ["--quiet", "--slots", str(weight), *([lock, "shared"] if lock else [])]
-        length_s = 0.4 if chance.random() < 0.1 else chance.random() * 0.03
+        length_s = 0.3 if chance.random() < 0.05 else chance.random() * 0.03
         work = ["perl", "witness.pl", str(weight), f"{length_s:.3f}", *([lock[2:]] if lock else [])]
         with (self.world.root / "stderr").open("a") as stderr:
             self.callers.append(self.world.spawn(["gate-run", *options, *work], stderr=stderr))
