@@ -90,7 +90,7 @@ _DRILLS: dict[str, Callable[[Scratch], None]] = {
 
 
 def drill() -> None:
-    """Rehearse failures in a scratch gate; the real one is not touched."""
+    """Rehearse failures in a scratch gate."""
     passed = [_rehearse(name, steps) for name, steps in _DRILLS.items()]
     passed.append(_rehearse("daemon death", _daemon_death, daemon_modes=(False,)))
     if not all(passed):

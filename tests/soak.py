@@ -126,7 +126,7 @@ class Soak:
         if self.world.daemon.poll() is not None:
             self.world.start_daemon()
         until(lambda: self.world.admits("--slots", "all", "--key", "shared", "--protect", "shared"))
-        until(lambda: self.world.status()["daemon"] and not list(self.world.gate.glob("done/*")))
+        until(lambda: self.world.status()["daemon"] and not list(self.world.gate.glob("done/[!.]*")))
         daemon = psutil.Process(self.world.daemon.pid)
         self.sizes.append((daemon.memory_info().rss, min(daemon.num_fds() for _ in range(200))))
 
