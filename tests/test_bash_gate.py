@@ -98,8 +98,8 @@ def test_a_file_or_a_full_folder_in_a_slots_place_is_cleared(world):
 @pytest.mark.parametrize("damaged", ["slots/slot.0/pid", "held/*", "jobs/*/running"])
 def test_damage_to_a_live_jobs_files_does_not_cost_it_its_slot(either, damaged):
     holder = either.open().call("holder").runs()
-    holder.signal_group(signal.SIGSTOP)
     (path,) = until(lambda: list(either.gate.glob(damaged)))
+    holder.signal_group(signal.SIGSTOP)
     path.write_bytes(b"\xc1 rubbish")
     os.utime(path, (0, 0))
     assert not either.admits()
