@@ -228,4 +228,6 @@ class World:
     def close(self):
         for process in reversed(self.processes):
             with suppress(ProcessLookupError, PermissionError, BrokenPipeError), process:
-                os.killpg(process.pid, signal.SIGKILL)
+                # What it left in its group is this world's, unless its pid has since gone to another process.
+                if process.returncode is None or not psutil.pid_exists(process.pid):
+                    os.killpg(process.pid, signal.SIGKILL)
