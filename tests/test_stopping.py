@@ -115,3 +115,17 @@ def test_ctrl_z_in_the_middle_of_the_claim_is_harmless(world):
     stop_once = "(os.path.exists('sent') or (open('sent', 'w'), os.kill(os.getpid(), __import__('signal').SIGTSTP)))"
     through = patched(f"gated.folders.keys.utc = lambda _: {stop_once} and ''")
     assert world.run(*through, "echo", "ran").stdout == "ran\n"  # the group is orphaned, so it goes straight on
+
+
+@pytest.mark.parametrize("polls", [1, 2, 3, 4])
+def test_the_descendants_are_stopped_at_whichever_poll_the_commands_end_is_seen(world, polls):
+    command = "gated.client.command.Command"
+    late = patched(
+        f"{command}.real_poll = {command}.poll",
+        f"{command}.send = lambda self, n: (os.kill(self.pid, n), vars(self).update(blind={polls}))",
+        f"{command}.poll = lambda self: self.real_poll() if not vars(self).get('blind') else "
+        "(__import__('time').sleep(0.05), vars(self).update(blind=self.blind - 1))[1]",
+    )
+    holder = world.call("holder", through=late, prelude="sleep 99 & echo $! > child").runs()
+    holder.process.terminate()
+    assert holder.ends() == -signal.SIGTERM and is_gone(world.number_in("child"))
