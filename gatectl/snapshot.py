@@ -35,8 +35,7 @@ def take(outside: list[Row] | None = None) -> Row:
         if not gate.has_daemon() and intake.is_due(gate):
             intake.absorb(gate, output.warn, patience_s=0.1)
     policy = Policy(gate)
-    if policy.fault and not policy.daemon:
-        raise policy.fault
+    policy.require_values()
     view = View(policy)
 
     def row(job: Job, since_s: float) -> Row:

@@ -57,8 +57,7 @@ def own_rule(name: str) -> tuple[str, ...]:
     with suppress(OSError):
         gate.prepare()  # for its cache of the parsed settings
     policy = Policy(gate)
-    if policy.fault and not policy.daemon:
-        raise policy.fault
+    policy.require_values()
     return policy.table("shims").get(name, ())
 
 

@@ -45,12 +45,10 @@ class Call:
         gate.prepare()
         gate.mark_in_use()
         self.policy = Policy(gate)
-        if self.policy.fault and not self.policy.daemon:
-            raise self.policy.fault
+        self.policy.require_values()
         self.timeout_s = self.policy.timeout_s if options.timeout_s is None else options.timeout_s
         self.asked = request.ask(options, self.policy)
-        is_known = not any(f"{{{name}}}" in options.command[0] for name in options.pools)
-        self.found = launch.find(options.command[0]) if is_known else ""
+        self.found = "" if options.has_placeholder(options.command[0]) else launch.find(options.command[0])
         self.signals = Signals()
 
     def run(self) -> Ending:

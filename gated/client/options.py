@@ -49,6 +49,10 @@ class Options:
         self.label = ""
         self.quiet = False
 
+    def has_placeholder(self, value: str) -> bool:
+        """Whether a pool's member will be filled in."""
+        return any(f"{{{name}}}" in value for name in self.pools)
+
     def take(self, option: str, value: str) -> None:
         number, length_s = text.whole_number(value), text.seconds(value)
         match option:

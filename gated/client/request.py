@@ -26,9 +26,7 @@ def ask(options: Options, policy: Policy) -> Job:
             known = f"it has {', '.join(pools)}" if pools else "add one under [pools]"
             raise GateError(f"there is no pool {name!r:.60} in {settings.file_path()}; {known}")
 
-    def is_template(value: str) -> bool:
-        return any(f"{{{name}}}" in value for name in options.pools)
-
+    is_template = options.has_placeholder
     if any(map(is_template, options.keys)):
         raise GateError("a --key cannot name a pool's member; the member is held by one job at a time already")
     call = tools.read(options.command)

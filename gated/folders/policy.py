@@ -46,6 +46,11 @@ class Policy:
                 files.replace(self.gate.parsed_settings, wire.pack({source: values}))
         return values
 
+    def require_values(self) -> None:
+        """Raises the file's fault, unless a running daemon has last good values to go by."""
+        if self.fault and not self.daemon:
+            raise self.fault
+
     def recall(self) -> None:
         """Takes the last daemon's values for the file's last good ones. Raises the file's fault if there are none."""
         if self.fault:
