@@ -7,7 +7,11 @@ from typing import Annotated
 
 import typer
 
-from gatectl import doctor, drill, output, past, recover, report, service, setup, shims, status, steer, top
+from gatectl import output
+from gatectl.checking import doctor, drill
+from gatectl.installing import agents, service, shims
+from gatectl.steering import configure, recover, steer
+from gatectl.watching import past, report, status, top
 from gated import GateError, __version__, settings, text
 from gated.folders.gate import Gate, refusal
 
@@ -43,7 +47,7 @@ _add(app, report.report, "gatectl report --since 7d -o week.html")
 _add(app, steer.cancel, "gatectl cancel k3f9mq")
 _add(app, steer.pause, "gatectl pause")
 _add(app, steer.resume, "gatectl resume")
-_add(app, steer.set_, "gatectl set slots 3")
+_add(app, configure.set_, "gatectl set slots 3")
 _add(app, recover.recover, "gatectl recover release --path ~/ci/DerivedData")
 _add(app, doctor.doctor, "gatectl doctor")
 _add(app, drill.drill, "gatectl drill")
@@ -51,7 +55,7 @@ _add(app, service.install, "gatectl install --dry-run")
 _add(app, service.uninstall, "gatectl uninstall")
 _add(app, service.start, "gatectl start")
 _add(app, service.stop, "gatectl stop")
-_add(app, setup.setup, "gatectl setup claude --dry-run")
+_add(app, agents.setup, "gatectl setup claude --dry-run")
 
 _shims = typer.Typer(rich_markup_mode=None, epilog="\b\nExample: gatectl shims install")
 app.add_typer(_shims, name="shims", help="Stand-ins on PATH that queue build tools' builds.")

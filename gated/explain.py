@@ -1,142 +1,137 @@
-"""Why a job waits, in the words that waiting lines, refusals and `gatectl status` share."""
+"""The words for verdicts, which waiting lines, refusals and `gatectl` share."""
 
 from __future__ import annotations
 
-import time
-
 from gated import text
-from gated.folders import records
-from gated.folders.policy import Policy
-from gated.folders.survey import Survey
-from gated.folders.usual import Usual
-from gated.rules import admission, estimate
-from gated.rules.admission import Verdict
-from gated.rules.job import KEY, PATH, Job
+from gated.rules import verdict as why
+from gated.rules.model import KEY, PATH, Tag
+from gated.rules.verdict import Verdict
 from gated.text import fold
 
-RESTORING = "the gate folder was removed, and its jobs are putting their entries back"
 STALLED_S = 300.0
-_MOST_NAMED = 4
+_SETTLING = "the gate folder was removed, and its jobs are putting their entries back"
 
 
-def lock_name(job: Job, lock: str) -> str:
+def lock_name(lock: str, spellings: tuple[str, ...] = (), member: str = "device") -> str:
     name = lock.partition(":")[2]
     if lock.startswith(PATH):
         return f"path {name}"
-    kind, spellings = (
-        ("key", job.keys) if lock.startswith(KEY) else ("member" if job.members else "device", job.members)
-    )
-    return f"{kind} {next((each for each in spellings if fold(each) == name), name)}"
+    return f"{'key' if lock.startswith(KEY) else member} {next((s for s in spellings if fold(s) == name), name)}"
 
 
-def known_as(job: Job) -> str:
-    return job.id or (f"pid {job.pid}" if job.pid else "unnamed")
-
-
-def title(job: Job) -> str:
-    return f"{job.label} ({known_as(job)})"
+def title(tag: Tag) -> str:
+    return f"{tag.label} ({tag.id})"
 
 
 def recover_command(key: str) -> str:
     return f"gatectl recover {'-- ' * key.startswith('-')}{text.quoted(key)}"
 
 
-class View:
-    """The gate at one moment: the whole line, or the part up to the job `until`."""
+def replaced(reason: why.Replaced) -> str:
+    return f"replaced by {reason.by.label} ({reason.by.id}{f', CI job {reason.by.ci_job}' * bool(reason.by.ci_job)})"
 
-    def __init__(self, policy: Policy, until: Job | None = None) -> None:
-        self.gate = policy.gate
-        self.now_s = time.monotonic()
-        survey = Survey(self.gate)
-        self.holders = sorted(survey.holders, key=lambda job: job.started_s)
-        self.limit = policy.limit(self.holders)
-        self.pause = policy.pause()
-        self._idle_s: dict[str, float] = {}
-        self._writers: dict[str, str] = {}
-        closed = policy.is_closed()
-        self.line = list(
-            survey.verdicts_up_to(until, self.limit, closed, estimate.DEPTH)
-            if until
-            else survey.verdicts(self.limit, closed)
-        )
-        self.position = max(1, sum(not job.away for job, _ in self.line) + survey.skipped)  # of the last
-        self.usual = Usual(self.gate)
-        starters = [job for job, verdict in self.line if verdict.kind == admission.GO and not job.bash]
-        self._brakes = {
-            job.name: note for job in starters if (note := records.note(self.gate, job.name, records.BRAKE))
-        }
-        waiters = [] if self.pause or self._brakes else [job for job, _ in self.line]
-        self.starts_in_s = estimate.starts_in_s(self.holders, waiters, self.limit, self.usual, self.now_s)
 
-    def stalled_s(self, job: Job) -> float | None:
-        """How long a holder's processes have used no CPU, if that is long enough to mention."""
-        if job.name not in self._idle_s:
-            busy_s = text.number(records.note(self.gate, job.name, records.BUSY))
-            sampled = job.pids and job.slots + len(job.held_locks) and records.is_locked(self.gate, job.name)
-            self._idle_s[job.name] = self.now_s - (busy_s or job.started_s) if sampled else 0.0
-        return self._idle_s[job.name] if self._idle_s[job.name] >= STALLED_S else None
+def outlook(starts_in_s: float | None) -> str:
+    return f"; starts in about {text.span(max(1, round(starts_in_s)))}" if starts_in_s else ""
 
-    def outlook(self, job: Job) -> str:
-        """To go after the reason. Empty where there is no basis."""
-        start_s = self.starts_in_s.get(job.name)
-        return f"; starts in about {text.span(max(1, round(start_s)))}" if start_s else ""
 
-    def holder(self, job: Job, *, in_full: bool = False) -> str:
-        facts = [known_as(job), text.span(self.now_s - job.started_s)]
-        if in_full and job.since:
-            facts.append(f"started {job.since}")
-        if in_full and job.ci_job:
-            facts.append(f"CI job {job.ci_job}")
-        if stalled_s := self.stalled_s(job):
-            facts.append(f"no CPU for {text.span(stalled_s)}")
-        if job.doubtful and job.slots:
-            facts.append("perhaps dead; `gatectl status` outside this sandbox can tell")
-        return f"{job.label} ({', '.join(facts)})"
+def verdict(given: Verdict, now_s: float) -> str:
+    words = reason(given.reason, now_s)
+    if given.pause and isinstance(given.reason, why.Paused):
+        words = f"the gate was {given.pause}; `gatectl resume` opens it"
+    elif given.pause and isinstance(given.reason, why.Locked | why.PoolTaken):
+        words += f"; also, the gate was {given.pause}"
+    return text.plain(words + outlook(given.starts_in_s))
 
-    def why(self, job: Job, verdict: Verdict) -> str:
-        if verdict.kind == admission.LOCK:
-            reason = self.locked_out(job, verdict.lock, verdict.blocker)
-        elif verdict.kind == admission.SLOTS:
-            reason = self._short_of_slots(job, verdict)
-        elif verdict.kind == admission.PAUSED:
-            reason = f"the gate was {self.pause}; `gatectl resume` opens it" if self.pause else RESTORING
-        elif verdict.kind == admission.AWAY:
-            reason = "it is suspended, and holds nobody up"
-        else:
-            reason = self._brakes.get(job.name, "its turn has come")
-        if self.pause and verdict.kind == admission.LOCK and not job.ancestors:
-            reason += f"; also, the gate was {self.pause}"
-        return text.plain(reason)
 
-    def locked_out(self, job: Job, lock: str, other: Job | None) -> str:
-        if not lock or not other:
-            users = f", one by {title(other)}" if other else ""
-            return f"every member of pool {' or '.join(name for name, _ in job.pools)} is taken{users}"
-        name = lock_name(job, lock)
-        if not other.started_s:
-            return f"{title(other)} is ahead in line for {name}"
-        holder = self.holder(other, in_full=True)
-        if other.gone:
-            return f"{name} is kept for the dead job {holder} while {self._writer(other)}; see `gatectl recover`"
-        if other.doubtful and not other.slots:
-            return f"{name} has a holder that looks dead, {holder}; run `{recover_command(other.keys[0])}`"
-        return f"{name} is held by {holder}"
+def reason(given: why.Reason, now_s: float) -> str:
+    match given:
+        case why.Go():
+            return "it is starting"
+        case why.Short():
+            return _short(given, now_s)
+        case why.Locked():
+            return _locked(given, now_s)
+        case why.PoolTaken(pools=pools, by=by):
+            return f"every member of pool {' or '.join(pools)} is taken{f', one by {title(by)}' if by else ''}"
+        case why.Paused() | why.Unlisted():
+            return _SETTLING
+        case why.Braked():
+            return _braked(given)
+        case why.Follows(mate=mate):
+            return f"it starts with {title(mate)}, in its pipeline"
+        case why.Away():
+            return "it is suspended, and holds nobody up"
+        case why.Skipped(busy=busy):
+            return f"skipped, since {_locked(busy, now_s)}"
+        case why.Replaced():
+            return replaced(given)
+        case why.Cycle(own=own, other=other, wait=wait):
+            return (
+                f"its job {title(own)} and {title(other)} would wait for each other for good: {reason(wait, now_s)}. "
+                "Give the outer call all the slots and locks that the calls in it need"
+            )
 
-    def _writer(self, remains: Job) -> str:
-        from gated.folders import recovery
 
-        if remains.name not in self._writers:
-            self._writers[remains.name] = recovery.writer(self.gate, remains.paths, remains.stamp)
-        return self._writers[remains.name] or "files there may be open"
+def in_brief(given: why.Reason) -> str:
+    """What the job is waiting for, for a narrow column."""
+    match given:
+        case why.Short(needed=needed):
+            return "a slot" if needed == 1 else f"{needed} slots"
+        case why.Locked(lock=lock, spelt=spelt):
+            return lock_name(lock, (spelt,))
+        case why.PoolTaken(pools=pools):
+            return f"pool {' or '.join(pools)}"
+        case why.Braked(cause=cause):
+            return {"memory": "brake: memory", "cpu": "brake: CPU"}.get(cause, "brake")
+        case why.Follows():
+            return "its pipeline"
+        case why.Paused():
+            return "paused"
+        case why.Away():
+            return "suspended"
+    return "starting" if isinstance(given, why.Go) else "leaving"
 
-    def _short_of_slots(self, job: Job, verdict: Verdict) -> str:
-        holders = [holder for holder in self.holders if holder.slots]
-        names = [self.holder(holder) for holder in holders[:_MOST_NAMED]]
-        if len(holders) > _MOST_NAMED:
-            names.append(f"{len(holders) - _MOST_NAMED} more")
-        taken = self.limit - admission.free_slots(holders, self.limit)
-        reason = f"{taken} of {text.count(self.limit, 'slot')} held" + (f" by {', '.join(names)}" if names else "")
-        if verdict.blocker:
-            brake = "".join(f", {note}" for note in list(self._brakes.values())[:1])
-            return f"{reason}, and {title(verdict.blocker)} is ahead in line for the rest{brake}"
-        return reason if job.slots == 1 else f"it needs {text.count(min(job.slots, self.limit), 'slot')}; {reason}"
+
+def _holder(tag: Tag, now_s: float, *, in_full: bool = False) -> str:
+    facts = [tag.id, text.span(now_s - tag.started_s)]
+    if in_full and tag.since:
+        facts.append(f"started {tag.since}")
+    if in_full and tag.ci_job:
+        facts.append(f"CI job {tag.ci_job}")
+    if tag.idle_s >= STALLED_S:
+        facts.append(f"no CPU for {text.span(tag.idle_s)}")
+    if tag.state == "unseen":
+        facts.append("perhaps dead; `gatectl status` outside this sandbox can tell")
+    return f"{tag.label} ({', '.join(facts)})"
+
+
+def _locked(given: why.Locked, now_s: float) -> str:
+    name, holder = lock_name(given.lock, (given.spelt,)), _holder(given.by, now_s, in_full=True)
+    match given.by.state:
+        case "waiting":
+            return f"{title(given.by)} is ahead in line for {name}"
+        case "dead":
+            writer = given.by.writer or "files there may be open"
+            return f"{name} is kept for the dead job {holder} while {writer}; see `gatectl recover`"
+        case "looks dead":
+            return f"{name} has a holder that looks dead, {holder}; run `{recover_command(given.spelt)}`"
+    return f"{name} is held by {holder}"
+
+
+def _short(given: why.Short, now_s: float) -> str:
+    names = [_holder(tag, now_s) for tag in given.holders] + [f"{given.more} more"] * bool(given.more)
+    words = f"{given.taken} of {text.count(given.limit, 'slot')} held" + (f" by {', '.join(names)}" if names else "")
+    if given.behind:
+        return f"{words}, and {title(given.behind)} is ahead in line for the rest"
+    return words if given.needed == 1 else f"it needs {text.count(given.needed, 'slot')}; {words}"
+
+
+def _braked(given: why.Braked) -> str:
+    return {
+        "memory": "braked, since memory pressure is critical",
+        "cpu": f"braked, since the load is {given.load:.1f}, above {given.max_load:g}, "
+        f"and the CPU is {given.cpu_percent:.0f}% busy",
+        "measuring": "the load is high, so the CPU is being measured",
+        "spacing": "the brake has lifted, and held jobs start a few seconds apart",
+    }[given.cause]

@@ -1,18 +1,24 @@
 """Stand-ins for standard modules that cost more to import than a whole call of gate-run.
 
-`signal`, `hashlib`, `contextlib` and `typing` pull in enums, regular expressions and OpenSSL. Their C halves do
-all that the gate needs.
+`signal`, `hashlib`, `contextlib`, `dataclasses` and `typing` pull in enums, regular expressions and OpenSSL. The type
+checker sees the real ones.
 """
 
-import sys
 from _blake2 import blake2s
 
-__all__ = ["TYPE_CHECKING", "digest", "light_datetime", "signal", "suppress"]
+__all__ = ["TYPE_CHECKING", "Literal", "Value", "digest", "replace", "signal", "suppress"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
     from contextlib import suppress
+    from dataclasses import replace
+    from typing import Any, ClassVar, Literal, dataclass_transform
+
+    @dataclass_transform(frozen_default=True)
+    class Value:
+        FIELDS: ClassVar[dict[str, Any]]
+
 else:
     import _signal as signal
 
@@ -26,17 +32,27 @@ else:
         def __exit__(self, kind, error, traceback):
             return isinstance(error, self.kinds)
 
+    class Literal:
+        def __class_getitem__(cls, choices):
+            return frozenset(choices)
 
-class light_datetime:
-    """Inside this, `import datetime` gives the C half alone. Python 3.11 would first define it all in Python."""
+    class Value:
+        """A frozen dataclass. Only the type checker enforces the freezing."""
 
-    def __enter__(self) -> None:
-        self._half = __import__("_datetime")
-        sys.modules.setdefault("datetime", self._half)
+        def __init_subclass__(cls):
+            cls.FIELDS = getattr(cls, "FIELDS", {}) | cls.__annotations__
 
-    def __exit__(self, *_: object) -> None:
-        if sys.modules["datetime"] is self._half:
-            del sys.modules["datetime"]
+        def __init__(self, *values, **named):
+            self.__dict__.update(zip(self.FIELDS, values, strict=False), **named)
+
+        def __eq__(self, other):
+            return type(self) is type(other) and all(getattr(self, f) == getattr(other, f) for f in self.FIELDS)
+
+        def __repr__(self):
+            return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+
+    def replace(value, **changes):
+        return type(value)(**vars(value) | changes)
 
 
 def digest(data: str | bytes, size: int = 16) -> str:

@@ -3,7 +3,7 @@
 import pytest
 
 from gated.rules.admission import admit, may_hold
-from gated.rules.job import ALL_SLOTS, Job
+from gated.rules.model import ALL_SLOTS, Job
 
 SIMS = (("sims", ("A", "B")),)
 

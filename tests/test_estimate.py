@@ -4,7 +4,7 @@ import os
 import time
 
 from gated.rules.estimate import starts_in_s, usual_s
-from gated.rules.job import Job
+from gated.rules.model import Job
 from tests.world import patched, until
 
 USUAL = {"long": 300, "short": 60}

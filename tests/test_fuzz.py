@@ -18,7 +18,7 @@ from gated.folders import keys, recovery
 from gated.folders.gate import Gate
 from gated.folders.policy import Policy
 from gated.history import intake
-from gated.rules.job import Job
+from gated.rules.model import Job
 
 fuzz = hypothesis.settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", 200)),

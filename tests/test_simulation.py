@@ -4,13 +4,13 @@ import os
 from functools import partial
 
 import hypothesis
+from gated.folders.survey import Survey
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
-from gatectl import recover
+from gatectl.steering import recover
 from gated import settings
 from gated.folders import keys, recovery
-from gated.folders.survey import Survey
 from tests.simulation import cast
 from tests.simulation.kernel import Actor
 from tests.simulation.stage import Stage

@@ -5,7 +5,7 @@ import io
 import pytest
 from rich.console import Console
 
-from gatectl import top
+from gatectl.watching import top
 from tests.terminal import Terminal
 
 

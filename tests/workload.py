@@ -3,7 +3,7 @@
 import random
 
 from gated.rules.admission import GO, admit
-from gated.rules.job import Job
+from gated.rules.model import Job
 
 # Label, typical seconds, and the spread of their logarithm.
 KINDS = [

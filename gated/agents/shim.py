@@ -88,4 +88,4 @@ def main() -> NoReturn:
         sys.exit(getattr(error, "status", 125))
     from gated.client import main as gate_run
 
-    gate_run.main(["--label", call.label, "--", *command])
+    gate_run.main(["--label", call.label, "--", *command], shimmed=True)

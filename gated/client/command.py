@@ -3,36 +3,38 @@
 from __future__ import annotations
 
 import os
-import resource  # here, or the first wait4 would load it in the middle of a hand-off
 
 from gated import GateError, host, launch, wire
 from gated.client.progress import say
 from gated.client.signals import Signals
 from gated.folders import files
-from gated.lean import TYPE_CHECKING, signal, suppress
+from gated.lean import TYPE_CHECKING, Value, signal, suppress
 
 if TYPE_CHECKING:
+    import resource
     from typing import NoReturn
 
 
-def set_variables(variables: dict[str, str]) -> None:
-    for name, value in variables.items():
-        if value:
-            os.putenv(name, value)
-        else:
-            os.unsetenv(name)
+class Start(Value):
+    command: list[str]
+    found: str  # where the program was when the call came
+    umask: int
 
 
-def become(command: list[str], umask: int, members: dict[str, str], found: str = "") -> NoReturn:
-    """`found` is where the program was a while ago."""
-    for name, member in members.items():
+def _become(start: Start, grant: wire.Message) -> NoReturn:
+    for name, value in grant["variables"].items():
+        os.putenv(name, value) if value else os.unsetenv(name)
+    if grant["nice"]:  # never raised, and so not lowered twice by a nested call
+        os.nice(max(0, grant["nice"] - os.nice(0)))
+    command = start.command
+    for name, member in grant["members"].items():
         command = [argument.replace(f"{{{name}}}", member) for argument in command]
-    os.umask(umask)
-    launch.become(found if found and os.access(found, os.X_OK) else launch.find(command[0]), command)
+    os.umask(start.umask)
+    launch.become(start.found if os.access(start.found, os.X_OK) else launch.find(command[0]), command)
 
 
 class Command:
-    def __init__(self, command: list[str], found: str, umask: int, signals: Signals) -> None:
+    def __init__(self, start: Start, signals: Signals) -> None:
         self.status: int | None = None  # negative for a signal
         self.usage: resource.struct_rusage | None = None
         self.stopped_by = 0
@@ -45,13 +47,9 @@ class Command:
                 os.close(self._go)
                 signals.restore()
                 decoder = wire.Decoder()
-                decoder.feed(wire.frame("rehearsal"))  # copies the pages that reading the grant will use
-                while data := os.read(waiting, 512):  # until gate-run has gone
+                while data := os.read(waiting, 4096):  # until gate-run has gone
                     for grant in decoder.feed(data):
-                        set_variables(grant["variables"])
-                        if grant["nice"]:  # never raised, and so not lowered twice by a nested call
-                            os.nice(max(0, grant["nice"] - os.nice(0)))
-                        become(command, umask, grant["members"], found)
+                        _become(start, grant)
             except GateError as error:
                 say(str(error))
                 status = error.status

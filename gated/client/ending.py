@@ -1,15 +1,15 @@
 """How a call ended."""
 
-from __future__ import annotations
+from gated.folders import bell
+from gated.lean import Value
 
 
-class Ending:
-    def __init__(self, outcome: str, status: int, message: str = "", *, keep: bool = False) -> None:
-        self.outcome = outcome  # the history's word for it
-        self.status = status  # negative for a signal
-        self.message = message
-        self.keep = keep  # its place in line
+class Ending(Value):
+    outcome: str  # the history's word for it
+    status: int  # negative for a signal
+    message: str = ""
+    keep: bool = False  # its place in line
 
-    @staticmethod
-    def on_request(reason: str, message: str) -> Ending:
-        return Ending("replaced" if reason.startswith("replaced") else "cancelled", 143, message)
+
+def on_request(verb: str, message: str) -> Ending:
+    return Ending("replaced" if verb == bell.REPLACE else "cancelled", 143, message)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 
 from gated import host
 from gated.client.signals import Signals, detach
@@ -13,17 +12,15 @@ from gated.lean import suppress
 
 _BRIEF_S = 0.25  # a fork and SQLite would cost a briefer job more than it cost, so its note waits for others
 _BATCH = 200
-_AFTER_S = 0.02  # the next job is just starting
 
 
 def file_notes(gate: Gate, signals: Signals, run_s: float) -> None:
-    with suppress(OSError):
+    with suppress(OSError):  # the notes can wait
         if host.confined() or gate.has_daemon():
             return
         if (run_s >= _BRIEF_S or len(files.names(gate.done)) >= _BATCH) and signals.fork() == 0:
             try:
                 detach()
-                time.sleep(_AFTER_S)
                 from gated.history import intake
 
                 if intake.is_due(gate):

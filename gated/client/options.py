@@ -6,7 +6,7 @@ import os
 
 from gated import GateError, __version__, text
 from gated.lean import suppress
-from gated.rules.job import ALL_SLOTS
+from gated.rules.model import ALL_SLOTS, IfBusy
 
 USAGE = """\
 Usage: gate-run [OPTIONS] [--] COMMAND [ARG...]
@@ -32,7 +32,7 @@ Example: gate-run --key release --timeout 15m -- xcodebuild -scheme App archive
 """
 MAX_LOCKS = 64
 MAX_LABEL = 120
-_POLICIES = ("wait", "replace", "skip")
+_POLICIES: dict[str, IfBusy] = {"wait": "wait", "replace": "replace", "skip": "skip"}
 
 
 class Options:
@@ -44,10 +44,11 @@ class Options:
         self.keys: list[str] = []
         self.paths: list[str] = []
         self.pools: list[str] = []
-        self.if_busy = "wait"
+        self.if_busy: IfBusy = "wait"
         self.skip_exit = 75
         self.label = ""
         self.quiet = False
+        self.shimmed = False  # the command is a build tool, since a shim says so
 
     def has_placeholder(self, value: str) -> bool:
         """Whether a pool's member will be filled in."""
@@ -69,7 +70,7 @@ class Options:
             case "--pool" if value:
                 self.pools.append(value)
             case "--if-busy" if value in _POLICIES:
-                self.if_busy = value
+                self.if_busy = _POLICIES[value]
             case "--skip-exit" if number is not None and number < 256:
                 self.skip_exit = number
             case "--label":

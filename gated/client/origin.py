@@ -6,6 +6,7 @@ import os
 
 from gated import text
 from gated.lean import suppress
+from gated.rules.model import Origin
 
 _AGENTS = {
     "CODEX_THREAD_ID": "codex",
@@ -53,8 +54,7 @@ def _commit(git: str, ref: str) -> str:
     return ""
 
 
-def describe(*, with_commit: bool) -> dict[str, str]:
-    """Fields of a job."""
+def describe(*, with_commit: bool) -> Origin:
     cwd = ""
     with suppress(OSError):  # it may have been removed
         cwd = os.getcwd()
@@ -62,11 +62,11 @@ def describe(*, with_commit: bool) -> dict[str, str]:
     head = _first_line(f"{git}/HEAD")[:200] if git else ""
     detached, _, ref = head.partition("ref: ")
     branch = ref.removeprefix("refs/heads/").removesuffix(".invalid")  # which is all that a reftable's HEAD says
-    return {
-        "cwd": cwd,
-        "worktree": worktree,
-        "branch": branch or _variable(_BRANCH) or detached[:8],
-        "commit": _variable(_COMMIT) or detached or (_commit(git, ref) if with_commit and ref else ""),
-        "ci_job": _variable(_CI_JOB),
-        "agent": next((agent for name, agent in _AGENTS.items() if os.environ.get(name)), ""),
-    }
+    return Origin(
+        cwd=cwd,
+        worktree=worktree,
+        branch=branch or _variable(_BRANCH) or detached[:8],
+        commit=_variable(_COMMIT) or detached or (_commit(git, ref) if with_commit and ref else ""),
+        ci_job=_variable(_CI_JOB),
+        agent=next((agent for name, agent in _AGENTS.items() if os.environ.get(name)), ""),
+    )

@@ -26,21 +26,41 @@ class Progress:
     """A line a minute, or on a terminal one line that is redrawn."""
 
     def __init__(self, *, quiet: bool) -> None:
-        self.due_at_s = float("inf") if quiet else 0.0
+        self.notices: list[str] = []  # said even when quiet: once the job has to wait, or is about to run
+        self._quiet = quiet
         self._drawn = False
 
-    def show(self, message: str, now_s: float) -> None:
-        if os.isatty(2) and os.environ.get("TERM") != "dumb" and in_foreground():
-            self._drawn, self.due_at_s = True, now_s + _REDRAW_S
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self.clear()
+        self.tell_notices()
+
+    @property
+    def every_s(self) -> float | None:
+        return None if self._quiet else _REDRAW_S if _can_redraw() else _EVERY_S
+
+    def tell_notices(self) -> None:
+        while self.notices:
+            self.clear()
+            say(self.notices.pop(0))
+
+    def show(self, message: str) -> None:
+        self._drawn = _can_redraw()
+        if self._drawn:
             _write(f"{_ERASE}\x1b[?7l{_fit(f'gate-run: {text.plain(message)}')}\x1b[?7h")  # wrapping is off meanwhile
         else:
-            self._drawn, self.due_at_s = False, now_s + _EVERY_S
             say(message)
 
     def clear(self) -> None:
         if self._drawn:
             self._drawn = False
             _write(_ERASE)
+
+
+def _can_redraw() -> bool:
+    return os.isatty(2) and os.environ.get("TERM") != "dumb" and in_foreground()
 
 
 def _fit(line: str) -> str:

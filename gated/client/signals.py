@@ -68,12 +68,6 @@ class Signals:
                 signal.pthread_sigmask(signal.SIG_UNBLOCK, _CAUGHT)
         return pid
 
-    def hand_over(self) -> None:
-        """For becoming the command: what has come meanwhile is its to take."""
-        self.restore()
-        for number in self.take():
-            os.kill(os.getpid(), number)
-
     def restore(self) -> None:
         for number in _CAUGHT:
             signal.signal(number, signal.SIG_IGN if number in self._ignored else signal.SIG_DFL)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import time
 
-from gated import GateError
+from gated.folders.holders import Holders
 from gated.folders.place import Place
-from gated.folders.survey import Survey
 from gated.host.tree import Tree
 from gated.lean import signal, suppress
+from gated.rules.model import Running
 
 GRACE_S = 15.0
 POLL_S = 0.02
@@ -35,9 +35,11 @@ class Stopping:
     def _is_writing(self) -> bool:
         """Whether it, or a call nested in it, named a lock. A kill halfway would do the damage that locks prevent."""
         job = self._place.job
-        with suppress(OSError, GateError):
-            holders = [] if job.named else Survey(self._place.gate).holders
-            if any(each.named and not each.gone and job.name in each.ancestors for each in holders):
+        with suppress(OSError):  # no descriptors are left
+            nested = (
+                [] if job.need.named else [e for e in Holders(self._place.gate).all if job.name in e.share.ancestors]
+            )
+            if any(isinstance(each, Running) and each.job.need.named for each in nested):
                 self._kill_at_s = time.monotonic() + 1
                 return True
-        return bool(job.named)
+        return bool(job.need.named)

@@ -1,15 +1,15 @@
-"""The daemon's slow work: recovering locks, filing the history and sweeping. In a thread, so no grant waits for it."""
+"""The daemon's slow work: recovering locks, measuring jobs, filing the history and sweeping."""
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
-import trio
-
-from gated import settings, text
-from gated.daemon.table import Table
-from gated.folders import keys, recovery
+from gated import text
+from gated.folders import keys, meter, recovery
+from gated.folders.gate import Gate
 from gated.history import intake
+from gated.rules.model import Holder, Remains, Running
 
 log = logging.getLogger("gated")
 
@@ -18,35 +18,36 @@ _SWEEP_S = 3600.0
 
 
 class Chores:
-    def __init__(self, table: Table, look: Callable[[], None]) -> None:
-        self._table, self._gate, self._look = table, table.gate, look
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
         self._filed_s = 0.0
         self._swept_s = -_SWEEP_S
 
-    async def do(self) -> None:
-        """Whatever is due."""
-        await self._recover()
-        now_s = time.monotonic()
+    def due(self, holders: Sequence[Holder], lock_dirs: set[str]) -> Iterator[Callable[[], object]]:
+        """Each returns something true if the table must look again."""
+        gate, now_s = self._gate, time.monotonic()
+        running = {each.name: each for each in holders if isinstance(each, Running)}
+        dead = [each for each in holders if isinstance(each, Remains)]
+        if dead or any(_owner(path) not in ("", *running) for folder in lock_dirs for path in keys.listing(folder)):
+            yield partial(self._recover, dead, lock_dirs)
+        for holder in running.values():
+            if now_s >= meter.due_s(holder, holder.usage) and not holder.damaged:
+                yield partial(meter.measure, gate, holder)
         # The first time tells other callers which history is the gate's.
-        if not self._filed_s or (now_s - self._filed_s > _FILE_S and intake.is_due(self._gate, take_over=True)):
+        if not self._filed_s or (now_s - self._filed_s > _FILE_S and intake.is_due(gate, take_over=True)):
             self._filed_s = now_s
-            await trio.to_thread.run_sync(intake.absorb, self._gate, log.warning, abandon_on_cancel=True)
+            yield partial(intake.absorb, gate, log.warning)
         if now_s - self._swept_s > _SWEEP_S:
             self._swept_s = now_s
-            await trio.to_thread.run_sync(self._gate.sweep)
+            yield gate.sweep
 
-    async def _recover(self) -> None:
-        remains = [job for job in self._table.holders.values() if job.gone]
-        lock_dirs = {settings.lock_dir(), *(job.lock_dir for job in self._table.line.values() if job.barred)}
-        if remains or any(self._is_stray(path) for lock_dir in lock_dirs for path in keys.listing(lock_dir)):
-            freed = await trio.to_thread.run_sync(
-                recovery.recover, self._gate, remains, lock_dirs, abandon_on_cancel=True
-            )
-            for what in freed:
-                log.info("recovered %s", text.plain(what))
-            if freed:
-                self._look()
+    def _recover(self, dead: list[Remains], lock_dirs: set[str]) -> bool:
+        freed = recovery.recover(self._gate, dead, lock_dirs)
+        for what in freed:
+            log.info("recovered %s", text.plain(what))
+        return bool(freed)
 
-    def _is_stray(self, path: str) -> bool:
-        with keys.Lock(path) as lock:
-            return bool(lock.job_name) and lock.job_name not in self._table.holders
+
+def _owner(path: str) -> str:
+    with keys.Lock(path) as lock:
+        return lock.job_name

@@ -10,7 +10,7 @@ import trio
 
 from gated import __version__, host, wire
 from gated.daemon.table import Table
-from gated.rules.job import fits, is_name
+from gated.rules.model import id_in, is_name
 
 log = logging.getLogger("gated")
 
@@ -18,11 +18,10 @@ SILENCE_S = 5.0  # for a peer to say which job it is
 
 
 class Connections:
-    def __init__(self, table: Table, capacity: int, look: Callable[[], None], hurry: Callable[[], None]) -> None:
+    def __init__(self, table: Table, capacity: int, set_timer: Callable[[], None]) -> None:
         self.table = table
         self.capacity = capacity
-        self.look = look  # reads the folders now
-        self.hurry = hurry  # reads them now, and a few more times soon
+        self.set_timer = set_timer  # to the table's, which any message may change
         self.count = 0
 
     async def accept(self, listener: socket.socket, nursery: trio.Nursery) -> None:
@@ -37,6 +36,8 @@ class Connections:
                 await trio.sleep(1)
                 continue
             connection.setblocking(False)
+            with suppress(OSError):  # macOS refuses once the peer has hung up
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2 * wire.MAX_BYTES)  # it gives 8 KiB
             peer = Peer(self, connection)
             if why := self._objection(connection):
                 peer.refuse(why)
@@ -48,7 +49,7 @@ class Connections:
     def _objection(self, connection: socket.socket) -> str:
         if self.count >= self.capacity:
             return f"the daemon is at its limit of {self.capacity} connections"
-        with suppress(OSError):
+        with suppress(OSError):  # the peer has hung up
             if host.peer_uid(connection) == os.geteuid():
                 return ""
         return "this gate serves another user"
@@ -83,6 +84,7 @@ class Peer:
             data = self._socket.recv(4096)
             for message in self._decoder.feed(data):
                 self._handle(message)
+                self._connections.set_timer()
         except wire.WireError as error:
             self.refuse(str(error))
             return False
@@ -95,8 +97,9 @@ class Peer:
         self._socket.close()
         if self._table.peers.get(self._name) == self.send:
             # Killed, or only gone over to the folders: its flock will tell.
-            del self._table.peers[self._name]
-            self._connections.hurry()
+            self._table.hung_up(self._name)
+            self._table.hurry()
+            self._connections.set_timer()
 
     def _handle(self, message: wire.Message) -> None:
         table, name = self._table, self._name
@@ -104,28 +107,22 @@ class Peer:
             case {"op": "join", "name": str(name)} if not self._name and is_name(name):
                 self._name, self._scope.deadline = name, float("inf")
                 table.peers[name] = self.send
-                self._look()
-            case {"op": "look"} if name:
-                self._look()
-            case {"op": "ping"} if name:
-                table.repeat(name)
-            case {"op": "start", "numbers": numbers} if name and fits(numbers, [int]):
-                table.start(name, numbers)
+                table.ask(name)
+            case {"op": "ask"} if name in table.peers:
+                table.ask(name)
+            case {"op": "ping"} if name in table.peers:
+                table.ping(name)
+            case {"op": "start"} if name:
+                table.started()
             case {"op": "leave"} if name:
-                table.leave(name)
+                table.left(name)
             case {"op": "status"}:
-                self._connections.look()
+                table.look()
                 self._send_status()
             case _:
                 raise wire.WireError(f"unexpected {message['op']!r:.40}")
 
-    def _look(self) -> None:
-        self._table.forget_verdict(self._name)
-        self._connections.look()
-
     def _send_status(self) -> None:
-        peers = "".join(name.split(".")[1] + " " for name in self._table.peers)
+        peers = "".join(id_in(name) + " " for name in self._table.peers)
         data = wire.frame("status", pid=os.getpid(), version=__version__, peers=peers)
-        with suppress(OSError):
-            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2 * wire.MAX_BYTES)  # macOS gives 8 KiB
         self.send(data)

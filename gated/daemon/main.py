@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from gated import GateError, __version__, settings, text
 from gated.daemon.home import Home
+from gated.daemon.table import Table
 from gated.folders.gate import Gate, refusal
 from gated.folders.policy import Policy
 
@@ -89,7 +90,7 @@ def _run(gate: Gate) -> None:
         home = Home(gate)
     except OSError as error:
         raise refusal(gate, error) from error
-    trio.run(Server(home, policy, _raise_fd_limit()).serve)
+    trio.run(Server(Table(home, policy), _raise_fd_limit()).serve)
     with suppress(OSError):
         home.close()
     log.info("stopped; jobs go on through the folders")

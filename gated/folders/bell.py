@@ -9,7 +9,11 @@ import stat
 from gated import text
 from gated.lean import suppress
 
-STOP, FORCE = "stop", "force"
+# What a ring asks for.
+LOOK = ""  # something has changed
+AWAKE = "awake"  # only to show that it is
+STOP, REPLACE, FORCE = STOPS = "stop", "replace", "force"
+
 _ATOMIC_BYTES = 512  # writes up to this size are never interleaved
 
 
@@ -25,7 +29,7 @@ class Bell:
         return False
 
     def answer(self) -> list[tuple[str, str]]:
-        """Silences the bell, and returns each distinct ring as a verb and a reason. Both are empty for a plain one."""
+        """Silences the bell, and returns each distinct ring as a verb and a reason."""
         data = b""
         with suppress(BlockingIOError):
             while True:
@@ -37,7 +41,7 @@ class Bell:
         os.close(self.fd)
 
 
-def ring(path: str, verb: str = "", reason: str = "") -> bool:
+def ring(path: str, verb: str = LOOK, reason: str = "") -> bool:
     """Says whether anyone is there to hear."""
     line = text.plain(f"{verb} {reason}").strip().encode()[: _ATOMIC_BYTES - 1] + b"\n"
     try:

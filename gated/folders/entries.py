@@ -7,14 +7,17 @@ it, so an entry of ours is never taken for a Bash gate's.
 from __future__ import annotations
 
 import os
-import time
 
-from gated import host, text
+from gated import text
 from gated.folders import files
+from gated.folders.gate import Gate
 from gated.lean import suppress
-from gated.rules.job import Job
 
 SLOT, TICKET, REAPED = "slot.", "t.", ".reap."
+
+
+def slot(gate: Gate, number: int) -> str:
+    return f"{gate.slots}/{SLOT}{number}"
 
 
 def numbered(folder: str, prefix: str) -> list[str]:
@@ -30,8 +33,8 @@ def signer(path: str) -> str:
     return files.read_link(f"{path}/job").partition(" ")[0]
 
 
-def _signature(job: Job) -> str:
-    return " ".join([job.name, job.space, *map(str, (job.pid, *job.pids))])
+def signature(name: str, space: str, pids: tuple[int, ...]) -> str:
+    return " ".join([name, space, *map(str, pids)])
 
 
 def _pid_in(word: str) -> int:
@@ -63,33 +66,18 @@ class Entry(files.Folder):
     def made_at(self) -> float:
         return self.modified_at("pid")
 
-    def bash_holder(self) -> Job | None:
-        """The Bash gate that this entry stands for, unless it is dead or has abandoned it."""
-        made_at = self.made_at
-        age_s = time.time() - made_at
-        job = Job(name=os.path.basename(self.path), id=f"bash-{self.pid}", pid=self.pid, label="Bash gate", bash=True)
-        job.arrived_s = time.monotonic() - max(age_s, 0)
-        if not self.pid:
-            return job if abs(age_s) < files.HALF_MADE_S else None
-        if host.confined():
-            return job.but(doubtful=not host.lives(self.pid, host.stamp()))
-        job.stamp = host.stamp_of(made_at)
-        if not host.lives(self.pid, job.stamp):
-            return None
-        process = host.inspect(self.pid)
-        job.away = bool(process and process.stopped)
-        return job
+    def sign(self, name: str, space: str, pids: tuple[int, ...], pid: int, draft: str) -> None:
+        """Makes it that job's, and shows Bash gates `pid`. The signature covers the old pid until it is replaced.
 
-    def countersign(self, pid: int, draft: str) -> None:
-        """Shows Bash gates a pid that the job does not know that it has.
-
-        The draft is made elsewhere: in here it could keep the job, which may be leaving, from removing the folder.
+        The draft is made elsewhere: in here it could keep a job that is leaving from removing the folder.
         """
-        files.unlink(draft)
-        os.symlink(" ".join([self.name, self.space, *map(str, (*self.pids, pid))]), draft)
-        os.rename(draft, "job", dst_dir_fd=self.fd)
-        files.create(draft, b"%d\n" % pid)
-        os.rename(draft, "pid", dst_dir_fd=self.fd)
+        os.symlink(signature(name, space, (*pids, pid, self.pid)), draft)
+        try:
+            os.rename(draft, "job", dst_dir_fd=self.fd)
+            files.create(draft, b"%d\n" % pid)
+            os.rename(draft, "pid", dst_dir_fd=self.fd)
+        except FileNotFoundError:  # it has been removed
+            files.unlink(draft)
 
     def discard(self) -> None:
         if self.fd is None:  # a file or a link has the name
@@ -98,20 +86,20 @@ class Entry(files.Folder):
         elif self._pid_file is None and not os.path.isdir(f"{self.path}/pid"):
             self.remove(spare="pid")  # its claimer may be writing it just now
         elif not self.remove(first="pid") and self.name:
-            self.remove(first="pid")  # the daemon was countersigning it
+            self.remove(first="pid")  # it was being signed anew
 
 
-def claim(path: str, job: Job, pid: int) -> bool:
+def claim(path: str, signed: str, pid: int) -> bool:
     """Makes the entry, unless it exists or is lost on the way."""
 
     def fill(folder: int) -> None:
-        os.symlink(_signature(job), "job", dir_fd=folder)
+        os.symlink(signed, "job", dir_fd=folder)
         files.create("pid", b"%d\n" % pid, folder)
 
     if not files.claim_folder(path, fill):
         return False
     with Entry(path) as entry:
-        return entry.name == job.name and entry.pid == pid
+        return entry.name == signed.partition(" ")[0] and entry.pid in entry.pids and pid in entry.pids
 
 
 def drop(path: str, name: str) -> None:

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 256 * 1024
 _USUAL_BYTES = 2048
-HALF_MADE_S = 5.0
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENXIO, errno.EAGAIN)
 
 
@@ -80,9 +79,13 @@ def create(path: str, data: bytes, folder: int | None = None) -> None:
     os.close(create_open(path, data, folder))
 
 
+def draft_in(folder: str) -> str:
+    return os.path.join(folder, f".draft.{os.urandom(6).hex()}")
+
+
 def replace(path: str, data: bytes, folder: int | None = None) -> None:
     """Writes the whole file or nothing."""
-    draft = os.path.join(os.path.dirname(path), f".draft.{os.urandom(6).hex()}")
+    draft = draft_in(os.path.dirname(path))
     create(draft, data, folder)
     try:
         os.rename(draft, path, src_dir_fd=folder, dst_dir_fd=folder)
@@ -104,12 +107,6 @@ def names(path: str) -> list[str]:
         return os.listdir(path)
     except FileNotFoundError:
         return []
-
-
-def has_entries(path: str) -> bool:
-    with suppress(FileNotFoundError), os.scandir(path) as found:
-        return any(found)
-    return False
 
 
 def age_s(path: str) -> float | None:

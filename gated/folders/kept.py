@@ -8,11 +8,11 @@ import time
 from gated.folders import entries, files, records
 from gated.folders.gate import Gate
 from gated.lean import suppress
-from gated.rules import admission
-from gated.rules.job import Job, is_name, rank_in
+from gated.rules.busy import shared_lock
+from gated.rules.model import Job, Waiter, is_name, rank_in
+from gated.rules.waiter import LONGEST_SLEEP_S
 
 KEPT_S = 300.0
-TOUCH_S = 60.0  # a waiter touches its record at least this often, so its age tells when the waiter was killed
 
 
 def keep(gate: Gate, name: str) -> bool:
@@ -25,10 +25,10 @@ def keep(gate: Gate, name: str) -> bool:
 
 def bury(gate: Gate, name: str) -> None:
     """Clears away the folder of a job that holds no flock and no slot. A killed waiter keeps its place."""
-    if keep(gate, name) and (job := records.read(f"{gate.kept}/{name}")):
-        with suppress(FileNotFoundError):  # it was killed no later than its next touch was due
+    if keep(gate, name) and (job := records.read_job(f"{gate.kept}/{name}")):
+        with suppress(FileNotFoundError):  # a waiter touches its record whenever it wakes
             path = f"{gate.kept}/{name}"
-            os.utime(path, (min(time.time(), os.stat(path).st_mtime + TOUCH_S),) * 2)
+            os.utime(path, (min(time.time(), os.stat(path).st_mtime + LONGEST_SLEEP_S),) * 2)
         records.log_end(gate, job, "cut off")
         for path in entries.signed_by(gate.queue, name):
             entries.drop(path, name)
@@ -38,7 +38,7 @@ def bury(gate: Gate, name: str) -> None:
 def drop_rivals(gate: Gate, job: Job) -> None:
     """A replaced job has no place to come back to."""
     for name in filter(is_name, files.names(gate.kept)):
-        if (other := records.read(f"{gate.kept}/{name}")) and admission.rivals(job, [other]):
+        if (other := records.read_job(f"{gate.kept}/{name}")) and shared_lock(job, Waiter(other)):
             files.unlink(f"{gate.kept}/{name}")
 
 
@@ -46,8 +46,7 @@ def take(gate: Gate, digest: str) -> int | None:
     """The earliest rank kept for this command, now taken. Also forgets the places that have lapsed."""
     for name in files.names(gate.jobs):
         if name.endswith(digest) and files.is_locked(f"{gate.jobs}/{name}/waiting") is False:
-            with suppress(OSError):
-                bury(gate, name)
+            bury(gate, name)
     for name in sorted(filter(is_name, files.names(gate.kept))):
         path = f"{gate.kept}/{name}"
         if (files.age_s(path) or 0) > KEPT_S:

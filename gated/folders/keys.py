@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import time
 
-from gated import host, text
+from gated import text
 from gated.folders import files
 from gated.lean import digest, suppress
-from gated.rules.job import KEY, Job
+from gated.rules.model import Job, Running
 from gated.text import fold
 
 HEARTBEAT_S = 15.0
@@ -78,76 +78,55 @@ class Lock(files.Folder):
         """Whether its maker has got no further than mkdir, or its remover has only rmdir left."""
         return self.fd is not None and not self.owner and set(os.listdir(self.fd)) <= {"owner"}
 
-    def owner_lives(self) -> bool | None:
-        """None if that can't be told: the owner is not named yet, or is in another pid namespace."""
-        if self.job_name:
-            since = text.number(self.owner.get("gate_stamp", "")) or host.stamp()
-            return host.any_lives(self.owner.get("gate_space", ""), self.pids, since)
-        if not self.pids:
-            return None if abs(time.time() - self.made_at) < files.HALF_MADE_S else False
-        return None if host.confined() else host.lives(self.pids[0], host.stamp_of(self.made_at))
-
-    def holder(self, key: str) -> Job:
-        """Whoever has this lock, as a job in the way of `key`."""
-        pid = self.pids[0] if self.pids else 0
-        return Job(
-            name=os.path.basename(self.path),
-            id=self.job_name.partition(".")[2].partition(".")[0],
-            label="a job" if self.job_name else "a script",
-            slots=0,
-            keys=(key,),
-            locks=(KEY + fold(key),),
-            named=(KEY + fold(key),),
-            pid=pid,
-            bash=not self.job_name,
-            doubtful=self.owner_lives() is False,
-            started_s=time.monotonic() - max(0.0, time.time() - self.made_at),
-            since=self.owner.get("started", ""),
-            cwd=self.owner.get("cwd", ""),
-            ci_job=self.owner.get("job", ""),
-        )
-
     def discard(self) -> bool:
         return self.remove(last="owner")
 
 
 def path_of(job: Job, key: str) -> str:
-    return f"{job.lock_dir}/{stem(key)}{SUFFIX}"
+    return f"{job.need.lock_dir}/{stem(key)}{SUFFIX}"
 
 
-def claim(job: Job, key: str, token: str, gate_dir: str) -> bool:
+def _owner(holder: Running, key: str, gate_dir: str) -> bytes:
+    job, origin, claim = holder.job, holder.job.origin, holder.claim
     owner = {
-        "token": token,
+        "token": claim.token,
         "pid": str(job.pid),
-        "started": job.since,
-        "cwd": job.cwd,
-        "commit": job.commit,
-        "job": job.ci_job,
-        "scheme": job.scheme,
+        "started": claim.since,
+        "cwd": origin.cwd,
+        "commit": origin.commit,
+        "job": origin.ci_job,
+        "scheme": origin.scheme,
         "key": key,
         "gate_dir": gate_dir,
         "gate_job": job.name,
         "gate_space": job.space,
-        "gate_pids": " ".join(map(str, job.pids)),
-        "gate_stamp": f"{job.stamp:.2f}",
+        "gate_pids": " ".join(map(str, claim.pids)),
+        "gate_stamp": f"{claim.stamp:.2f}",
     }
-    lines = "".join(f"{name}={text.plain(value)}\n" for name, value in owner.items() if value)
+    return "".join(f"{name}={text.plain(value)}\n" for name, value in owner.items() if value).encode()
 
+
+def claim(holder: Running, key: str, gate_dir: str) -> bool:
     def fill(folder: int) -> None:
-        files.create("owner", lines.encode(), folder)
+        files.create("owner", _owner(holder, key, gate_dir), folder)
         files.create("heartbeat", b"", folder)
 
-    os.makedirs(job.lock_dir, 0o700, exist_ok=True)
-    return files.claim_folder(path_of(job, key), fill)
+    os.makedirs(holder.job.need.lock_dir, 0o700, exist_ok=True)
+    return files.claim_folder(path_of(holder.job, key), fill)
+
+
+def pass_on(lock: Lock, heir: Running, gate_dir: str) -> None:
+    with suppress(FileNotFoundError):  # `gatectl recover --force` has removed it
+        files.replace("owner", _owner(heir, lock.key, gate_dir), lock.fd)
+
+
+def paths_of(job: Job) -> list[str]:
+    """The folders of its keys, in whichever case they were made: it may have one from the job above it."""
+    paths = listing(job.need.lock_dir) if job.need.keys else []
+    return [path for key in job.need.keys for path in matching(paths, key)]
 
 
 def beat(path: str, token: str) -> None:
     with Lock(path) as lock, suppress(FileNotFoundError):
         if lock.owner.get("token") == token:
             os.utime("heartbeat", dir_fd=lock.fd)
-
-
-def release(path: str, token: str) -> None:
-    with Lock(path) as lock:
-        if lock.owner.get("token") == token:
-            lock.discard()

@@ -6,16 +6,18 @@ import fcntl
 import os
 import time
 
-from gated import host, wire
+from gated import codec, host, wire
 from gated.folders import entries, files, kept, keys, records
 from gated.folders.bell import Bell
 from gated.folders.gate import Gate
+from gated.folders.holders import Holders
 from gated.folders.policy import Policy
-from gated.folders.survey import Survey
-from gated.lean import suppress
-from gated.rules import admission
-from gated.rules.job import KEY, Job
-from gated.text import fold
+from gated.folders.release import release
+from gated.lean import replace, suppress
+from gated.rules.model import Claim, Job, Running, Share, Snapshot, key_lock, running
+from gated.rules.room import Room
+from gated.rules.verdict import Verdict
+from gated.rules.waiter import ANSWER_S
 
 
 class Place:
@@ -23,22 +25,20 @@ class Place:
         self.gate = gate
         self.job = job
         self.folder = f"{gate.jobs}/{job.name}"
-        self.token = keys.new_token()
-        self.holding: Job | None = None  # the job with its grant
-        self.shown_pid = 0  # what Bash gates see in its slots
+        self.holding: Running | None = None
+        self._token = keys.new_token()
+        self._shown_pid = 0  # what Bash gates see in its slots
         self._state = "waiting"
-        self._ticket = ""
-        self._pinned: list[int] = []
+        self._ticket = self._gist = ""
         self._missing_keys: set[str] = set()
         self.lock_fd, self.bell = self._enter()
 
     def _enter(self) -> tuple[int, Bell]:
         """Makes the job's folder under a hidden name, so that nobody sees it without its flock."""
-        draft = f"{self.gate.jobs}/.draft.{os.urandom(6).hex()}"
-        os.mkdir(draft, 0o700)
+        os.mkdir(draft := files.draft_in(self.gate.jobs), 0o700)
         opened = []
         try:
-            opened.append(files.create_open(f"{draft}/{self._state}", wire.pack(self.job.record())))
+            opened.append(files.create_open(f"{draft}/{self._state}", wire.pack(codec.flatten(self.job))))
             fcntl.flock(opened[0], fcntl.LOCK_EX)
             bell = Bell(f"{draft}/bell")
             opened.append(bell.fd)
@@ -51,160 +51,146 @@ class Place:
         return opened[0], bell
 
     def check_in(self) -> bool:
-        """Shows that the job is awake. Says whether its folder had vanished, and had to be made again."""
-        with suppress(FileNotFoundError):
+        """Shows that the job is awake. Says whether others may have taken it for gone or suspended."""
+        with suppress(FileNotFoundError):  # a cleaner has been
             os.utime(f"{self.folder}/{self._state}")
             if self.bell.is_at(f"{self.folder}/bell"):
-                files.unlink(f"{self.folder}/{records.ASKED}")
-                return False
+                if asked_s := records.noted_s(self.gate, self.job.name, records.ASKED):
+                    self.note(records.AWAKE, time.monotonic())
+                    self.note(records.ASKED, "")
+                return bool(asked_s) and time.monotonic() - asked_s > ANSWER_S
         self.gate.prepare()
         files.remove_folder(self.folder)
         old_lock, old_bell = self.lock_fd, self.bell
-        self.lock_fd, self.bell = self._enter()
+        (self.lock_fd, self.bell), self._gist = self._enter(), ""
         os.close(old_lock)
         old_bell.close()
         return True
 
-    @property
-    def has_ticket(self) -> bool:
-        return bool(self._ticket)
+    def note(self, kind: str, value: str | float) -> None:
+        records.set_note(self.gate, self.job.name, kind, value)
 
-    def show(self, ticketed: bool) -> None:
-        """Takes or returns a ticket, by which Bash gates know to wait behind this job."""
-        if self._ticket and not (ticketed and entries.signer(self._ticket) == self.job.name):
-            entries.drop(self._ticket, self.job.name)
-            self._ticket = ""
-        if ticketed and not self._ticket:
+    def show(self, verdict: Verdict) -> None:
+        """Lets others see what it has heard, and takes or returns the ticket that keeps Bash gates behind it."""
+        if verdict.gist != self._gist:
+            self.note(records.HEARD, verdict.gist)
+            self._gist = verdict.gist
+        if self._ticket and not (verdict.ticketed and entries.signer(self._ticket) == self.job.name):
+            self._return_ticket()
+        if verdict.ticketed and not self._ticket:
             number = int(["0", *entries.numbered(self.gate.queue, entries.TICKET)][-1].rpartition(".")[2])
             while not self._ticket:
                 number += 1
                 path = f"{self.gate.queue}/{entries.TICKET}{number}"
-                self._ticket = path if entries.claim(path, self.job, self.job.pid) else ""
+                self._ticket = path if entries.claim(path, self._signature(()), self.job.pid) else ""
+
+    def _return_ticket(self) -> None:
+        if self._ticket:
+            entries.drop(self._ticket, self.job.name)
+            self._ticket = ""
+
+    def _signature(self, pids: tuple[int, ...]) -> str:
+        return entries.signature(self.job.name, self.job.space, (self.job.pid, *pids))
 
     def step_aside(self) -> None:
         """Reserves nothing until the next check-in."""
-        self.show(False)
-        records.set_note(self.gate, self.job.name, records.ASKED, "0")
+        self._return_ticket()
+        self.note(records.ASKED, records.LONG_AGO_S)
 
-    def claim(self, members: tuple[str, ...], policy: Policy, pids: tuple[int, ...]) -> bool:
-        """Takes all that the job needs, or nothing. `pids` starts with the command's.
+    def claim(self, share: Share, policy: Policy, pids: tuple[int, ...]) -> bool:
+        """Takes all of its share, or nothing. `pids` starts with the command's.
 
         mkdir settles each slot and key, but knows nothing of nested paths or a lowered limit. So the claim is made
         visible first and checked afterwards: of two rivals, at least one sees the other and backs off.
         """
-        job = self.job.granted(members).but(pids=pids, stamp=host.stamp(), started_s=time.monotonic())
-        job.since = keys.utc(time.time())
-        self.holding, self.shown_pid = job, pids[0]
+        claim = Claim(pids, host.stamp(), time.monotonic(), keys.utc(time.time()), self._token)
+        self.holding, self._shown_pid = running(self.job, share, claim), pids[0]
+        won = False
         try:
-            records.write_held(self.gate, job)
+            records.write_held(self.gate, self.holding)
+            for name in share.kin if share.borrowed or share.borrowed_keys else ():
+                records.set_note(self.gate, name, records.LENT, "yes")
             policy.refresh()  # only now, so that whoever pauses or lowers the limit later sees this claim
-            if (job.ancestors or not policy.is_closed()) and self._take(job, policy.limit([job])):
-                survey = Survey(self.gate, own=job)
-                others = [other for other in survey.holders if other.name != job.name]
-                if admission.may_hold(job.but(barred=survey.barring(job)), others, policy.limit(survey.holders)):
-                    return True
-        except OSError:
-            self.release()
-            raise
-        self.release()
-        return False
+            capacity = policy.capacity(Snapshot(claim.started_s, (self.holding,)))
+            if (share.pressing or not capacity.closed) and self._take(self.holding, capacity.slots):
+                holders = Holders(self.gate, [self.job.need]).all
+                others = [each for each in holders if each.name != self.job.name]
+                won = Room(others, policy.limit(Snapshot(claim.started_s, holders))[0]).fits(self.holding)
+        finally:
+            if not won:
+                self.release()
+        return won
 
-    def _take(self, job: Job, limit: int) -> bool:
-        wanted = min(job.slots, limit)
+    def _take(self, holder: Running, limit: int) -> bool:
+        wanted, numbers = min(holder.share.slots, limit) - len(holder.share.borrowed), list[int]()
         for number in range(limit):
-            if len(job.numbers) < wanted and entries.claim(self._slot(number), job, self.shown_pid):
-                job.numbers += (number,)
-        return len(job.numbers) == wanted and all(keys.claim(job, key, self.token, self.gate.root) for key in job.keys)
+            if len(numbers) < wanted and number not in holder.share.borrowed and self._claim_slot(holder, number):
+                numbers.append(number)
+        self.holding = replace(holder, numbers=tuple(numbers))
+        own_keys = (key for key in self.job.need.keys if key_lock(key) not in holder.share.borrowed_keys)
+        return len(numbers) >= wanted and all(keys.claim(holder, key, self.gate.root) for key in own_keys)
 
-    def _slot(self, number: int) -> str:
-        return f"{self.gate.slots}/{entries.SLOT}{number}"
+    def _claim_slot(self, holder: Running, number: int) -> bool:
+        return entries.claim(entries.slot(self.gate, number), self._signature(holder.claim.pids), self._shown_pid)
 
     def leave_line(self) -> None:
         """From here on, the job is no waiter, even once it has released."""
         self._state = "running"
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError):  # a cleaner has been, and `mend` puts it back
             os.rename(f"{self.folder}/waiting", f"{self.folder}/running")
-        self.show(False)
+        self._return_ticket()
 
     def mend(self) -> None:
-        """Puts back whatever a cleaner, or a Bash gate that could not see the pid, took from a running job."""
-        job = self.holding
-        assert job
+        """Puts back what a cleaner or a Bash gate took from a running job, and takes over what its lender has left."""
+        holder = self.holding
+        assert holder
         self.check_in()
-        record = records.read(f"{self.gate.held}/{job.name}")
-        if record is None or record.damaged or record.gone:
+        record = records.read_held(self.gate, holder.name)
+        if not isinstance(record, Running) or record.damaged:
             self.gate.prepare()
-            records.write_held(self.gate, record := job)
-        self._mend_keys(job, record)
-        for path in map(self._slot, job.numbers):
-            with entries.Entry(path) as entry:
-                if entry.pid and (entry.name or entry.pid != self.shown_pid):
+            records.write_held(self.gate, record := holder)
+        # Only keys missing twice running: `gatectl recover --force` removes the folder first, then the record's lock.
+        held = [key for key in self.job.need.keys if key_lock(key) in record.locks]
+        missing = {key for key in held if not keys.matching(keys.listing(self.job.need.lock_dir), key)}
+        for key in missing & self._missing_keys:
+            keys.claim(holder, key, self.gate.root)
+        self._missing_keys = missing
+        for number in holder.slot_numbers:
+            with entries.Entry(entries.slot(self.gate, number)) as entry:
+                if entry.pid and (entry.name or entry.pid != self._shown_pid):
                     continue  # whole, or another's by now
-                if entry.name == job.name or entry.pid == self.shown_pid:
+                if entry.name == holder.name or entry.pid == self._shown_pid:
                     entry.discard()
             self.gate.prepare()
-            entries.claim(path, job, self.shown_pid)
-
-    def _mend_keys(self, job: Job, record: Job) -> None:
-        """Only those missing twice running: `gatectl recover --force` removes the folder first, then the record's."""
-        held = [key for key in job.keys if KEY + fold(key) in record.locks]
-        missing = {key for key in held if not os.path.lexists(keys.path_of(job, key))}
-        for key in missing & self._missing_keys:
-            keys.claim(job, key, self.token, self.gate.root)
-        self._missing_keys = missing
+            self._claim_slot(holder, number)
 
     def beat(self) -> None:
-        for key in self.job.keys:
-            keys.beat(keys.path_of(self.job, key), self.token)
+        for path in keys.paths_of(self.job):
+            keys.beat(path, self._token)
 
     def show_pid(self, pid: int) -> None:
         """For when the job may outlast its command."""
-        self.shown_pid = pid
+        self._shown_pid = pid
         for path in entries.signed_by(self.gate.slots, self.job.name):
             entries.repoint(path, self.job.name, pid)
 
-    def release_quickly(self) -> None:
-        """Freeing a file is most of the cost of removing it. An open one is freed later, by `close`."""
-        slots = entries.signed_by(self.gate.slots, self.job.name)
-        paths = [f"{self.gate.held}/{self.job.name}"]
-        paths += [slot + name for slot in slots[:1] for name in ("", "/pid")]
-        paths += [keys.path_of(self.job, key) + name for key in self.job.keys[:1] for name in ("", "/owner")]
-        for path in paths:
-            with suppress(OSError):
-                self._pinned.append(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
-        try:
-            self._release(slots)
-        except OSError:  # those may have been the last descriptors
-            self._unpin()
-            self.release()
-
-    def _unpin(self) -> None:
-        while self._pinned:
-            os.close(self._pinned.pop())
-
     def release(self) -> None:
-        self._release(entries.signed_by(self.gate.slots, self.job.name))
-
-    def _release(self, slots: list[str]) -> None:
-        """The record goes last: if the job is killed on the way, it tells others what to clear away."""
-        for path in slots:
-            entries.drop(path, self.job.name)
-        for key in self.job.keys:
-            keys.release(keys.path_of(self.job, key), self.token)
-        files.unlink(f"{self.gate.held}/{self.job.name}")
+        """Also of a waiter, which may have been passed an entry just as its claim failed."""
+        release(self.gate, self.holding or running(self.job, Share(), Claim(token=self._token)))
         self.holding = None
 
     def give_up(self, *, keep: bool) -> None:
         """Leaves the line without running."""
+        if self.holding:
+            self.release()
         if keep:
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError):  # a cleaner has been
                 os.utime(f"{self.folder}/waiting")
             kept.keep(self.gate, self.job.name)
         files.unlink(f"{self.folder}/waiting")
-        self.show(False)
+        self._return_ticket()
 
     def close(self) -> None:
-        self._unpin()
         try:
             files.remove_folder(self.folder)
         finally:

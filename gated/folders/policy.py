@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from gated import GateError, settings, text, wire
-from gated.folders import files, records
+from gated.folders import files
 from gated.folders.gate import Gate
 from gated.lean import digest, suppress
-from gated.rules.job import Job, is_name
+from gated.rules.model import Capacity, Running, Snapshot
 from gated.settings import Values
 
 
@@ -42,7 +42,7 @@ class Policy:
         values = _stored(self.gate.parsed_settings, source) if data else {}
         if values is None:
             values = settings.parse(data)
-            with suppress(OSError):
+            with suppress(OSError):  # it is only a cache
                 files.replace(self.gate.parsed_settings, wire.pack({source: values}))
         return values
 
@@ -72,32 +72,27 @@ class Policy:
     def table(self, key: str) -> dict[str, tuple[str, ...]]:
         return dict((self.daemon if self.fault else self.file).get(key) or self.values[key])
 
-    def limit(self, holders: list[Job]) -> int:
-        return self.limit_and_source(holders)[0]
+    @property
+    def fixes_the_limit(self) -> bool:
+        return bool(self.daemon) or not self._heed_daemon or "slots" in self.file
 
-    def limit_and_source(self, holders: list[Job]) -> tuple[int, str]:
-        if self.daemon or not self._heed_daemon:
-            return self.values["slots"], "the daemon"
-        if "slots" in self.file:
-            return self.file["slots"], settings.file_path()
+    def limit(self, snapshot: Snapshot) -> tuple[int, str]:
+        """With where it comes from."""
+        if self.fixes_the_limit:
+            return self.values["slots"], "the daemon" if self.daemon or not self._heed_daemon else settings.file_path()
         # Each job records the limit that it found, so the first one's lasts until the gate is empty.
-        limits = [job.limit for job in (*holders, self._first_waiter()) if job and job.limit and not job.gone]
-        if limits:
+        jobs = [each.job for each in snapshot.holders if isinstance(each, Running)]
+        jobs += [each.job for each in snapshot.line if each.job.limit][:1]
+        if limits := [job.limit for job in jobs if job.limit]:
             return min(limits), "the jobs in the gate"
         return self.values["slots"], "IOS_GATE_MAX" if "slots" in self.variables else "the default"
 
-    def _first_waiter(self) -> Job | None:
-        names = sorted(filter(is_name, files.names(self.gate.jobs)))
-        paths = (f"{self.gate.jobs}/{name}/waiting" for name in names)
-        return next((records.read(path) for path in paths if files.is_locked(path)), None)
+    def capacity(self, snapshot: Snapshot) -> Capacity:
+        return Capacity(self.limit(snapshot)[0], self.values["load"], self.pause(), self.gate.is_settling())
 
     def pause(self) -> str:
         """Who paused the gate and when, or "" if it is open."""
         return text.plain((files.read(self.gate.pause) or b"").decode(errors="replace")).strip()[:200]
-
-    def is_closed(self) -> bool:
-        """To all but nested calls."""
-        return bool(self.pause()) or self.gate.is_settling()
 
 
 def _stored(path: str, source: str) -> Values | None:

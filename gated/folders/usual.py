@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from gated import text, wire
+from gated import codec, text, wire
 from gated.folders import files
 from gated.folders.gate import Gate
 from gated.lean import digest, suppress
-from gated.rules.job import Job, fits
+from gated.rules.model import Job
 
 
 def kinds(label: str, place: str) -> tuple[str, str]:
@@ -26,7 +26,10 @@ class Usual:
         self.history = str(self._lengths_s.get("history", ""))  # the file that it sums up
 
     def __call__(self, job: Job) -> float | None:
-        for kind in kinds(job.label, text.plain(job.worktree or job.cwd)) if self._lengths_s and not job.bash else ():
+        origin = job.origin
+        for kind in kinds(origin.label, text.plain(origin.worktree or origin.cwd)) if self._lengths_s else ():
             if kind in self._lengths_s:
-                return float(self._lengths_s[kind]) if fits(self._lengths_s[kind], float) else None
+                with suppress(ValueError):  # its runs differ too much, or the file is damaged
+                    return float(codec.decode(float, self._lengths_s[kind]))
+                break
         return None

@@ -6,14 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
-from gated import host, text, wire
+from gated import codec, host, text, wire
 from gated.folders import files, usual
 from gated.folders.gate import Gate
 from gated.history import store
 from gated.rules import estimate
-from gated.rules.job import Job, fits
+from gated.rules.model import Job
 
-_LOAD_EVERY_S = 10
 _RECENT_JOBS = 2000
 
 
@@ -34,35 +33,38 @@ def absorb(gate: Gate, warn: Callable[[str], None], patience_s: float = store.PA
     """Any number of processes may do this at once: a note is removed only when it is stored, and stored only once."""
     paths = [f"{gate.done}/{name}" for name in files.names(gate.done) if name.isalnum()]
     notes = [data for path in paths if (data := files.read(path))]
+    loads = files.read(gate.loads) or b""
 
     def work(database: sqlite3.Connection) -> dict[str, float | None]:
         for note in notes:
             with suppress(ValueError):  # a damaged note is lost, and nothing else
                 _insert(database, wire.unpack(note))
+        for at, _, load in (line.partition(" ") for line in loads.decode(errors="replace").splitlines()):
+            if (row := (text.whole_number(at), text.number(load))) and None not in row:
+                database.execute("INSERT OR REPLACE INTO loads VALUES (? / 10 * 10, ?)", row)
         if notes:
             store.trim(database)
         return _usual_lengths(database)
 
     lengths_s = store.use(work, warn, patience_s)
-    for path in paths:
+    for path in [*paths, gate.loads]:
         files.unlink(path)
     usual.write(gate, lengths_s, store.path())
 
 
 def _insert(database: sqlite3.Connection, note: wire.Message) -> None:
-    job = Job.from_record(note)
-    outcome, ended_s, status = note.get("outcome"), note.get("ended_s"), note.get("status")
-    if not (isinstance(outcome, str) and isinstance(ended_s, float) and fits(ended_s, float)):
-        raise ValueError("not a note")
-    cpu_s, peak_kib = (note[name] if fits(note.get(name), float) else None for name in ("cpu_s", "peak_kib"))
+    job, status = codec.unflatten(Job, note), note.get("status")
+    origin, outcome = job.origin, codec.decode(str, note.get("outcome"))
+    started_s, ended_s = codec.decode(float, note.get("started_s", 0.0)), codec.decode(float, note.get("ended_s"))
+    cpu_s, peak_kib = (codec.decode(float | None, note.get(name)) for name in ("cpu_s", "peak_kib"))
     row = (
         job.arrived_at,
-        *map(text.plain, (job.id, job.label, job.worktree or job.cwd, job.branch, job.agent)),
-        "\n".join(map(text.plain, job.keys)),
-        min(job.slots, job.limit or 1),
+        *map(text.plain, (job.id, origin.label, origin.worktree or origin.cwd, origin.branch, origin.agent)),
+        "\n".join(map(text.plain, job.need.keys)),
+        min(job.need.slots, job.limit or 1),
         job.limit or 1,
-        max(0.0, (job.started_s or ended_s) - job.arrived_s),
-        max(0.0, ended_s - job.started_s) if job.started_s else None,
+        max(0.0, (started_s or ended_s) - job.arrived_s),
+        max(0.0, ended_s - started_s) if started_s else None,
         cpu_s,
         peak_kib and int(peak_kib * 1024),
         text.plain(outcome),
@@ -71,9 +73,6 @@ def _insert(database: sqlite3.Connection, note: wire.Message) -> None:
     # A job's own word, which has a status, beats that of an observer who took it for lost.
     verb = "INSERT OR IGNORE" if status is None else "INSERT OR REPLACE"
     database.execute(f"{verb} INTO jobs VALUES ({', '.join('?' * len(row))})", row)
-    if fits(note.get("loads"), [(float, float)]):
-        loads = [(int(at) // _LOAD_EVERY_S * _LOAD_EVERY_S, load) for at, load in note["loads"]]
-        database.executemany("INSERT OR REPLACE INTO loads VALUES (?, ?)", loads)
 
 
 def _usual_lengths(database: sqlite3.Connection) -> dict[str, float | None]:

@@ -7,6 +7,7 @@ import sys
 import time
 
 from gated.lean import suppress
+from gated.rules.life import Evidence, Sighting, judge
 
 if sys.platform == "darwin":
     from gated.host import darwin as _system
@@ -16,16 +17,17 @@ else:
 DEFAULT_LOCK_DIR = _system.DEFAULT_LOCK_DIR
 MAXRSS_BYTES = _system.MAXRSS_BYTES
 confined = _system.confined
+cpu_ticks = _system.cpu_ticks
 default_gate_dir = _system.default_gate_dir
 inspect = _system.inspect
 memory_critical = _system.memory_critical
 peer_uid = _system.peer_uid
+pipe_name = _system.pipe_name
 real_path = _system.real_path
 space = _system.space
 stamp = _system.stamp
 startup_variable = _system.startup_variable
 
-REUSE_SLACK_S = 1.0
 _WALL_SLACK_S = 60.0  # a file's time is on a clock that can be set
 
 
@@ -34,39 +36,44 @@ def stamp_of(wall_time: float) -> float:
     return stamp() - (time.time() - wall_time) + _WALL_SLACK_S
 
 
-def lives(pid: int, since: float) -> bool:
-    """Whether the process that had `pid` at the stamp `since` is still there. Only proof of death counts."""
-    if pid <= 0:
-        return False
-    try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        pass  # a sandbox says this of every process outside it
-    process = inspect(pid)
-    return process is None or not (process.zombie or process.started > since + REUSE_SLACK_S)
-
-
 def local_pids(where: str, pids: tuple[int, ...]) -> tuple[int, ...] | None:
     """What pids recorded in the space `where` are called here. None if that cannot be seen from here."""
     return pids if where in (space(), "") else _system.translate(where, pids)
 
 
-def any_lives(where: str, pids: tuple[int, ...], since: float) -> bool | None:
-    """The same for pids that may be another space's."""
+def sight(pids: tuple[int, ...], where: str = "") -> tuple[Sighting, ...] | None:
+    """Those of the pids that exist. None if their space cannot be seen from here."""
     local = local_pids(where, pids)
-    return None if local is None else any(lives(pid, since) for pid in local)
+    return None if local is None else tuple(_sighting(pid) for pid in local if pid and _exists(pid))
 
 
-def ancestors() -> set[int]:
-    found: set[int] = set()
+def _exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError as error:  # a sandbox refuses this for every process outside it
+        return not isinstance(error, ProcessLookupError)
+    return True
+
+
+def _sighting(pid: int) -> Sighting:
+    process = inspect(pid)
+    return Sighting(process.started, process.zombie) if process else Sighting()
+
+
+def lives(pid: int, since: float) -> bool:
+    """Whether the process that had `pid` at the stamp `since` is still there."""
+    return judge(Evidence(seen=sight((pid,)), since=since)) != "dead"
+
+
+def lineage() -> tuple[int, ...]:
+    """This process's parent, that one's, and so on."""
+    found: list[int] = []
     pid = os.getppid()
     while pid > 1 and pid not in found:
-        found.add(pid)
+        found.append(pid)
         process = inspect(pid)
         pid = process.parent if process else 0
-    return found
+    return tuple(found)
 
 
 def load() -> float | None:

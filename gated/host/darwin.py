@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _socket
 import os
+import stat
 import sys
 import time
 
@@ -52,23 +53,33 @@ def stamp() -> float:
 
 
 def inspect(pid: int) -> Process | None:
-    """The start time is the kernel's. psutil's public one moves when the clock is set, which would look like reuse."""
+    """The start time is the kernel's. psutil's moves when the clock is set, which would look like a reused pid."""
+    import ctypes
+    import struct
+
+    info, size = ctypes.create_string_buffer(648), ctypes.c_size_t(648)  # kinfo_proc
+    name = (ctypes.c_int * 4)(1, 14, 1, pid)  # CTL_KERN, KERN_PROC, KERN_PROC_PID
+    if ctypes.CDLL(None).sysctl(name, 4, info, ctypes.byref(size), None, ctypes.c_size_t(0)) or not size.value:
+        return None
+    seconds, microseconds = struct.unpack_from("qi", info)
+    state, (parent,) = info.raw[36], struct.unpack_from("i", info, 560)
+    return Process(parent, seconds + microseconds / 1e6, zombie=state == 5, stopped=state == 4)
+
+
+def pipe_name(fd: int) -> str:
+    """The same for both ends of a named pipe. Empty for anything else."""
+    status = os.fstat(fd)
+    return f"{status.st_dev}:{status.st_ino}" if stat.S_ISFIFO(status.st_mode) else ""
+
+
+def cpu_ticks() -> tuple[float, float] | None:
+    """How long the cores have been busy, and how long they have been there."""
     import psutil
 
-    try:
-        process = psutil.Process(pid)
-        with process.oneshot():
-            state = process.status()
-            return Process(
-                process.ppid(),
-                process._proc.create_time(monotonic=True),  # type: ignore[attr-defined]
-                zombie=state == psutil.STATUS_ZOMBIE,
-                stopped=state == psutil.STATUS_STOPPED,
-            )
-    except psutil.ZombieProcess:
-        return Process(0, 0.0, zombie=True, stopped=False)
-    except (psutil.Error, OSError):
-        return None
+    with suppress(psutil.Error, OSError):  # a sandbox refuses
+        times = psutil.cpu_times()
+        return sum(times) - times.idle, sum(times)
+    return None
 
 
 def peer_uid(connection: _socket.socket) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _socket
 import os
+import stat
 import sys
 import time
 
@@ -104,6 +105,18 @@ def inspect(pid: int) -> Process | None:
 def peer_uid(connection: _socket.socket) -> int:
     credentials = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)  # pid, uid, gid
     return int.from_bytes(credentials[4:8], sys.byteorder)
+
+
+def pipe_name(fd: int) -> str:
+    """The same for both ends of a pipe. Empty for anything else."""
+    status = os.fstat(fd)
+    return f"{status.st_dev}:{status.st_ino}" if stat.S_ISFIFO(status.st_mode) else ""
+
+
+def cpu_ticks() -> tuple[float, float] | None:
+    """How long the cores have been busy, and how long they have been there."""
+    ticks = [int(word) for word in _read("/proc/stat").partition(b"\n")[0].split()[1:9]]
+    return (sum(ticks) - ticks[3] - ticks[4], sum(ticks)) if ticks else None  # less idle and iowait
 
 
 def memory_critical() -> bool | None:

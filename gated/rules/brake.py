@@ -1,8 +1,11 @@
 """The brake: why a job whose turn has come should still wait.
 
 The one-minute load takes minutes to fall after a heavy build, so it holds a job only while the CPU is busy too.
-A reading of None is a sensor that could not be read, and never holds.
+A sensor that could not be read never holds.
 """
+
+from gated.rules.model import Readings, Waiter
+from gated.rules.verdict import Braked
 
 LONGEST_S = 120.0
 APART_S = 3.0  # time for one job's work to show in the readings before the next is let go
@@ -10,19 +13,29 @@ BUSY_PERCENT = 90.0
 
 
 def overloaded(load: float | None, max_load: float) -> bool:
-    """Whether the CPU is worth measuring, which takes time."""
+    """Whether the CPU is worth measuring."""
     return load is not None and load > max_load
 
 
-def pressure(load: float | None, max_load: float, cpu_percent: float | None, memory_critical: bool | None) -> str:
-    """The reason to hold a job, or "" if there is none."""
-    if memory_critical:
-        return "memory pressure is critical"
-    if overloaded(load, max_load) and cpu_percent is not None and cpu_percent > BUSY_PERCENT:
-        return f"the load is {load:.1f}, above {max_load:g}, and the CPU is {cpu_percent:.0f}% busy"
-    return ""
+class Brake:
+    """For one walk along the line."""
 
+    def __init__(self, readings: Readings, max_load: float, last_start_s: float, now_s: float) -> None:
+        self._last_start_s, self._now_s = last_start_s, now_s
+        self._holding = False
+        self._pressure: Braked | None = None
+        if readings.memory_critical:
+            self._pressure = Braked("memory")
+        elif overloaded(readings.load, max_load) and readings.measuring:
+            self._pressure = Braked("measuring")
+        elif overloaded(readings.load, max_load) and (readings.cpu_percent or 0) > BUSY_PERCENT:
+            self._pressure = Braked("cpu", readings.load or 0, max_load, readings.cpu_percent or 0)
 
-def lifts_at(turn_s: float, deadline_s: float) -> float:
-    """When a job starts whatever the readings say."""
-    return min(turn_s + LONGEST_S, deadline_s)
+    def hold(self, waiter: Waiter) -> Braked | None:
+        if self._now_s < min((waiter.braked_s or self._now_s) + LONGEST_S, waiter.job.deadline_s):
+            too_soon = waiter.braked_s and self._now_s < self._last_start_s + APART_S
+            if self._pressure or self._holding or too_soon:
+                self._holding = True
+                return self._pressure or Braked("spacing")
+        self._last_start_s = self._now_s
+        return None

@@ -1,0 +1,1 @@
+"""Finding out whether the installation works: doctor and drill."""

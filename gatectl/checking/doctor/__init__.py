@@ -1,0 +1,56 @@
+"""gatectl doctor."""
+
+from collections.abc import Callable, Iterator
+
+import typer
+from rich.text import Text
+
+from gatectl.checking.doctor import agents, daemon, folders, neighbours
+from gatectl.checking.doctor.finding import Finding, fault
+from gatectl.output import say, show, words
+from gated import GateError, settings, text
+from gated.folders.gate import Gate, refusal
+
+_CHECKS: dict[str, Callable[[Gate], Iterator[Finding]]] = {
+    "settings": folders.check_settings,
+    "folders": folders.check_rights,
+    "service": daemon.check_service,
+    "daemon": daemon.check_socket,
+    "versions": daemon.check_versions,
+    "locks": folders.check_locks,
+    "history": folders.check_history,
+    "Bash gates": neighbours.check_bash_gates,
+    "accounts": neighbours.check_accounts,
+    "shims": agents.check_shims,
+    "agents": agents.check_agents,
+}
+_STYLES = {"ok": "green", "note": "yellow", "FAULT": "bold red"}
+
+
+def doctor() -> None:
+    """Check the installation, and say how to fix what is wrong."""
+    gate = Gate(settings.gate_dir())
+    faults: set[Finding] = set()
+    for topic, check in _CHECKS.items():
+        for finding in _findings(check, gate):
+            if finding in faults:  # one cause can stop several checks
+                continue
+            if finding.level == "FAULT":
+                faults.add(finding)
+            show(Text.assemble((f"{finding.level:7}", _STYLES[finding.level]), words(f"{topic}: {finding.what}")))
+            if finding.remedy:
+                say(f"{'':7}To fix: {finding.remedy}")
+    if faults:
+        raise typer.Exit(1)
+
+
+def _findings(check: Callable[[Gate], Iterator[Finding]], gate: Gate) -> Iterator[Finding]:
+    try:
+        try:
+            yield from check(gate)
+        except OSError as error:
+            inside = str(error.filename).startswith((gate.root, settings.lock_dir()))
+            raise refusal(gate, error) if inside else GateError(text.cause(error)) from error
+    except GateError as error:
+        what, _, remedy = str(error).partition("; ")
+        yield fault(what, remedy or "correct that value")

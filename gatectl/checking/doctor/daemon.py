@@ -1,0 +1,63 @@
+"""Checks of the service, the daemon and their versions."""
+
+import shutil
+import subprocess
+from collections.abc import Iterator
+
+from gatectl import probe
+from gatectl.checking.doctor.finding import Finding, fault, note, ok
+from gatectl.installing import programs, service, services
+from gated import __version__, settings
+from gated.folders.gate import Gate
+from gated.folders.policy import Policy
+
+
+def check_service(gate: Gate) -> Iterator[Finding]:
+    manager = services.find()
+    if manager is None or not manager.file.exists():
+        yield note("not installed, so nothing restarts the daemon", "gatectl install")
+    elif not manager.is_loaded():
+        yield fault(f"{manager.file} is not loaded", "gatectl install")
+    elif not manager.is_current(programs.path_of("gated"), service.environment()):
+        yield fault(
+            f"{manager.file} names another installation, or other folders, than this shell's", "gatectl install"
+        )
+    else:
+        yield ok(f"loaded from {manager.file}")
+
+
+def check_socket(gate: Gate) -> Iterator[Finding]:
+    daemon = probe.probe(gate)
+    if daemon.state == probe.ABSENT:
+        yield fault(
+            "it is not running, so jobs use the folders and dead jobs' keys are not recovered",
+            "`gatectl start` if the service is installed, else `gatectl install`, or run `gated`",
+        )
+    elif daemon.state == probe.DENIED:
+        yield fault(
+            f"it is running, but its socket {gate.socket} is denied to this shell: {daemon.detail}",
+            "in a sandbox, nothing: jobs share the line through the folders. Elsewhere, `gatectl install` restarts it",
+        )
+    elif daemon.state == probe.FROZEN:
+        yield fault("it is frozen: it runs but does not answer", "`gatectl install` restarts it, or send it SIGCONT")
+    elif daemon.state == probe.REFUSING:
+        yield fault(f"it refuses this version or caller: {daemon.detail}", "`gatectl install` restarts it")
+    else:
+        yield ok(f"it answers (pid {daemon.pid})")
+        policy = Policy(gate)
+        if not policy.fault and any(policy.daemon.get(key) != value for key, value in policy.file.items()):
+            yield fault(f"it does not follow {settings.file_path()}", "run `gatectl install` from this shell")
+
+
+def check_versions(gate: Gate) -> Iterator[Finding]:
+    skew = []
+    daemon = probe.probe(gate)
+    if daemon.up and daemon.version != __version__:
+        skew.append(fault(f"the daemon is version {daemon.version}, gatectl {__version__}", "gatectl install"))
+    if path := shutil.which("gate-run"):
+        version = subprocess.run([path, "--version"], capture_output=True, text=True, errors="replace").stdout.strip()
+        if version != f"gate-run {__version__}":
+            skew.append(fault(f"{path} is not version {__version__}", "remove the other installation from PATH"))
+    else:
+        skew.append(note("gate-run is not on PATH", f"add {programs.path_of('gate-run').parent} to PATH"))
+    yield from skew or [ok(__version__)]

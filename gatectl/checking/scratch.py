@@ -1,0 +1,117 @@
+"""A throwaway gate for `gatectl drill`, with real processes and nothing shared with the real gate."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from gatectl.installing import programs
+from gatectl.probe import probe
+from gated.folders.gate import Gate
+
+_PATIENCE_S = 20.0
+
+
+class DrillError(Exception):
+    """The gate did not do what it promises."""
+
+
+def expect(condition: bool, promise: str) -> None:
+    if not condition:
+        raise DrillError(f"expected that {promise}")
+
+
+def eventually(condition: Callable[[], object], promise: str) -> None:
+    deadline_s = time.monotonic() + _PATIENCE_S
+    while not condition():
+        expect(time.monotonic() < deadline_s, promise)
+        time.sleep(0.01)
+
+
+class Held:
+    """A gated command that runs until its input is closed."""
+
+    def __init__(self, scratch: "Scratch", options: tuple[str, ...]) -> None:
+        self._mark = scratch.root / f"started.{len(scratch.processes)}"
+        self._said = self._mark.with_suffix(f"{self._mark.suffix}.said")
+        script = f": > {self._mark.name}; exec cat"
+        self.process = scratch.spawn("gate-run", *options, "--", "sh", "-c", script, output=self._said)
+
+    def has_started(self) -> bool:
+        return self._mark.exists()
+
+    def running(self) -> "Held":
+        eventually(self.has_started, "the job starts")
+        return self
+
+    def waiting(self) -> "Held":
+        eventually(lambda: self.has_started() or self._said.read_bytes(), "the job says that it waits")
+        expect(not self.has_started() and self.process.poll() is None, "the job waits")
+        return self
+
+    def status(self) -> int:
+        eventually(lambda: self.process.poll() is not None, "the job ends")
+        return self.process.returncode
+
+    def finish(self) -> int:
+        assert self.process.stdin
+        self.process.stdin.close()
+        return self.status()
+
+
+class Scratch:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.lock_dir = root / "locks"
+        self.processes: list[subprocess.Popen[bytes]] = []
+        self.daemon: subprocess.Popen[bytes] | None = None
+        self._environment = {
+            "PATH": os.defpath,
+            "HOME": str(root),
+            "GATE_DIR": str(root / "gate"),
+            "GATE_LOCK_DIR": str(self.lock_dir),
+            "IOS_GATE_MAX": "2",
+            "IOS_GATE_LOAD": "1000000",
+        }
+
+    def spawn(self, program: str, *arguments: str, output: Path = Path(os.devnull)) -> subprocess.Popen[bytes]:
+        with output.open("wb") as said:
+            process = subprocess.Popen(
+                [programs.path_of(program), *arguments],
+                cwd=self.root,
+                env=self._environment,
+                stdin=subprocess.PIPE,
+                stdout=said,
+                stderr=said,
+                start_new_session=True,
+                preexec_fn=_heed_signals,
+            )
+        self.processes.append(process)
+        return process
+
+    def run(self, program: str, *arguments: str) -> int:
+        process = self.spawn(program, *arguments)
+        eventually(lambda: process.poll() is not None, f"{program} ends")
+        return process.returncode
+
+    def hold(self, *options: str) -> Held:
+        return Held(self, options)
+
+    def start_daemon(self) -> None:
+        self.daemon = self.spawn("gated")
+        eventually(lambda: probe(Gate(self._environment["GATE_DIR"])).up, "the daemon answers")
+
+    def close(self) -> None:
+        for process in reversed(self.processes):
+            with process, suppress(ProcessLookupError, PermissionError):
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+
+
+def _heed_signals() -> None:
+    """Under nohup, or in a script's background, these come ignored."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, signal.SIG_DFL)

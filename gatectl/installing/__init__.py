@@ -1,0 +1,1 @@
+"""Setting up the service, the shims and the agents."""

@@ -1,0 +1,65 @@
+"""gatectl set."""
+
+import re
+from typing import Annotated
+
+import tomlkit
+import typer
+
+from gatectl.edit import Edit
+from gatectl.gate import announce, open_gate
+from gatectl.output import say
+from gated import GateError, settings, text
+
+_FIRST_TABLE = re.compile(r"^([ \t]*(#.*)?\n)*[ \t]*\[", re.MULTILINE)
+
+
+def put(edit: Edit, name: str, value: str) -> None:
+    """Sets one value in the settings file's text."""
+    document = edit.toml()
+    key, dotted, entry = name.partition(".")
+    if dotted and key in settings.TABLES:
+        words = [word.strip() for word in value.split(",") if word.strip()]
+        settings.checked(key, {entry: words or ["none"]}, name)
+        table = document.setdefault(key, tomlkit.table())
+        if not isinstance(table, dict):
+            raise GateError(f"{edit.path}: {key} must be a table; remove that line")
+        if words:
+            table[entry] = words
+        else:
+            table.pop(entry, None)
+    elif name in settings.TABLES:
+        raise GateError(f"name an entry, as in: gatectl set {name}.NAME one,two")
+    else:
+        settings.checked(name, value, name)
+        amount = text.number(value := value.strip())
+        typed = value if amount is None else int(amount) if amount.is_integer() else amount
+        if name not in document and (table_at := _FIRST_TABLE.search(edit.text)):
+            # tomlkit would put it between the table and the comment above it.
+            edit.text = edit.text[: table_at.start()] + tomlkit.dumps({name: typed}) + edit.text[table_at.start() :]
+            return
+        document[name] = typed
+    edit.text = document.as_string()
+
+
+def set_(
+    name: Annotated[
+        str,
+        typer.Argument(
+            help="slots, load, timeout, nice, pools.NAME or shims.TOOL.", autocompletion=lambda: list(settings.KEYS)
+        ),
+    ],
+    value: Annotated[str, typer.Argument(help="For a pool or shim, a list with commas; '' removes it.")],
+) -> None:
+    """Change a setting. It applies at once, and stops no job."""
+    gate, edit = open_gate(), Edit(settings.file_path())
+    settings.from_variables()
+    put(edit, name, value)
+    edit.save()
+    say(f"{name} = {value} in {edit.path}" if value else f"{name} is removed from {edit.path}")
+    policy = announce(gate)
+    if policy.fault:
+        raise GateError(f"it does not apply yet: {policy.fault}")
+    if name in policy.daemon and policy.daemon[name] != policy.file.get(name):
+        say("The daemon still has the old value: it is frozen, or reads another file. See `gatectl doctor`.", "red")
+        raise typer.Exit(1)

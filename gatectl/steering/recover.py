@@ -1,0 +1,139 @@
+"""gatectl recover: frees locks by hand, after three checks."""
+
+import os
+import time
+from dataclasses import dataclass
+from typing import Annotated
+
+import typer
+
+from gatectl.gate import announce, open_gate
+from gatectl.output import say
+from gated import GateError, explain, host, settings, text
+from gated.folders import evidence, files, keys, records, recovery
+from gated.folders.gate import Gate
+from gated.folders.holders import Holders
+from gated.folders.reap import reap
+from gated.folders.scan import Scan
+from gated.lean import replace
+from gated.rules.life import REUSE_SLACK_S, Life
+from gated.rules.model import Remains, Running, key_lock
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool | None  # None if it does not apply, or was not checked
+    finding: str
+
+
+def recover(
+    key: Annotated[str | None, typer.Argument(help="A key, or a dead job's protected path. By default, all.")] = None,
+    older_than: Annotated[
+        str, typer.Option(metavar="TIME", help="The longest a job may run. A Bash lock's heartbeat must be older.")
+    ] = "2h",
+    path: Annotated[
+        list[str] | None, typer.Option("--path", metavar="PATH", help="Where the holder wrote. Repeatable.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Free KEY whatever the checks say.")] = False,
+) -> None:
+    """Free the locks of holders that have died."""
+    older_than_s = text.seconds(older_than)
+    if older_than_s is None:
+        raise GateError(f"--older-than needs {text.A_TIME}, not {older_than!r}")
+    if key == "" or (force and key is None):
+        raise GateError("name the key to recover; `gatectl status` lists the locks")
+    gate = open_gate()
+    reap(Scan(gate))
+    holders = Holders(gate).all
+    remains = [job for job in holders if isinstance(job, Remains)]
+    if missing := [each for each in path or [] if not os.path.exists(each)]:
+        raise GateError(f"--path {missing[0]} does not exist, so nothing could be checked there")
+    paths = [host.real_path(each) for each in path or []]
+    locks = keys.listing(settings.lock_dir())
+    if key:
+        locks = keys.matching(locks, key)
+        for job in holders if not locks else ():
+            if isinstance(job, Running) and host.real_path(key) in job.share.paths:
+                raise GateError(f"{key} is held by {explain.title(job.tag)}, which is running; see `gatectl cancel`", 1)
+        remains = [job for job in remains if key == job.tag.id or host.real_path(key) in job.share.paths]
+    results = [_recover_key(gate, each, older_than_s, paths, force) for each in locks]
+    remains = [job for job in remains if job.locks and os.path.exists(f"{gate.held}/{job.name}")]
+    results += [_recover_paths(gate, job, force) for job in remains]
+    if any(results):
+        announce(gate)
+    if not results:
+        say(f"No lock is held for {key}." if key else "No lock needs recovery.")
+    if key and not all(results):
+        raise typer.Exit(1)
+
+
+def _recover_key(gate: Gate, path: str, older_than_s: float, paths: list[str], force: bool) -> bool:
+    with keys.Lock(path) as lock:
+        life, job = evidence.life_of_lock(gate, lock)
+        if not lock.owner:  # a job of ours may have died before it could write its name
+            dead = (each for each in Holders(gate).all if isinstance(each, Remains))
+            job = next((each for each in dead if path in recovery.own_locks(each)), None)
+        age = f"{text.span(lock.heartbeat_age_s)} old"
+        if job or lock.job_name:
+            heartbeat = Check("heartbeat", None, f"{age}; it does not count for a lock of gate-run's")
+        else:
+            stale = lock.heartbeat_age_s > older_than_s
+            heartbeat = Check("heartbeat", stale, f"{age}, {'over' if stale else 'under'} {text.span(older_than_s)}")
+        since = job.claim.stamp if job else host.stamp() - (time.time() - lock.made_at) - REUSE_SLACK_S
+        writers = _writers(gate, paths + (job.share.paths if job else []), since)
+        if not _report(f"key {lock.key}", [heartbeat, _owner(lock, life), writers], force):
+            return False
+        if not (files.unlink(path) if lock.fd is None else lock.discard()):
+            say("  not freed: something is writing in the lock's folder; try again", "red")
+            return False
+    if isinstance(job, Remains):
+        recovery.forget_paths(gate, job)
+    for holder in Holders(gate).all:  # taken from live jobs, which must no longer count
+        if isinstance(holder, Running) and path in (keys.path_of(holder.job, key) for key in holder.job.need.keys):
+            locks = tuple(each for each in holder.share.locks if each != key_lock(lock.key))
+            records.write_held(gate, replace(holder, share=replace(holder.share, locks=locks)))
+    paths = job.share.paths if isinstance(job, Remains) else []
+    say(f"  freed, and so is all else of that job's: {', '.join(paths)}" if paths else "  freed", "green")
+    return True
+
+
+def _recover_paths(gate: Gate, job: Remains, force: bool) -> bool:
+    checks = [
+        Check("heartbeat", None, "a path has none"),
+        Check("owner", True, f"{explain.title(job.tag)} is gone"),
+        _writers(gate, job.share.paths, job.claim.stamp),
+    ]
+    if not _report(
+        ", ".join(explain.lock_name(lock, job.share.members, "member") for lock in job.locks), checks, force
+    ):
+        return False
+    recovery.forget_paths(gate, job)
+    say("  freed", "green")
+    return True
+
+
+def _owner(lock: keys.Lock, life: Life) -> Check:
+    who = f"pid {lock.pids[0]}" if lock.pids else "no pid is recorded, and its maker"
+    if life == "unknown":
+        return Check("owner", False, f"{who} cannot be judged from here, or not yet")
+    return Check("owner", life == "dead", f"{who} is {'gone' if life == 'dead' else 'still running'}")
+
+
+def _writers(gate: Gate, paths: list[str], since: float) -> Check:
+    if not paths:
+        return Check("writers", None, "not checked; name the holder's folder with --path")
+    writer = recovery.writer(gate, paths, since)
+    return Check("writers", not writer, writer or f"nobody is writing under {', '.join(paths)}")
+
+
+def _report(title: str, checks: list[Check], force: bool) -> bool:
+    """Prints the checks, and says whether to free the lock."""
+    say(title, "bold")
+    for check in checks:
+        mark, style = {True: ("ok", "green"), False: ("no", "red"), None: ("--", "")}[check.passed]
+        say(f"  {mark}  {check.name}: {check.finding}", style)
+    if force or all(check.passed is not False for check in checks):
+        return True
+    say("  left in place; --force overrides the checks")
+    return False

@@ -1,0 +1,149 @@
+"""gatectl history and stats."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Annotated, TypeVar
+
+import typer
+from rich.console import RenderableType
+
+from gatectl import output
+from gatectl.gate import open_gate
+from gatectl.output import words
+from gatectl.watching import snapshot
+from gated import GateError, text
+from gated.folders.reap import reap
+from gated.folders.scan import Scan
+from gated.history import intake, queries, store
+from gated.history.queries import Row
+
+T = TypeVar("T")
+Since = Annotated[str | None, typer.Option(metavar="WHEN", help="A time ago (90m, 7d), or a date (2026-01-31).")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+_LATEST = 30
+
+
+def consult(question: Callable[[sqlite3.Connection], T]) -> T:
+    """First takes in the jobs that have ended, or died, with no daemon to notice."""
+    gate = open_gate()
+    try:
+        reap(Scan(gate))
+        if intake.is_due(gate, take_over=not gate.has_daemon()):
+            intake.absorb(gate, output.warn)
+        return store.use(question, output.warn)
+    except (GateError, OSError) as error:
+        answer = store.use(question, output.warn)
+        output.warn(f"the latest jobs are missing: {error}")
+        return answer
+
+
+def moment(since: str | None) -> float:
+    if since is None:
+        return 0.0
+    if (ago_s := text.seconds(since)) is not None:
+        return time.time() - ago_s
+    try:
+        return datetime.fromisoformat(since).timestamp()
+    except (ValueError, OverflowError) as error:
+        raise GateError(
+            f"--since needs a time ago such as 90m or 7d, or a date such as 2026-01-31, not {since!r}"
+        ) from error
+
+
+def clock(at: float, form: str = "%Y-%m-%d %H:%M") -> str:
+    return time.strftime(form, time.localtime(at))
+
+
+def span(length_s: float | None) -> str:
+    return "" if length_s is None else text.span(length_s)
+
+
+def size(count: int | None) -> str:
+    return "" if not count else f"{count / 2**30:.1f} GiB" if count >= 2**30 else f"{count / 2**20:.0f} MiB"
+
+
+def ending(job: Row) -> str:
+    if job["outcome"] == "exited":
+        return f"exit {job['status']}"
+    return f"signal {-(job['status'] or 0)}" if job["outcome"] == "signalled" else str(job["outcome"])
+
+
+def history(
+    since: Since = None,
+    limit: Annotated[int | None, typer.Option(min=1, max=10**9, metavar="N", help="At most this many.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List past jobs, oldest first: the last 30, or all --since."""
+    start = moment(since)
+    jobs = consult(lambda database: queries.jobs(database, start, limit or (-1 if since or as_json else _LATEST)))
+    if as_json:
+        output.show_json(jobs)
+    elif jobs:
+        headings = ["ARRIVED", "JOB", "FROM", "KEYS", "WAIT", "RUN", "CPU", "MEMORY", "ENDED"]
+        output.show(output.table(headings, map(_job_row, jobs), whole=["ARRIVED", *headings[4:]]))
+    else:
+        output.say("No jobs.")
+
+
+def _job_row(job: Row) -> list[object]:
+    well = job["outcome"] == "exited" and job["status"] == 0
+    return [
+        clock(job["arrived_at"], "%m-%d %H:%M"),
+        job["label"],
+        output.short_path(job["worktree"]),
+        " ".join(job["keys"]),
+        *map(span, (job["wait_s"], job["run_s"], job["cpu_s"])),
+        size(job["peak_bytes"]),
+        words(ending(job), "green" if well else "red"),
+    ]
+
+
+def stats(since: Since = None, as_json: Json = False) -> None:
+    """Sum up waits, slot use, timeouts and the heaviest worktrees."""
+    start, state = moment(since), snapshot.take(outside=[])
+    totals = consult(lambda database: sum_up(database, state, start, time.time()))
+    if as_json:
+        output.show_json(totals)
+    else:
+        output.show(*_summary(totals))
+
+
+def sum_up(database: sqlite3.Connection, state: Row, since: float, now: float) -> Row:
+    running = [
+        (now - job["seconds"], own / state["slots"])
+        for job in state["running"]
+        if (own := job["slots"] - job["borrowed_slots"])
+    ]
+    return queries.stats(database, since, now, running)
+
+
+def figures(totals: Row) -> dict[str, str]:
+    return {
+        "Jobs": f"{totals['jobs']:,}" + (f" and {totals['running']} running" if totals["running"] else ""),
+        "Had to wait": f"{totals['waited']:,}",
+        "Wait, p50": span(totals["wait_p50_s"]) or "none",
+        "Wait, p95": span(totals["wait_p95_s"]) or "none",
+        "Slot use": f"{totals['slot_use'] or 0:.0%}",
+        "Timeouts": f"{totals['timeouts']:,}",
+        "Failed": f"{totals['failures']:,}",
+    }
+
+
+WORKTREE_HEADINGS = ["WORKTREE", "JOBS", "SLOT TIME", "CPU", "PEAK MEMORY"]
+
+
+def worktree_row(row: Row) -> list[object]:
+    path = output.short_path(row["worktree"])
+    return [path, f"{row['jobs']:,}", span(row["slot_s"]), span(row["cpu_s"]), size(row["peak_bytes"])]
+
+
+def _summary(totals: Row) -> Iterator[RenderableType]:
+    if not (totals["jobs"] or totals["running"]):
+        yield words("No jobs.")
+        return
+    yield words(f"Since {clock(totals['since'])}", "bold")
+    yield from (words(f"{name:13}{value}") for name, value in figures(totals).items())
+    yield ""
+    yield output.table(WORKTREE_HEADINGS, map(worktree_row, totals["worktrees"]), whole=WORKTREE_HEADINGS[1:])

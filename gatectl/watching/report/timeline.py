@@ -1,0 +1,145 @@
+"""The report's geometry: where each job, tick and curve goes."""
+
+import heapq
+import math
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from gatectl.watching import past
+from gated.history.queries import Row
+
+WIDTH = 1000
+_TICK_STEPS_S = (1, 5, 15, 60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, 86_400, 604_800, 2_592_000, 31_536_000)
+_MOST_TICKS = 10
+_LOAD_GAP_S = 120.0  # the load is sampled only while jobs run
+
+
+@dataclass
+class Bar:
+    """One job, or several that are too brief to tell apart."""
+
+    x: float
+    width: float
+    label: str
+    title: str
+    kinds: defaultdict[str, float]  # how much of its width each kind of job had
+    jobs: int = 1
+
+    @property
+    def kind(self) -> str:
+        return max(self.kinds, key=self.kinds.__getitem__)
+
+    @property
+    def opacity(self) -> float:
+        """How much of the time its slot was held."""
+        return 1 if self.jobs == 1 else round(min(1, max(0.25, sum(self.kinds.values()) / self.width)), 2)
+
+
+def unfinished(state: Row, now: float) -> list[Row]:
+    """The jobs that are in the gate now, as rows of the history."""
+    lengths_s = [(job, job["waited_seconds"], job["seconds"]) for job in state["running"]]
+    lengths_s += [(job, job["seconds"], None) for job in state["waiting"]]
+    return [
+        job | {"outcome": "running", "arrived_at": now - wait_s - (run_s or 0), "wait_s": wait_s, "run_s": run_s}
+        for job, wait_s, run_s in lengths_s
+    ]
+
+
+def _kind(job: Row) -> str:
+    if job["outcome"] in ("exited", "signalled"):
+        return "failed" if job["status"] else "ok"
+    return "running" if job["outcome"] == "running" else "stopped"
+
+
+class Chart:
+    width = WIDTH
+
+    def __init__(self, jobs: list[Row], loads: list[tuple[float, float]], state: Row, since: float, now: float) -> None:
+        last = max(job["arrived_at"] + job["wait_s"] + (job["run_s"] or 0) for job in jobs)
+        self.start = max(since, min(job["arrived_at"] for job in jobs))
+        self.end = max(min(last, now), self.start + 1)
+        self.lanes = self._lanes(jobs, state["slots"])
+        queue = self._queue(jobs)
+        self.longest_queue = max(1, *queue)
+        self.queue = " ".join(f"H{x}V{length}" for x, length in enumerate(queue) if x == 0 or length != queue[x - 1])
+        self.timeouts = sorted(
+            {round(self.x(j["arrived_at"] + j["wait_s"])) for j in jobs if j["outcome"] == "timed out"}
+        )
+        highest = max((load for _, load in loads), default=0)
+        self.max_load = state["max_load"] if state["max_load"] <= 4 * max(highest, 2) else None  # or it dwarfs the rest
+        self.highest_load = math.ceil(max(1, highest, self.max_load or 0))
+        self.load = self._curve(loads)
+
+    def x(self, at: float) -> float:
+        return round(min(1, max(0, (at - self.start) / (self.end - self.start))) * WIDTH, 4)
+
+    def _lanes(self, jobs: list[Row], limit: int) -> list[list[Bar]]:
+        """Each job takes the lowest lanes that are free, as it takes the lowest slots."""
+        lanes: list[list[Bar]] = [[] for _ in range(min(limit, 16))]
+        free, busy = list(range(len(lanes))), list[tuple[float, int]]()
+        for job in sorted(
+            (job for job in jobs if job["run_s"] is not None), key=lambda j: j["arrived_at"] + j["wait_s"]
+        ):
+            start = job["arrived_at"] + job["wait_s"]
+            # Its successor may start a moment before a job notes its end.
+            while busy and (busy[0][0] <= start or (len(free) < job["slots"] and busy[0][0] <= start + 2)):
+                heapq.heappush(free, heapq.heappop(busy)[1])
+            for _ in range(job["slots"]):
+                lane = heapq.heappop(free) if free else len(lanes)
+                lanes += [[]] if lane == len(lanes) else []
+                heapq.heappush(busy, (start + job["run_s"], lane))
+                self._add(lanes[lane], job, self.x(start), self.x(start + job["run_s"]))
+        return lanes
+
+    @staticmethod
+    def _add(lane: list[Bar], job: Row, left: float, right: float) -> None:
+        if lane and right - lane[-1].x < 2:
+            bar = lane[-1]
+            bar.jobs, bar.width = bar.jobs + 1, max(bar.width, right - bar.x)
+            bar.kinds[_kind(job)] += right - left
+            bar.title = f"{bar.jobs} jobs, in the colour of most"
+            return
+        title = (
+            f"{job['label']}\n{job['worktree']} {job['branch']}\n{past.clock(job['arrived_at'])}: "
+            f"waited {past.span(job['wait_s'])}, ran {past.span(job['run_s'])}, {past.ending(job)}"
+        )
+        lane.append(
+            Bar(left, max(1.0, right - left), job["label"], title, defaultdict(float, {_kind(job): right - left}))
+        )
+
+    def _queue(self, jobs: list[Row]) -> list[int]:
+        """The most that waited at once, for each pixel."""
+        changes: Counter[float] = Counter()
+        for job in (job for job in jobs if job["wait_s"] >= 0.25):
+            changes[job["arrived_at"]] += 1
+            changes[job["arrived_at"] + job["wait_s"]] -= 1
+        most, length, last = [0] * (WIDTH + 1), 0, 0
+        for at in sorted(changes):
+            x = int(self.x(at))
+            most[last : x + 1] = [max(each, length) for each in most[last : x + 1]]
+            length, last = length + changes[at], x
+        return most
+
+    def _curve(self, loads: list[tuple[float, float]]) -> str:
+        highest: dict[int, tuple[float, float]] = {}
+        for at, load in loads:
+            x = int(self.x(at))
+            highest[x] = (at, max(load, highest.get(x, (0, 0))[1]))
+        gap_s = max(_LOAD_GAP_S, 3 * (self.end - self.start) / WIDTH)
+        steps, last_at = [], -math.inf
+        for x, (at, load) in highest.items():
+            steps.append(f"M{x} {load:.2f}h0" if at - last_at > gap_s else f"L{x} {load:.2f}")
+            last_at = at
+        return "".join(steps)
+
+    @property
+    def ticks(self) -> list[tuple[float, str]]:
+        length_s = self.end - self.start
+        step_s = next((step for step in _TICK_STEPS_S if length_s / step <= _MOST_TICKS), _TICK_STEPS_S[-1])
+        form = (
+            "%H:%M:%S" if step_s < 60 else "%H:%M" if length_s <= 86_400 else "%a %H:%M" if step_s < 86_400 else "%b %d"
+        )
+        offset_s = time.localtime(self.end).tm_gmtoff
+        first = math.ceil((self.start + offset_s) / step_s) * step_s - offset_s
+        return [(self.x(at), past.clock(at, form)) for at in range(first, int(self.end) + 1, step_s)]

@@ -1,0 +1,50 @@
+"""Clears away the dead that a scan has listed."""
+
+from __future__ import annotations
+
+import os
+
+from gated import GateError
+from gated.folders import entries, evidence, files, holders, kept, records, release
+from gated.folders.gate import Gate
+from gated.folders.scan import Scan
+from gated.lean import suppress
+from gated.rules.model import Remains, Running
+
+
+def reap(scan: Scan) -> None:
+    """A courtesy where it fails: an observer that may not write, or has a full disk, still sees right."""
+    gate = scan.gate
+    for holder in scan.holders.dead:
+        with suppress(OSError):
+            bury(gate, holder, "lost", records.read_usage(gate, holder.name).busy_s or holder.claim.started_s)
+    for name in scan.abandoned:
+        with suppress(OSError):
+            if files.age_s(f"{gate.held}/{name}") is None:  # or else its command lives on, or has yet to be buried
+                kept.bury(gate, name)
+    for path in scan.holders.stale + scan.stale:
+        try:
+            with entries.Entry(path) as entry:  # judged anew, since it may be a successor
+                if evidence.life_of_entry(gate, entry) == "dead":
+                    release.release_slot(gate, entry, release.heirs_of(gate, None) if entry.name else [])
+        except OSError as error:
+            if path.startswith(gate.slots) and os.access(gate.jobs, os.W_OK):  # then nobody can
+                raise GateError(f"cannot clear the dead slot {path}: {error.strerror}; remove it") from error
+
+
+def bury(gate: Gate, dead: Running, outcome: str, ended_s: float) -> Remains | None:
+    """Frees a dead holder's slots. Returns its remains, if it has locks that must be recovered first."""
+    if not dead.damaged:  # if it is, its slots may know of a command that lives
+        heirs = release.heirs_of(gate, dead)
+        release.release_slots(gate, dead, heirs)
+        release.release_keys(gate, dead, heirs, keep=True)
+    files.remove_folder(f"{gate.jobs}/{dead.name}")
+    if not isinstance(records.read_held(gate, dead.name), Running):
+        return None  # it left while it was being looked at, or someone else has buried it
+    if files.age_s(f"{gate.done}/{dead.job.id}") is None:
+        records.log_end(gate, dead.job, outcome, started_s=dead.claim.started_s, ended_s=ended_s)
+    if remains := holders.remains(dead):
+        records.write_held(gate, remains)
+    else:
+        files.unlink(f"{gate.held}/{dead.name}")
+    return remains

@@ -1,0 +1,35 @@
+"""Whether a job, a Bash gate, a lock's owner or a process is still there. Age alone never makes one dead."""
+
+from gated.lean import Literal, Value
+
+Life = Literal["alive", "dead", "unknown"]
+
+UNNAMED_S = 5.0  # from mkdir, for the maker of an entry to write its pid
+REUSE_SLACK_S = 1.0
+
+
+class Sighting(Value):
+    """A pid that exists. A sandbox may hide all else about it."""
+
+    started: float = 0.0  # on the clock of `host.stamp`
+    zombie: bool = False
+
+
+class Evidence(Value):
+    locked: bool = False  # its flock is held, which is proof against reused pids, sandboxes and pid namespaces
+    seen: tuple[Sighting, ...] | None = ()  # those of its pids that exist; None if they mean nothing from here
+    since: float = 0.0  # the pids were its own then, so a process that started later is another
+    unnamed_s: float | None = None  # the age of its entry, if that names no pid
+    unwatched: bool = False  # it was in a sandbox, and there is no daemon to look into that
+
+
+def judge(evidence: Evidence) -> Life:
+    if evidence.locked:
+        return "alive"
+    if evidence.unnamed_s is not None:
+        return "unknown" if evidence.unnamed_s < UNNAMED_S else "dead"
+    if evidence.seen is None:
+        # Left to someone who can see, unless there may be nobody: a sandbox ends with its first process.
+        return "dead" if evidence.unwatched else "unknown"
+    same = (each for each in evidence.seen if each.started <= evidence.since + REUSE_SLACK_S)
+    return "alive" if any(not each.zombie for each in same) else "dead"

@@ -1,0 +1,97 @@
+"""What a waiter is told. Reasons are values: `gated.explain` has the words."""
+
+from gated.lean import Literal, Value
+from gated.rules.model import Share, Tag
+
+
+class Go(Value):
+    share: Share
+
+
+class Short(Value):
+    """Of slots."""
+
+    needed: int
+    taken: int
+    limit: int
+    holders: tuple[Tag, ...] = ()  # the first few
+    more: int = 0
+    behind: Tag | None = None  # the waiter that has the rest reserved
+
+
+class Locked(Value):
+    lock: str
+    spelt: str  # its name, as the waiter gave it
+    by: Tag
+
+
+class PoolTaken(Value):
+    pools: tuple[str, ...]
+    by: Tag | None = None
+
+
+class Paused(Value):
+    """The verdict says by whom. If by nobody, the gate folder is settling."""
+
+
+class Braked(Value):
+    cause: Literal["memory", "cpu", "measuring", "spacing"]
+    load: float = 0.0
+    max_load: float = 0.0
+    cpu_percent: float = 0.0
+
+
+class Follows(Value):
+    """It starts in the slot of an earlier call in its pipeline."""
+
+    mate: Tag
+
+
+class Away(Value):
+    """It is suspended."""
+
+
+class Unlisted(Value):
+    """It is not in the line, as when a cleaner has taken its entries."""
+
+
+class Skipped(Value):
+    busy: Locked
+
+
+class Replaced(Value):
+    by: Tag
+
+
+class Cycle(Value):
+    """It waits for `other`, which cannot end before `own`, the job that this call is part of."""
+
+    own: Tag
+    other: Tag
+    wait: Short | Locked | PoolTaken
+
+
+Reason = Go | Short | Locked | PoolTaken | Paused | Braked | Follows | Away | Unlisted | Skipped | Replaced | Cycle
+
+
+class Verdict(Value):
+    reason: Reason
+    position: int = 1
+    final: bool = False  # it will not run
+    near: bool = False  # it is among the first few that wait for this, so it gets ready to start and keeps watch
+    poll_s: float = 1.0  # how often to look for what nobody tells
+    pause: str = ""  # if that holds it too
+    starts_in_s: float = 0.0  # if there is an estimate
+
+    @property
+    def ticketed(self) -> bool:
+        """Whether Bash gates should wait behind this job."""
+        return not isinstance(self.reason, Locked | PoolTaken | Follows | Away)
+
+    @property
+    def gist(self) -> str:
+        """All that makes a waiter act. It is woken only when this changes."""
+        if self.final or isinstance(self.reason, Go):
+            return "act"
+        kind = "away" if isinstance(self.reason, Away) else "ticket" if self.ticketed else "aside"
+        return f"{kind} {self.poll_s:g}" if self.near else kind
