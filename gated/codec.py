@@ -45,7 +45,8 @@ def flatten(*values: Value) -> dict[str, Any]:
     """One map with the fields of these values, and of the values in them. That is the form of records on disk."""
     fields: dict[str, Any] = {}
     for value in values:
-        for name, each in vars(value).items():
+        for name in value.FIELDS:
+            each = getattr(value, name)
             fields |= flatten(each) if isinstance(each, Value) else {name: each}
     return fields
 

@@ -2,88 +2,108 @@
 
 import pytest
 
-from gated.rules.admission import admit, may_hold
-from gated.rules.model import ALL_SLOTS, Job
+from gated.lean import replace
+from gated.rules.model import ALL_SLOTS
+from gated.rules.room import Room
+from tests.parties import NOW_S, decide, holder, kinds, reasons, waiter
 
 SIMS = (("sims", ("A", "B")),)
-
-
-def job(name, *locks, **fields):
-    return Job(name=name, locks=locks, **fields)
-
-
-def holder(name, *locks, **fields):
-    return job(name, *locks, started_s=1.0, **fields)
-
-
-def kinds(holders, line, limit, paused=False):
-    return " ".join(verdict.kind for _, verdict in admit(holders, line, limit, paused))
+ASLEEP = {"asked_s": NOW_S - 3}
 
 
 def test_free_slots_go_to_the_front_in_order():
-    verdicts = [verdict for _, verdict in admit([holder("h")], [job("a"), job("b"), job("c")], 3, False)]
-    assert [(verdict.kind, verdict.second) for verdict in verdicts] == [("go", False), ("go", True), ("slots", False)]
+    assert kinds([holder("h")], [waiter("a"), waiter("b"), waiter("c")], 3) == "Go Go Short"
+
+
+def test_a_reason_names_the_holders_and_the_waiter_that_has_the_rest():
+    (_, short) = reasons([holder("h")], [waiter("a"), waiter("b")], 2)
+    assert (short.taken, short.limit, [tag.id for tag in short.holders], short.behind.id) == (1, 2, ["h"], "a")
 
 
 def test_a_waiter_short_of_slots_reserves_them_and_its_locks():
-    line = [job("big", "key:k", slots=2), job("small"), job("same", "key:k", slots=0), job("light", slots=0)]
-    assert kinds([holder("h")], line, 2) == "slots slots lock go"
+    line = [waiter("big", "key:k", slots=2), waiter("small"), waiter("same", "key:k", slots=0), waiter("no", slots=0)]
+    assert kinds([holder("h")], line, 2) == "Short Short Locked Go"
 
 
 def test_a_waiter_blocked_by_a_lock_reserves_its_locks_and_no_slot():
-    line = [job("both", "key:a", "key:b"), job("one", "key:b"), job("none")]
-    assert kinds([holder("h", "key:a")], line, 2) == "lock lock go"
+    line = [waiter("both", "key:a", "key:b"), waiter("one", "key:b"), waiter("none")]
+    assert kinds([holder("h", "key:a")], line, 2) == "Locked Locked Go"
 
 
 def test_a_waiter_that_is_away_reserves_nothing():
-    assert kinds([], [job("away", "key:k", away=True), job("here", "key:k")], 1) == "away go"
+    assert kinds([], [waiter("away", "key:k", **ASLEEP), waiter("here", "key:k")], 1) == "Away Go"
 
 
 def test_more_slots_than_there_are_means_alone_even_after_a_raise():
-    assert kinds([], [job("big", slots=7), job("next")], 2) == "go slots"
-    assert kinds([holder("all", slots=ALL_SLOTS)], [job("next")], 50) == "slots"
+    assert kinds([], [waiter("big", slots=7), waiter("next")], 2) == "Go Short"
+    assert kinds([holder("all", slots=ALL_SLOTS)], [waiter("next")], 50) == "Short"
 
 
 def test_a_lowered_limit_admits_nobody_until_the_count_is_below_it():
-    assert kinds([holder("a"), holder("b")], [job("c"), job("light", slots=0)], 1) == "slots go"
+    assert kinds([holder("a"), holder("b")], [waiter("c"), waiter("no", slots=0)], 1) == "Short Go"
 
 
 def test_a_pause_holds_all_but_nested_calls():
-    assert kinds([], [job("inner", ancestors=("h",)), job("a"), job("b", slots=0)], 2, True) == "go paused paused"
+    line = [waiter("a"), waiter("b", slots=0), waiter("inner", under="h")]
+    assert kinds([holder("h", at=(0,))], line, 2, pause="paused") == "Paused Paused Go"
 
 
 @pytest.mark.parametrize(
     ("held", "wanted", "kind"),
-    [("/a/b", "/a/b", "lock"), ("/a", "/a/b/c", "lock"), ("/a/b/c", "/a", "lock"), ("/", "/a", "lock"),
-     ("/a", "/", "lock"), ("/a/b", "/a/bc", "go"), ("/a/b", "/a/c", "go")],
+    [("/a/b", "/a/b", "Locked"), ("/a", "/a/b/c", "Locked"), ("/a/b/c", "/a", "Locked"), ("/", "/a", "Locked"),
+     ("/a", "/", "Locked"), ("/a/b", "/a/bc", "Go"), ("/a/b", "/a/c", "Go")],
 )  # fmt: skip
 def test_a_path_conflicts_with_those_above_and_inside_it(held, wanted, kind):
-    assert kinds([holder("h", f"path:{held}")], [job("w", f"path:{wanted}")], 2) == kind
-
-
-def test_a_nested_call_does_not_conflict_with_its_parent_but_with_others():
-    inner = job("inner", "path:/a", slots=0, ancestors=("parent",))
-    assert kinds([holder("parent", "path:/a/b")], [inner], 2) == "go"
-    assert kinds([holder("parent", "path:/a/b"), holder("other", "path:/a/c")], [inner], 2) == "lock"
+    assert kinds([holder("h", f"path:{held}")], [waiter("w", f"path:{wanted}")], 2) == kind
 
 
 def test_pool_members_are_handed_out_once():
-    verdicts = admit([holder("h", pools=SIMS, members=("A",))], [job("a", pools=SIMS), job("b", pools=SIMS)], 9, False)
-    assert [(verdict.kind, verdict.members) for _, verdict in verdicts] == [("go", ("B",)), ("lock", ())]
+    line = [waiter("a", pools=SIMS), waiter("b", pools=SIMS)]
+    go, taken = reasons([holder("h", pools=SIMS, members=("A",))], line, 9)
+    assert (go.share.members, taken.pools, taken.by.id) == (("B",), ("sims",), "a")
 
 
 def test_overlapping_pools_find_the_choice_that_works():
-    ((_, verdict),) = admit([], [job("a", pools=(*SIMS, ("new", ("A",))))], 1, False)
-    assert verdict.members == ("B", "A")
+    (go,) = reasons([], [waiter("a", pools=(*SIMS, ("new", ("A",))))], 1)
+    assert go.share.members == ("B", "A")
 
 
 def test_a_claim_stands_only_if_it_fits_beside_the_others():
-    assert may_hold(job("a", "path:/x"), [holder("b", "path:/y")], 2)
-    assert not may_hold(job("a", "path:/x"), [holder("b", "path:/x/y")], 2)
-    assert not may_hold(job("a"), [holder("b")], 1)
+    assert Room([holder("b", "path:/y")], 2).fits(holder("a", "path:/x"))
+    assert not Room([holder("b", "path:/x/y")], 2).fits(holder("a", "path:/x"))
+    assert not Room([holder("b")], 1).fits(holder("a"))
 
 
 def test_the_first_in_line_for_each_lock_keeps_watch():
-    holders = [holder(key, key) for key in "abc"]
-    verdicts = admit(holders, [job("w", key) for key in "aaabc"], 9, False)
-    assert [verdict.near for _, verdict in verdicts] == [True, True, False, True, True]
+    line = [waiter(f"w{n}", f"key:{key}") for n, key in enumerate("aaabc")]
+    verdicts = decide([holder(key, f"key:{key}") for key in "abc"], line, 9).verdicts
+    assert [verdict.near for verdict in verdicts.values()] == [True, True, False, True, True]
+
+
+def test_the_first_of_several_skips_runs_and_the_last_of_several_replacements():
+    def line(policy):
+        return [waiter(f"w{n}", "key:k", if_busy=policy, arrived_s=NOW_S - 3 + n) for n in range(3)]
+
+    assert kinds([], line("skip"), 1) == "Go Skipped Skipped"
+    assert kinds([], line("replace"), 1) == "Replaced Replaced Go"
+    assert list(decide([holder("old", "key:k")], line("replace")[:1], 1).stop) == ["old"]
+
+
+def gives_up(holders, ahead, limit=1, late_s=0.0):
+    decision = decide(holders, [*ahead, waiter("late", deadline_s=NOW_S - late_s)], limit)
+    return decision.verdicts["late"].final, [each.name for each in decision.ask]
+
+
+def test_a_call_gives_up_only_when_something_is_really_in_its_way():
+    early = {"arrived_s": NOW_S - 0.1}
+    assert gives_up([holder("h")], []) == (True, [])
+    assert gives_up([replace(holder("claiming"), unsettled=True)], []) == (False, [])
+    assert gives_up([], [waiter("starting", awake_s=NOW_S)]) == (False, [])
+    assert gives_up([holder("h")], [waiter("big", slots=2, **early)], 2) == (False, ["big"])
+    assert gives_up([holder("h")], [waiter("big", slots=2, awake_s=NOW_S, **early)], 2) == (True, [])
+    assert gives_up([], [waiter("starting", awake_s=NOW_S)], late_s=10)[0]
+
+
+def test_once_one_waiter_is_silent_its_neighbours_are_asked_too():
+    line = [waiter("silent", asked_s=NOW_S - 1), waiter("b"), waiter("c")]
+    assert [each.name for each in decide([], line, 1).ask] == ["b", "c"]

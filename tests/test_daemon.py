@@ -80,7 +80,7 @@ def test_a_client_of_another_version_shares_the_count(world):
         wire.frame("leave"),
         wire.frame("join", name="../../etc"),
         wire.frame("join", name="1" * 17 + "./../\0"),
-        wire.frame("start", numbers=7),
+        wire.frame("start"),
     ],
 )
 def test_rubbish_costs_a_peer_its_own_connection_only(world, rubbish):
@@ -110,7 +110,7 @@ async def test_a_silent_peer_is_dropped_after_five_seconds(autojump_clock):
     ours.setblocking(False)
     with theirs:
         theirs.sendall(b"\0\0")
-        await connections.Peer(connections.Connections(NoTable(), 1, None, None), ours).serve()
+        await connections.Peer(connections.Connections(NoTable(), 1, None), ours).serve()
         assert (trio.current_time(), theirs.recv(1)) == (5, b"")
 
 

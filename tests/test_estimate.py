@@ -3,8 +3,11 @@
 import os
 import time
 
+from gated.folders import records
+from gated.folders.gate import Gate
 from gated.rules.estimate import starts_in_s, usual_s
-from gated.rules.model import Job
+from gated.rules.model import Capacity, Snapshot
+from tests.parties import NOW_S, holder, waiter
 from tests.world import patched, until
 
 USUAL = {"long": 300, "short": 60}
@@ -12,12 +15,14 @@ USUAL = {"long": 300, "short": 60}
 
 def starts(holders, line, limit):
     holders = [
-        Job(name=f"h{n}", label=label, started_s=1000 - age_s, locks=tuple(locks))
+        holder(f"h{n}", *locks, label=label, started_s=NOW_S - age_s)
         for n, (label, age_s, *locks) in enumerate(holders)
     ]
-    line = [Job(name=str(n), label=label, locks=tuple(locks)) for n, (label, *locks) in enumerate(line)]
-    found = starts_in_s(holders, line, limit, lambda job: USUAL.get(job.label), 1000)
-    return [found.get(job.name) for job in line]
+    line = [waiter(str(n), *locks, label=label) for n, (label, *locks) in enumerate(line)]
+    found = starts_in_s(
+        Snapshot(NOW_S, tuple(holders), tuple(line)), Capacity(limit), lambda job: USUAL.get(job.origin.label)
+    )
+    return [found.get(each.name) for each in line]
 
 
 def test_the_line_is_played_forward():
@@ -44,7 +49,7 @@ def test_runs_that_differ_too_much_are_no_basis():
 def test_past_runs_give_waiting_lines_and_status_an_estimate(either):
     either.open()
     # Two minutes pass for this job, as far as it can tell.
-    slow = patched("gated.client.meter.Meter.totals = lambda self: {'ended_s': self._started_s + 120}")
+    slow = patched("gated.client.running.Run._totals = lambda self: {'ended_s': self.holder.claim.started_s + 120}")
     assert either.run(*slow, "--label", "build", "true").returncode == 0
     either.ctl("history")
     holder = either.call("holder", "--label", "build").runs()
@@ -56,20 +61,22 @@ def test_past_runs_give_waiting_lines_and_status_an_estimate(either):
 
 def test_a_holder_that_uses_no_cpu_is_flagged_and_left_alone(either):
     holder = either.open().call("holder").runs()
-    (folder,) = (either.gate / "jobs").iterdir()
+    (folder,) = either.gate.glob("jobs/1*")
     assert holder.row("running")["stalled_seconds"] is None
     hasty = patched("gated.explain.STALLED_S = 1.5")
     assert until(lambda: "no CPU for" in either.run(*hasty, "--timeout", "0", "true").stderr)
-    if time.monotonic() > 400:  # the machine has been up for long enough
-        (folder / "busy").unlink(missing_ok=True)
-        os.symlink(f"{time.monotonic() - 360:.3f}", folder / "busy")
-        assert "no CPU for 6 min" in either.ctl("status")
+    later_s = time.monotonic() + 360  # as if measured then
+    os.symlink(f"{later_s:.2f} {later_s - 360:.2f}", folder / "draft")
+    (folder / "draft").replace(folder / "usage")
+    assert "no CPU for 6 min" in either.ctl("status")
     assert holder.finish() == 0
 
 
-def test_a_holder_whose_descendant_works_is_seen_to(world):
-    world.call("holder", prelude="sh -c 'while :; do :; done' &").runs()
-    assert until(lambda: [path for path in world.gate.glob("jobs/*/*") if path.name == "busy"])
+def test_a_holder_whose_descendant_works_is_seen_to(either):
+    either.open().call("holder", prelude="sh -c 'while :; do :; done' &").runs()
+    (name,) = os.listdir(either.gate / "held")
+    usage = until(lambda: (found := records.read_usage(Gate(str(either.gate)), name)).at_s and found)
+    assert usage.busy_s == usage.at_s and usage.cpu_s > 0.05
 
 
 def test_status_lists_heavy_builds_outside_the_gate(world):

@@ -10,9 +10,8 @@ from gated import GateError, host
 from gated.host import darwin
 
 
-@pytest.mark.parametrize("system", [host, darwin], ids=["this one", "macOS's code"])
-def test_a_process_is_inspected(system):
-    process = system.inspect(os.getpid())
+def test_a_process_is_inspected():
+    process = host.inspect(os.getpid())
     assert (process.parent, process.zombie, process.stopped) == (os.getppid(), False, False)
 
 

@@ -110,7 +110,7 @@ def test_a_nested_call_uses_its_parents_slot_even_with_a_clean_environment(eithe
     either.program("show", "echo $GATE_JOB $GATE_SLOT")
     script = "./show; unset GATE_JOB GATE_SLOT; gate-run --timeout 0 ./show"
     outer, inner = either.open().run("gate-run", "sh", "-c", script).stdout.splitlines()
-    assert outer == inner and outer.endswith(" 0")
+    assert outer != inner and outer.endswith(" 0") and inner.endswith(" 0")
 
 
 def test_a_marker_that_outlived_its_job_grants_nothing(either):

@@ -187,17 +187,17 @@ def test_a_path_with_a_placeholder_is_locked_for_the_member(either):
     assert (either.root / "got").read_text() == "B\n" and not either.admits("--protect", "dd/B/x")
 
 
-def test_a_nested_waiter_whose_parent_ends_queues_for_everything(either):
+def test_a_nested_waiter_whose_parent_ends_keeps_its_rank_and_takes_all_that_it_needs(either):
     blocker = either.open().call("blocker", "--slots", "0", "--key", "b").runs()
-    inner = """gate-run --key a --key b sh -c 'echo "inner in" >> "$LOG"' &"""
+    inner = """gate-run --key a --key b sh -c 'echo "inner in" >> "$LOG"; ls $GATE_LOCK_DIR $GATE_DIR/slots > had' &"""
     parent = either.call("parent", "--key", "a", prelude=inner).runs()
     until(lambda: either.status()["waiting"])
     parent.finish()
-    other = either.call("other", "--key", "a").runs()
+    other = either.call("other", "--key", "a").waits()
     blocker.finish()
-    until(lambda: [row["keys"] for row in either.status()["waiting"]] == [["a", "b"]])
-    other.finish()
-    assert until(lambda: either.events[-2:] == ["other out", "inner in"])
+    other.runs()
+    assert either.starts[-2:] == ["inner", "other"]
+    assert {"a.lock", "b.lock", "slot.0"} <= set((either.root / "had").read_text().split())
 
 
 def test_a_call_under_a_scripts_lock_does_not_jump_the_line(either):

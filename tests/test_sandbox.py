@@ -66,6 +66,12 @@ def test_a_command_that_outlives_its_wrappers_is_not_taken_for_dead_from_a_sandb
     assert either.run(*box, "--timeout", "0", "true").returncode == 75
 
 
+def test_a_sandboxed_waiter_behind_a_dead_job_with_only_a_path_is_told_why(world):
+    box = boxed(world.open())
+    world.call("holder", "--slots", "0", "--protect", "out").runs().kill_everything()
+    assert "perhaps dead" in world.refusal(*box, "--protect", "out", "--timeout", "0", "true", status=75)
+
+
 def test_nor_is_one_in_a_sandbox_from_outside(either):
     box = [*boxed(either.open())[:-1], "sh", "-c", 'gate-run "$@"; sleep 99', "sh"]
     holder = either.call("holder", through=box).runs()

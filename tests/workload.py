@@ -2,8 +2,9 @@
 
 import random
 
-from gated.rules.admission import GO, admit
-from gated.rules.model import Job
+from gated.rules.admission import admit
+from gated.rules.model import Capacity, Claim, Job, Origin, Snapshot, Waiter, running
+from gated.rules.verdict import Go
 
 # Label, typical seconds, and the spread of their logarithm.
 KINDS = [
@@ -16,46 +17,44 @@ KINDS = [
 WORKTREES = ["/src/app-login", "/src/app-search", "/src/app-sync", "/src/app-widgets", "/src/app"]
 
 
-def replay(count, gap_s, limit=2, seed=1, on_arrival=lambda *_: None):
-    """Yields each job as it ends, with `length_s`. Arrivals are `gap_s` apart on average."""
+def replay(count, gap_s, limit=2, seed=1, on_arrival=lambda _: None):
+    """Yields each job as it ends, with its start and length. Arrivals are `gap_s` apart on average."""
     chance = random.Random(seed)
-    holders, line, now_s, arrival_s = [], [], 1.0, 1.0
+    holders, line, lengths_s, now_s, arrival_s = [], [], {}, 1.0, 1.0
+
+    def end_s(holder):
+        return holder.claim.started_s + lengths_s[holder.name]
+
     while count or holders:
-        first = min(holders, key=lambda job: job.started_s + job.length_s, default=None)
-        if first and (not count or first.started_s + first.length_s <= arrival_s):
-            now_s = first.started_s + first.length_s
+        first = min(holders, key=end_s, default=None)
+        if first and (not count or end_s(first) <= arrival_s):
+            now_s = end_s(first)
             holders.remove(first)
-            yield first
+            yield first.job, first.claim.started_s, lengths_s[first.name]
         else:
             now_s, arrival_s, count = arrival_s, arrival_s + chance.expovariate(1 / gap_s), count - 1
             label, typical_s, spread = chance.choices(KINDS, [4, 4, 3, 3, 1])[0]
-            job = Job(name=f"j{count}", id=f"j{count}", label=label, worktree=chance.choice(WORKTREES), limit=limit)
-            line.append(job.but(arrived_s=now_s, length_s=typical_s * chance.lognormvariate(0, spread)))
-            on_arrival(holders, line, now_s)
-        for job, verdict in list(admit(holders, line, limit, False)):
-            if verdict.kind == GO:
-                line.remove(job)
-                job.started_s = now_s
-                holders.append(job)
+            origin = Origin(label, worktree=chance.choice(WORKTREES))
+            line.append(Waiter(Job(f"j{count}", f"j{count}", origin=origin, arrived_s=now_s)))
+            lengths_s[line[-1].name] = typical_s * chance.lognormvariate(0, spread)
+            on_arrival(Snapshot(now_s, tuple(holders), tuple(line)))
+        verdicts = admit(Snapshot(now_s, tuple(holders), tuple(line[: limit + 1])), Capacity(limit)).verdicts
+        for waiter in line[:limit]:
+            if isinstance(reason := verdicts[waiter.name].reason, Go):
+                line.remove(waiter)
+                holders.append(running(waiter.job, reason.share, Claim(started_s=now_s)))
 
 
 def rows(count, gap_s, until, limit=2):
     """The same as rows of the history that end at the wall-clock time `until`."""
     chance = random.Random(2)
-    jobs = list(replay(count, gap_s, limit))
-    offset_s = until - max(job.started_s + job.length_s for job in jobs)
-    for job in jobs:
+    runs = list(replay(count, gap_s, limit))
+    offset_s = until - max(started_s + length_s for _, started_s, length_s in runs)
+    for job, started_s, length_s in runs:
         outcome, status = chance.choices([("exited", 0), ("exited", 65), ("cancelled", 143)], [85, 12, 3])[0]
         yield (
-            *(job.arrived_s + offset_s, job.id, job.label, job.worktree, "main", "claude", "", 1, limit),
-            *(
-                job.started_s - job.arrived_s,
-                job.length_s,
-                job.length_s * 5,
-                chance.randrange(2**30, 2**33),
-                outcome,
-                status,
-            ),
+            *(job.arrived_s + offset_s, job.id, job.origin.label, job.origin.worktree, "main", "claude", "", 1, limit),
+            *(started_s - job.arrived_s, length_s, length_s * 5, chance.randrange(2**30, 2**33), outcome, status),
         )
 
 

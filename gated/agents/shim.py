@@ -34,9 +34,9 @@ def candidates(name: str) -> list[str]:
 
 
 def _real_tool(name: str, arguments: list[str]) -> str:
-    """A wrapper may search PATH too, and exec this shim again. A variable then tells how far the search had got."""
+    """A wrapper may search PATH too, and call this shim again. A variable then tells how far the search had got."""
     found = candidates(name)
-    call = f"{os.getpid()}.{digest(chr(0).join([name, *arguments]), 3)}"
+    call = digest("\0".join([name, os.environ.get("PWD", ""), *arguments]), 3)
     last_call, _, count = os.environ.get(_TRIED, "").partition(" ")
     tried = (text.whole_number(count) or 0) if last_call == call else 0
     if tried >= len(found):

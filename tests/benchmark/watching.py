@@ -11,6 +11,7 @@ import psutil
 
 from gated.folders.usual import kinds
 from gated.rules import brake, estimate
+from gated.rules.model import Capacity
 from tests import workload
 from tests.benchmark.contenders import DAEMON, contender, settle
 from tests.benchmark.overhead import STAMP, cpu_s, race
@@ -40,17 +41,18 @@ def estimates():
     runs_s, promised_s, pairs = defaultdict(list), {}, []
 
     def usual_s(job):
-        known = [runs_s[kind] for kind in kinds(job.label, job.worktree) if kind in runs_s]
+        known = [runs_s[kind] for kind in kinds(job.origin.label, job.origin.worktree) if kind in runs_s]
         return estimate.usual_s(known[0][-estimate.RECENT :]) if known else None
 
-    def on_arrival(holders, line, now_s):
-        promised_s[line[-1].name] = estimate.starts_in_s(holders, line, 2, usual_s, now_s).get(line[-1].name)
+    def on_arrival(snapshot):
+        name = snapshot.line[-1].name
+        promised_s[name] = estimate.starts_in_s(snapshot, Capacity(2), usual_s).get(name)
 
-    for job in workload.replay(5000, 160, on_arrival=on_arrival):
-        for kind in kinds(job.label, job.worktree):
-            runs_s[kind].append(job.length_s)
-        if job.started_s > job.arrived_s:
-            pairs.append((promised_s[job.name], job.started_s - job.arrived_s))
+    for job, started_s, length_s in workload.replay(5000, 160, on_arrival=on_arrival):
+        for kind in kinds(job.origin.label, job.origin.worktree):
+            runs_s[kind].append(length_s)
+        if started_s > job.arrived_s:
+            pairs.append((promised_s[job.name], started_s - job.arrived_s))
     errors = [(abs(guess_s - wait_s), wait_s) for guess_s, wait_s in pairs if guess_s]
     yield "waiters given one", f"{len(errors) / len(pairs):.0%}", f"median wait {median(w for _, w in pairs):.0f} s"
     yield "median error", f"{median(e for e, _ in errors):.0f} s", f"{median(e / w for e, w in errors):.0%} of the wait"

@@ -6,7 +6,7 @@ from importlib import resources
 from pathlib import Path
 
 from gatectl.gate import wait_for
-from gatectl.installing.services.manager import Manager
+from gatectl.installing.services.manager import PATIENCE_S, Manager
 from gated import GateError, settings
 
 LABEL = "local.gated"

@@ -1,0 +1,38 @@
+"""Holders and waiters for the tests of the pure rules."""
+
+from gated.lean import replace
+from gated.rules.admission import admit
+from gated.rules.model import Capacity, Claim, Job, Need, Origin, Readings, Share, Snapshot, Ties, Waiter, running
+
+NOW_S = 1000.0
+
+
+def job(name, *locks, under=None, reads="", writes="", tool="", arrived_s=NOW_S, deadline_s=9999.0, label="", **need):
+    ties = Ties(marker=under or "", tool=tool, reads=reads, writes=writes)
+    need = Need(locks=locks, named=locks, **need)
+    return Job(name, name, need, Origin(label or name), ties, arrived_s=arrived_s, deadline_s=deadline_s)
+
+
+def waiter(name, *locks, asked_s=0.0, awake_s=0.0, braked_s=0.0, **fields):
+    return Waiter(job(name, *locks, **fields), asked_s, awake_s, braked_s)
+
+
+def holder(name, *locks, at=(), borrowed=(), members=(), above=(), started_s=1.0, **fields):
+    """`at` are the numbers of its own slots."""
+    asked = job(name, *locks, **{"arrived_s": started_s} | fields)
+    share = Share(asked.need.slots, locks, members, borrowed, ancestors=above, kin=above)
+    return replace(running(asked, share, Claim(started_s=started_s)), numbers=at)
+
+
+def decide(holders, line, limit, now_s=NOW_S, readings=None, **capacity):
+    return admit(Snapshot(now_s, tuple(holders), tuple(line), readings or Readings()), Capacity(limit, **capacity))
+
+
+def reasons(*arguments, **options):
+    return [verdict.reason for verdict in decide(*arguments, **options).verdicts.values()]
+
+
+def kinds(holders, line, *arguments, **options):
+    """In the order of `line`."""
+    verdicts = decide(holders, line, *arguments, **options).verdicts
+    return " ".join(type(verdicts[each.name].reason).__name__ for each in line)

@@ -1,0 +1,94 @@
+"""Who decides: the daemon while it answers, and otherwise the callers."""
+
+import signal
+
+from gated.folders.gate import Gate
+from gated.folders.reap import reap
+from gated.folders.scan import Scan
+from tests.world import is_stopped, patched, until
+
+FAIL = "lambda *_, **__: os._exit(99)"
+NO_FALLBACK = [
+    f"{name} = {FAIL}" for name in ("gated.folders.scan.Scan.__init__", "gated.host.load", "gated.host.memory_critical")
+]
+THIN = patched(*NO_FALLBACK, f"gated.folders.meter.measure = {FAIL}", "gated.rules.waiter.DAEMON_S = 1e6")
+
+
+def test_while_the_daemon_answers_a_client_scans_nothing_and_reads_no_sensor(world):
+    world.open().start_daemon()
+    holder = world.call("holder", "--key", "k", "--label", "big", through=THIN).runs()
+    waiter = world.call("waiter", through=THIN, brief=True).waits()
+    assert "1 of 1 slot held by big (" in waiter.said
+    assert "held by big (" in world.refusal(*THIN, "--key", "k", "--if-busy", "skip", "true", status=75)
+    assert "held by big (" in world.refusal(*THIN, "--timeout", "0", "true", status=75)
+    until(lambda: [path for path in world.gate.glob("jobs/*/*") if path.name == "usage"])
+    assert (holder.finish(), waiter.ends()) == (0, 0)
+    assert world.run(*THIN, *THIN, "echo", "nested").stdout == "nested\n"
+
+
+def test_that_test_would_notice(world):
+    assert world.open().run(*THIN, "true").returncode == 99
+
+
+def test_a_prompt_start_does_not_wait_for_the_fallback_to_load(world):
+    world.open().start_daemon()
+    check = "gated.client.command.Command.start = lambda *_: os._exit(7 + ('gated.folders.referee' in os.sys.modules))"
+    assert world.run(*patched(check), "true").returncode == 7
+
+
+def test_a_waiter_does_not_time_out_at_a_free_slot_because_the_daemon_froze(world):
+    world.open().start_daemon()
+    holder = world.call("holder").runs()
+    waiter = world.call("waiter", "--timeout", "4", through=patched("gated.rules.waiter._PING_S = 99"), brief=True)
+    waiter.waits()
+    world.daemon.send_signal(signal.SIGSTOP)
+    holder.finish()
+    assert waiter.ends() == 0
+
+
+def test_a_daemon_that_freezes_between_two_starts_leaves_no_slot_idle(world):
+    freeze = "gated.daemon.table.Table.started = lambda _: os.kill(os.getpid(), __import__('signal').SIGSTOP)"
+    world.open(slots=2).ctl("pause")
+    world.start_daemon(patched(freeze, program="daemon"))
+    waiters = [world.call(name).waits() for name in ("first", "second")]
+    world.ctl("resume")
+    assert [waiter.runs().has_started for waiter in waiters] == [True, True]
+
+
+def test_trying_once_passes_suspended_waiters(either):
+    holder = either.open().call("holder").runs()
+    for caller in [either.call(f"asleep{n}").waits() for n in range(3)]:
+        caller.signal_group(signal.SIGSTOP)
+        until(lambda caller=caller: is_stopped(caller.pid))
+    holder.finish()
+    assert either.admits()
+
+
+def test_in_a_storm_of_tries_whoever_gives_up_has_found_every_slot_held(either):
+    storm = "for n in $(seq 30); do gate-run --timeout 0 -- sleep 0.0$n & done; wait"
+    refusals = either.open(slots=4).run("sh", "-c", storm).stderr.splitlines()
+    assert all("4 of 4 slots held" in line for line in refusals) and len(refusals) <= 26
+
+
+def test_a_release_rings_only_those_that_have_something_to_do(world):
+    counted = patched(
+        "gated.folders.bell.real_ring = gated.folders.bell.ring",
+        "gated.folders.bell.ring = lambda path, *rest: "
+        "print(path, file=open('rings', 'a')) or gated.folders.bell.real_ring(path, *rest)",
+    )
+    holders = [world.open(slots=6).call(f"h{n}", through=counted).runs() for n in range(6)]
+    waiters = [world.call(f"w{n}").waits() for n in range(10)]
+    holders[0].finish()
+    waiters[0].runs()
+    assert len({line for line in (world.root / "rings").read_text().splitlines() if "/jobs/" in line}) <= 2
+
+
+def test_reading_never_deletes_and_reaping_does(world):
+    holder, waiter = world.open().call("holder").runs(), world.call("waiter").waits()
+    waiter.kill_everything()
+    holder.kill_everything()
+    gate, before = Gate(str(world.gate)), sorted(world.gate.rglob("*"))
+    until(lambda: not Scan(gate).snapshot.holders)
+    assert not Scan(gate).snapshot.line and sorted(world.gate.rglob("*")) == before
+    reap(Scan(gate))
+    assert not [path for name in ("slots", "queue", "held", "jobs") for path in world.gate.glob(f"{name}/*")]

@@ -1,0 +1,72 @@
+"""The waiter's table, and the judgement of life."""
+
+import pytest
+
+from gated.rules import waiter
+from gated.rules.life import Evidence, Sighting, judge
+from gated.rules.model import Share
+from gated.rules.verdict import Braked, Go, Short, Verdict
+
+GO, WAIT, NO = Verdict(Go(Share())), Verdict(Short(1, 1, 1), near=True), Verdict(Short(1, 1, 1), final=True)
+
+
+def play(*events, deadline_s=999.0, say_every_s=None):
+    """Time passes only when the timer is due. Returns all actions, and the time."""
+    state, now_s, done = waiter.State(), 100.0, []
+    for event in ("due", *events):
+        now_s = max(now_s, state.due_s) if event == "due" and state.phase != "done" else now_s
+        state, actions = waiter.step(state, event, now_s, waiter.Terms(deadline_s, say_every_s, 1.0))
+        done += actions
+    return ", ".join(done), round(now_s - 100, 2)
+
+
+def test_the_table_names_only_its_own_phases_and_events():
+    assert {phase for row in waiter.TABLE.values() for phase in row.values()} == waiter.Phase
+    assert {event for row in waiter.TABLE.values() for event in row} == waiter.Event
+
+
+def test_with_a_daemon_a_call_asks_claims_and_runs():
+    assert play(GO, "won") == ("ask, claim, run", 0)
+    assert play(WAIT, "due", WAIT, GO, "won") == ("ask, show, ping, show, claim, run", 2)
+
+
+def test_without_one_it_looks_at_once_and_goes_back_when_one_speaks():
+    assert play("hung up", WAIT, "changed", WAIT, WAIT, "due") == ("ask, look, show, check, show, show, ping", 2)
+
+
+def test_a_frozen_daemon_costs_its_second_only_once():
+    assert play("due", GO, "lost", "due", "due", GO, "won") == ("ask, look, claim, ask, look, claim, run", 1)
+
+
+def test_at_its_deadline_it_gives_up_only_on_a_fresh_verdict():
+    assert play(WAIT, "due", "due", GO, deadline_s=101) == ("ask, show, ask, look, claim", 2)
+    assert play(WAIT, "due", NO, deadline_s=101) == ("ask, show, ask, give up", 1)
+
+
+def test_claims_that_keep_failing_end_after_the_overtime():
+    actions, length_s = play(*[GO, "lost", "due"] * 60, deadline_s=100)
+    assert actions.endswith("claim, give up") and 10 <= length_s < 10.5
+
+
+def test_it_says_why_at_once_and_then_now_and_again_but_not_that_it_measures():
+    assert play(WAIT, *["due", WAIT] * 2, say_every_s=3) == ("ask, show, say, ping, show, ping, show, say", 3)
+    assert play(Verdict(Braked("measuring"), near=True), say_every_s=3)[0] == "ask, show"
+
+
+@pytest.mark.parametrize(
+    ("evidence", "life"),
+    [
+        (Evidence(locked=True, seen=None, unwatched=True), "alive"),
+        (Evidence(seen=(Sighting(5),), since=10), "alive"),
+        (Evidence(seen=(Sighting(),), since=10), "alive"),
+        (Evidence(seen=(Sighting(20),), since=10), "dead"),
+        (Evidence(seen=(Sighting(5, zombie=True),), since=10), "dead"),
+        (Evidence(seen=()), "dead"),
+        (Evidence(seen=None), "unknown"),
+        (Evidence(seen=None, unwatched=True), "dead"),
+        (Evidence(unnamed_s=1), "unknown"),
+        (Evidence(unnamed_s=6), "dead"),
+    ],
+)
+def test_life(evidence, life):
+    assert judge(evidence) == life
