@@ -13,6 +13,7 @@ from gated.client.forks import Forks
 from gated.client.line import Line
 from gated.client.options import Options
 from gated.client.progress import Progress, say
+from gated.client.running import Run
 from gated.client.signals import Signals
 from gated.client.waiting import Waiting
 from gated.folders import kept, records
@@ -61,9 +62,6 @@ def _call(options: Options, gate: Gate) -> Ending:
     forks.command.start(
         request.variables(line.place.holding), request.members(line.place.holding), policy.values["nice"]
     )
-    line.load_the_rest()
-    from gated.client.running import Run
-
     return Run(line, forks, options.max_run_s).run()
 
 

@@ -31,6 +31,7 @@ class Forks:
     def dismiss(self) -> None:
         if self.guardian:
             self.guardian.dismiss()
+            self.guardian.reap()
         if self.command and not self.command.started:
             self.command.discard()
         self.command = self.guardian = None

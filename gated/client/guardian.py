@@ -6,9 +6,10 @@ It has a session of its own, so that a kill of the caller's group misses it, and
 from __future__ import annotations
 
 import os
+import select
 
 from gated.client.command import Command
-from gated.client.line import Line
+from gated.client.line import INSTANT_S, Line
 from gated.client.signals import Signals, detach
 from gated.lean import signal, suppress
 
@@ -20,6 +21,7 @@ class Guardian:
         if self.pid == 0:
             try:
                 detach(watch, line.place.lock_fd, *line.link.fds)
+                select.select([watch], [], [], INSTANT_S)
                 line.load_the_rest()
                 from gated.client.takeover import take_over
 
@@ -35,6 +37,9 @@ class Guardian:
 
     def dismiss(self) -> None:
         os.kill(self.pid, signal.SIGKILL)
+
+    def reap(self) -> None:
+        """Apart from `dismiss`, so that other work can be done while it dies."""
         os.waitpid(self.pid, 0)
         os.close(self._lifeline)
 
