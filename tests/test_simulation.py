@@ -1,23 +1,23 @@
 """The promises under crashes between any two file operations. docs/reliability.md says how to run it at length."""
 
 import os
-from functools import partial
+import sys
+from collections import Counter
+from contextlib import closing
 
 import hypothesis
-from gated.folders.survey import Survey
+import pytest
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from gatectl.steering import recover
-from gated import settings
-from gated.folders import keys, recovery
 from tests.simulation import cast
-from tests.simulation.kernel import Actor
 from tests.simulation.stage import Stage
 
-STEPS = int(os.environ.get("SIMULATION_STEPS", 300_000))
+USUAL_STEPS = 300_000
+STEPS = int(os.environ.get("SIMULATION_STEPS", USUAL_STEPS))
 SEED = int(os.environ.get("SIMULATION_SEED", 1))
-MOST_CALLERS = 8
+MOST_PROCESSES = 10
 LOCKS = {
     "key a": ["--key", "a"],
     "key b": ["--key", "b"],
@@ -25,10 +25,22 @@ LOCKS = {
     "path x/y/": ["--protect", "/nowhere/x/y"],
 }
 choices = st.integers(0, 2**16)
+needs = st.tuples(
+    st.sampled_from([1, 1, 1, 2, 0, 99]),
+    st.one_of(st.just(()), st.sets(st.sampled_from(list(LOCKS)), max_size=2)),
+    st.sampled_from(["", "", "", "", "--pool p", "--timeout 3", "--timeout 0", "--if-busy replace", "--if-busy skip"]),
+)
+
+
+def gate_run(stage, slots, locks=(), extra=""):
+    arguments = ["--slots", str(slots), *(word for lock in sorted(locks) for word in LOCKS[lock])]
+    arguments += extra.split() if locks or "busy" not in extra else []
+    return cast.GateRun(stage, arguments, slots, locks)
 
 
 class Machine(RuleBasedStateMachine):
     steps = 0
+    seen = Counter()
     stage = None
 
     @initialize(
@@ -42,7 +54,7 @@ class Machine(RuleBasedStateMachine):
             self.restart_or_kill_the_daemon()
 
     def has_room(self):
-        return len(self.kernel.actors) < MOST_CALLERS
+        return len(self.kernel.actors) < MOST_PROCESSES
 
     def pick(self, choice, candidates):
         """Prefers one that is in the middle of something."""
@@ -50,17 +62,25 @@ class Machine(RuleBasedStateMachine):
         candidates = [each for each in candidates if each in runnable or each.is_stalled] or candidates
         return [candidates[choice % len(candidates)]] if candidates else []
 
-    @rule(
-        slots=st.sampled_from([1, 1, 1, 2, 0, 99]),
-        locks=st.one_of(st.just(()), st.sets(st.sampled_from(list(LOCKS)), max_size=2)),
-        extra=st.sampled_from(["", "", "", "--pool p", "--timeout 3", "--if-busy replace", "--if-busy skip"]),
-        sandboxed=st.booleans(),
-    )
-    def gate_run_arrives(self, slots, locks, extra, sandboxed):
+    @rule(need=needs, sandboxed=st.booleans())
+    def gate_run_arrives(self, need, sandboxed):
         if self.has_room():
-            arguments = ["--slots", str(slots), *(word for lock in sorted(locks) for word in LOCKS[lock])]
-            arguments += extra.split() if locks or "busy" not in extra else []
-            cast.GateRun(self.stage, arguments, slots, locks).sandboxed = sandboxed
+            gate_run(self.stage, *need).sandboxed = sandboxed
+
+    @rule(choice=choices, need=needs, sandboxed=st.booleans(), by_marker=st.booleans(), awaited=st.booleans())
+    def a_command_calls_gate_run(self, choice, need, sandboxed, by_marker, awaited):
+        """Bash sets no marker, so a call finds it only by its lineage, which a sandbox hides."""
+        for above in self.pick(choice, self.stage.running) if self.has_room() else ():
+            caller, is_marked = gate_run(self.stage, *need), isinstance(above, cast.GateRun)
+            caller.nest_in(above, by_marker=by_marker and is_marked, awaited=awaited)
+            caller.sandboxed = sandboxed and is_marked
+
+    @rule(writer=needs, reader=needs, sandboxed=st.booleans())
+    def a_pipeline_arrives(self, writer, reader, sandboxed):
+        if self.has_room():
+            one, other = gate_run(self.stage, *writer), gate_run(self.stage, *reader)
+            one.pipe_to(other)
+            one.sandboxed = other.sandboxed = sandboxed
 
     @rule(key=st.sampled_from([None, None, None, "a"]))
     def bash_arrives(self, key):
@@ -78,7 +98,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule(choice=choices, count=st.integers(0, 150))
     def a_command_ends(self, choice, count):
-        for caller in self.pick(choice, self.stage.running):
+        for caller in self.pick(choice, [each for each in self.stage.running if each.may_end]):
             del self.kernel.pids[caller.command]
         self.everyone_works(count)
 
@@ -91,12 +111,16 @@ class Machine(RuleBasedStateMachine):
     @rule(choice=choices)
     def a_process_is_suspended(self, choice):
         for actor in self.pick(choice, [each for each in self.kernel.actors if not each.is_claiming]):
-            actor.suspended = actor.was_suspended = True
+            actor.suspend()
 
     @rule()
     def everyone_is_continued(self):
-        for actor in self.kernel.actors:
-            actor.suspended = False
+        self.kernel.suspended.clear()
+
+    @rule(pressure=st.sampled_from(["", "", "", "", "cpu", "memory"]))
+    def the_readings_change(self, pressure):
+        if pressure != self.stage.machine.pressure:
+            self.stage.machine.press(pressure)
 
     @rule(limit=st.integers(1, 3))
     def the_limit_changes(self, limit):
@@ -104,46 +128,45 @@ class Machine(RuleBasedStateMachine):
 
     @rule()
     def restart_or_kill_the_daemon(self):
-        if self.stage.daemon and not self.stage.daemon.killed:
+        if self.stage.has_daemon:
             self.stage.daemon.kill()
         else:
-            self.stage.daemon = Actor(self.kernel, partial(cast.daemon, self.stage))
+            self.stage.daemon = cast.Daemon(self.stage)
 
     @rule(choice=choices)
     def a_key_is_taken_by_force(self, choice):
         holders = [each for each in self.stage.running if isinstance(each, cast.GateRun) and "key a" in each.locks]
-        for caller in self.pick(choice, holders):
-            recover._recover_key(self.stage.gate, keys.path_of(caller.place.job, "a"), 0, [], force=True)
+        alone = [each for each in holders if not any(each in other.kin() or each.kin() for other in self.stage.callers)]
+        for caller in self.pick(choice, alone):
+            recover._recover_key(self.stage.gate, cast.key_path("key a"), 0, [], force=True)
             caller.locks.remove("key a")
             cast.Script(self.stage, "a")
 
+    @invariant()
+    def the_promises_hold(self):
+        self.stage.check()
+
     def teardown(self):
         if self.stage:
-            try:
-                self.everyone_is_served()
-            finally:
-                Machine.steps += self.kernel.steps
-                self.stage.close()
+            with closing(self.stage):
+                if not sys.exception():
+                    self.stage.serve_everyone()
+            Machine.steps += self.kernel.steps
+            Machine.seen.update(fate for caller in self.stage.callers for fate in fates(caller))
 
-    def everyone_is_served(self):
-        """Once the faults stop. Without a daemon, dead jobs' keys take the owner's `gatectl recover`."""
-        self.everyone_is_continued()
-        gate, self.kernel.stall_chance = self.stage.gate, 0
-        self.kernel.pass_time(10)  # for the deaths and stalls to be noticed
-        for _ in range(120):
-            ended = self.stage.running
-            for caller in ended:
-                del self.kernel.pids[caller.command]
-            if not (left := [actor for actor in self.kernel.actors if actor is not self.stage.daemon]):
-                break
-            all_ours = all(isinstance(each, cast.GateRun) and not each.killed for each in (*left, *ended))
-            is_plain = ended and all_ours and not any(each.locks for each in left)
-            self.kernel.pass_time(0.1)
-            assert not is_plain or self.stage.running or all(each.killed for each in left), f"{left} were not woken"
-            self.kernel.pass_time(0.9)
-            if not self.stage.daemon or self.stage.daemon.killed:
-                recovery.recover(gate, [job for job in Survey(gate).holders if job.gone], [settings.lock_dir()])
-        assert not left, f"{left} are never served"
+
+def fates(caller):
+    if not isinstance(caller, cast.GateRun):
+        return {"Bash ran"} if caller.command else set()
+    found = {
+        "ran": caller.command,
+        "borrowed": caller.command and caller.above and {*caller.numbers} & {*caller.above.numbers},
+        "piped": caller.command and caller.upstream,
+        "killed running": caller.command and caller.crashed,
+        "taken over": caller.successor,
+        caller.ending and caller.ending.outcome: caller.ending,
+    }
+    return {fate for fate, happened in found.items() if happened}
 
 
 def test_the_promises_hold_whatever_is_killed_whenever(monkeypatch):
@@ -165,5 +188,38 @@ def test_the_promises_hold_whatever_is_killed_whenever(monkeypatch):
             error.add_note(f"To repeat it: SIMULATION_SEED={seed} SIMULATION_STEPS=1")
             raise
         seed += 1
-    print(f"{Machine.steps:,} steps, seeds {SEED} to {seed - 1}")
-    assert Machine.steps >= STEPS
+    print(f"{Machine.steps:,} steps, seeds {SEED} to {seed - 1}: {dict(Machine.seen)}")
+    if STEPS >= USUAL_STEPS:  # a run in which none of these happens passes its checks for nothing
+        assert Machine.seen.keys() >= {
+            "ran",
+            "Bash ran",
+            "borrowed",
+            "piped",
+            "killed running",
+            "taken over",
+            "timed out",
+        }
+
+
+@pytest.mark.parametrize("with_daemon", [True, False], ids=["daemon", "folders"])
+@pytest.mark.parametrize(
+    ("limit", "needs"),
+    [
+        pytest.param(2, [((1, ["key a"]), (1, ["key b"])), ((1, ["key b"]), (1, ["key a"]))], id="keys"),
+        pytest.param(1, [((1, []), (1, ["path x/y/"])), ((0, ["path x/"]), (1, []))], id="slot and path"),
+        pytest.param(2, [((1, []), (99, [])), ((1, []), (99, []))], id="all slots"),
+    ],
+)
+def test_crossed_waits_end_with_one_call_giving_way(with_daemon, limit, needs):
+    for seed in range(10):
+        with closing(Stage(seed, limit)) as stage:
+            stage.daemon = cast.Daemon(stage) if with_daemon else None
+            jobs = [gate_run(stage, *outer) for outer, _ in needs]
+            stage.kernel.pass_time(0.5)
+            calls = [gate_run(stage, *inner) for _, inner in needs]
+            for call, job in zip(calls, jobs, strict=True):
+                call.nest_in(job, by_marker=seed % 2, awaited=True)
+            stage.kernel.pass_time(0.1)
+            assert sum(call.killed for call in calls) == 1, seed
+            stage.serve_everyone()
+            assert sorted(call.ending.status if call.ending else 0 for call in calls) == [0, 75], seed

@@ -1,4 +1,4 @@
-"""Who takes part. gate-run and its guardian are the real code, with pretend commands; Bash is a model."""
+"""Who takes part. gate-run, its guardian and the daemon are the real code; Bash is a model."""
 
 import os
 import shutil
@@ -7,126 +7,126 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 from gated import settings
-from gated.client import call, guardian, options
+from gated.client import call, options, takeover
+from gated.daemon.chores import Chores
 from gated.daemon.connections import Connections, Peer
 from gated.daemon.home import Home, RivalError
 from gated.daemon.table import Table
-from gated.folders import recovery
 from gated.folders.gate import Gate
 from gated.folders.policy import Policy
+from gated.rules.admission import POLL_S
+from gated.rules.life import UNNAMED_S
 from tests.simulation.kernel import Actor
 
 
+def key_path(lock):
+    return f"{settings.lock_dir()}/{lock.removeprefix('key ')}.lock"
+
+
 class Caller(Actor):
-    """What the checks know about any job, without asking the gate."""
+    """What the checks know about any job, without asking the gate. Locks are named as "key a" or "path a/b/"."""
 
     def __init__(self, stage, slots, locks):
         super().__init__(stage.kernel, type(self).perform)
         self.stage, self.slots, self.locks = stage, slots, set(locks)
-        self.came_at = stage.kernel.steps
-        self.in_line_at = None  # when it first showed Bash gates its place
-        self.command = None  # its pid, while it runs
-        self.numbers = ()
-        self.has_tried = False
+        self.came_at, self.came_s = stage.kernel.steps, stage.kernel.now_s
+        self.in_line_at = self.started_at = self.left_s = None  # the first: when it showed Bash gates its place
+        self.command = None  # its pid, once it has started
+        self.numbers = ()  # of its slots, borrowed or not
+        self.holds = self.has_tried = self.wants_pool = False  # it holds from the start of a claim
+        self.above = self.upstream = self.downstream = None
+        self.awaited = []  # the calls nested in it that its command waits for
+        self.gaps = set()  # the slots and keys whose Bash entries may be missing until it mends them
         stage.callers.append(self)
+
+    def __repr__(self):
+        ties = "".join(f", {tie} {each.pid}" for tie in ("above", "upstream") if (each := getattr(self, tie)))
+        return f"{type(self).__name__}({self.pid}, slots {self.slots}, {sorted(self.locks)}, in {self.numbers}{ties})"
 
     @property
     def is_running(self):
         return self.command in self.kernel.pids
 
-    def __repr__(self):
-        return f"{type(self).__name__}(pid {self.pid}, slots {self.slots}, {sorted(self.locks)}, in {self.numbers})"
+    @property
+    def is_present(self):
+        return not self.killed
+
+    @property
+    def may_end(self):
+        """A pipe's writer needs its reader to have started, and the reader needs the writer to have ended."""
+        unread = self.downstream and not (self.downstream.command or self.downstream.killed)
+        return not unread and all(each.killed for each in (*self.awaited, self.upstream) if each)
+
+    def kin(self, *, firm=False):
+        """Those it may share with. The `firm` ones are tied to it by processes that are all still there."""
+        above = self.above if self.above and (self.above.is_running or not firm) else None
+        found = {above, *above.kin(firm=firm)} if above else set()
+        for mate in filter(None, (self.upstream, self.downstream)):
+            if not firm:
+                found |= {each for each in self.stage.callers if each.is_within(mate)}
+            elif not mate.killed:
+                found.add(mate)
+        return found
+
+    def is_within(self, other):
+        return self is other or bool(self.above and self.above.is_within(other))
 
     def run_command(self):
-        self.command = self.kernel.new_pid()
+        self.command = self.kernel.new_pid(self.pid)
         self.stage.on_start(self)
         self.sleep(1e9, until=lambda: not self.is_running)
+
+    def exit(self):
+        self.left_s = self.kernel.now_s
+        super().exit()
 
 
 class GateRun(Caller):
     def __init__(self, stage, arguments, slots, locks):
         super().__init__(stage, slots, locks)
-        self.arguments = [*arguments, "--quiet", "true", str(self.pid)]
-        self.place = self.forked = self.guardian = None
-        self.may_be_refused = "--if-busy" in arguments or "--timeout" in arguments
+        self.options = options.parse([*arguments, "--quiet", "true", str(self.pid)])
+        self.wants_pool = bool(self.options.pools)
+        self.place = self.forked = self.guardian = self.successor = self.ending = None
+        self.given = {}  # the variables of its command
+        self.crashed = False
+        self.hindered_s = self.judged_from_s = None  # for a call with a timeout
+        self.is_hindered = False
+
+    def nest_in(self, above, *, by_marker, awaited):
+        self.above = above
+        above.awaited += [self] * awaited
+        if by_marker:
+            self.variables = above.given
+        else:
+            self.kernel.parents[self.pid] = above.command
+
+    def pipe_to(self, reader):
+        self.downstream, reader.upstream = reader, self
+        self.pipes, reader.pipes = ("", f"pipe {self.pid}"), (f"pipe {self.pid}", "")
+
+    @property
+    def is_present(self):
+        return not self.killed or self.is_running or bool(self.successor and not self.successor.killed)
 
     def perform(self):
-        status = call.call(options.parse(self.arguments))
-        assert status in (0, 143) or (status == 75 and self.may_be_refused), status
+        self.stage.on_exit(self, call.call(self.options))
 
     def crash(self, *, guardian_too, command_too):
+        self.crashed = True
         if self.forked and (command_too or not self.forked.started):
             self.kernel.pids.pop(self.forked.pid, None)
         heir = self.guardian
         if heir and not guardian_too:
-            successor = Actor(self.kernel, lambda _: guardian._take_over(heir.turn, Tree(self)), heir.pid)
+            processes = {self.forked.pid: self.forked.stamp}
+            successor = self.successor = Actor(
+                self.kernel, lambda _: takeover.take_over(heir.line, processes), heir.pid
+            )
             successor.fds, self.fds = self.fds & {self.place.lock_fd}, self.fds - {self.place.lock_fd}
             successor.sockets, self.sockets = self.sockets, []
             successor.sandboxed = self.sandboxed
         elif heir:
             heir.dismiss()
         self.kill()
-
-
-class Signals:
-    def __init__(self, kernel):
-        self.caller = kernel.actor
-
-    def take(self):
-        return b""
-
-    def sleep(self, fds, length_s):
-        caller = self.caller
-        caller.sleep(length_s, fds, lambda: caller.command and not caller.is_running)
-
-
-class Command:
-    def __init__(self, kernel):
-        self.caller = kernel.actor
-        self.caller.forked = self
-        self.pid, self.stamp = kernel.new_pid(), kernel.now_s
-        self.started, self.status, self.stopped_by = False, None, 0
-
-    def start(self, *_):
-        caller = self.caller
-        self.started, caller.command, caller.numbers = True, self.pid, caller.place.holding.numbers
-        caller.locks |= {f"member {member}" for member in caller.place.holding.members}
-        caller.stage.on_start(caller)
-
-    def poll(self):
-        self.status = None if self.pid in self.caller.kernel.pids else 0
-        return self.status
-
-    def discard(self):
-        self.caller.kernel.pids.pop(self.pid, None)
-
-
-class Guardian:
-    def __init__(self, kernel, turn):
-        self.caller, self.turn, self.pid = kernel.actor, turn, kernel.new_pid()
-        self.caller.guardian = self
-
-    tell = reap = lambda *_: None
-
-    def dismiss(self):
-        self.caller.guardian = None
-        self.caller.kernel.pids.pop(self.pid)
-
-
-class Tree:
-    """A command that takes its time over SIGTERM."""
-
-    def __init__(self, caller):
-        self.caller = caller
-
-    def alive(self):
-        return self.caller.is_running
-
-    def send(self, number):
-        if number == 9:
-            self.caller.kernel.pids.pop(self.caller.command, None)
-
-    freeze = trace = lambda _: None
 
 
 class BashGate(Caller):
@@ -169,17 +169,28 @@ class BashGate(Caller):
             free = sorted(set(range(self.stage.limit)) - set(_numbers(gate.slots)))
             self.stage.on_bash_look(self, position)
             for number in free if position <= len(free) else ():
+                self.holds = True
                 if self.take(f"{gate.slots}/slot.{number}"):
                     self.numbers = (number,)
                     self.remove(f"{gate.queue}/t.{ticket}")
                     self.run_command()
                     return self.remove(f"{gate.slots}/slot.{number}")
+            self.holds = False
             self.in_line_at = self.in_line_at or self.kernel.steps
             self.sleep(1 if position == 1 else 2 if position <= 3 else 5)
 
     def crash(self, **_):
         self.kernel.pids.pop(self.command, None)
         self.kill()
+
+    @property
+    def is_present(self):
+        """An entry that it was killed in the making of can't be told from a live one's at first."""
+        return not self.killed or (self.left_half_made and self.kernel.now_s < self.left_s + UNNAMED_S)
+
+    def exit(self):
+        self.left_half_made = self.is_claiming
+        super().exit()
 
 
 def _numbers(folder):
@@ -197,7 +208,7 @@ class Script(Caller):
 
     def __init__(self, stage, key):
         super().__init__(stage, 0, [f"key {key}"])
-        self.path = f"{settings.lock_dir()}/{key}.lock"
+        self.path = key_path(f"key {key}")
 
     def perform(self):
         system = self.kernel.os
@@ -205,40 +216,48 @@ class Script(Caller):
             system.mkdir(self.path)
         except FileExistsError:
             return
+        self.holds = True
         fd = system.open(f"{self.path}/owner", os.O_WRONLY | os.O_CREAT)
         system.write(fd, b"token=script\npid=%d\n" % self.pid)
         self.run_command()
         shutil.rmtree(self.path)
 
 
-def daemon(stage, actor):
-    """The real table, peers and recovery, in a plain loop where the real daemon has trio."""
-    gate = Gate(settings.gate_dir())
-    try:
-        policy, home = Policy(gate, heed_daemon=False), Home(gate)
-    except RivalError:  # a caller was suspended while it tested the lock; a service manager would try again
-        return
-    actor.sockets.append(home.listener)
-    table, peers = Table(policy), {}
+class Daemon(Actor):
+    """The real table, peers and chores, in plain loops where `gated.daemon.server` has trio."""
 
-    def look():
-        at = actor.kernel.steps
-        policy.refresh()
-        policy.publish()
-        stage.published_at = at
-        table.refresh()
+    def __init__(self, stage):
+        super().__init__(stage.kernel, type(self).serve)
+        self.stage, self.thread = stage, None
+        self.serving_at = None  # the step of its first look
+        self._chores_due = False
 
-    connections = Connections(table, 99, look, look)
-    while True:
-        look()
-        recovery.recover(gate, [job for job in table.holders.values() if job.gone], [settings.lock_dir()])
-        due_s = actor.kernel.now_s + 0.5
-        while actor.kernel.now_s < due_s and not home.bell.answer():
-            actor.sleep(
-                due_s - actor.kernel.now_s, [home.bell.fd, home.listener.fileno(), *map(socket.socket.fileno, peers)]
-            )
+    def kill(self):
+        if self.thread:
+            self.thread.kill()
+        super().kill()
+
+    def serve(self):
+        gate = Gate(settings.gate_dir())
+        try:
+            policy, home = Policy(gate, heed_daemon=False), Home(gate)
+        except RivalError:  # a caller was suspended while it tested the lock; a service manager would try again
+            return
+        self.sockets.append(home.listener)
+        table, peers = Table(home, policy), {}
+        connections = Connections(table, 99, lambda: None)
+        self.thread = Actor(self.kernel, lambda thread: self._do_chores(thread, table), self.pid)
+        while True:
+            if self.kernel.now_s >= table.due_s:
+                at = self.kernel.steps
+                table.look()
+                self.stage.published_at, self.serving_at, self._chores_due = at, self.serving_at or at, True
+            fds = [home.bell.fd, home.listener.fileno(), *map(socket.socket.fileno, peers)]
+            self.sleep(table.due_s - self.kernel.now_s, fds, lambda: self.kernel.now_s >= table.due_s)
+            if home.bell.answer():
+                table.due_s = 0.0
             with suppress(BlockingIOError):
-                actor.sockets.append(connection := home.listener.accept()[0])
+                self.sockets.append(connection := home.listener.accept()[0])
                 connection.setblocking(False)
                 peers[connection] = Peer(connections, connection)
                 peers[connection]._scope = SimpleNamespace(cancel=lambda: None)
@@ -246,3 +265,13 @@ def daemon(stage, actor):
                 if not peer.receive():
                     del peers[connection]
                     peer.hang_up()
+
+    def _do_chores(self, thread, table):
+        chores = Chores(table.gate)
+        while True:
+            thread.sleep(1e9, until=lambda: self._chores_due)
+            self._chores_due = False
+            for chore in chores.due(table.holders, table.lock_dirs):
+                if chore():
+                    table.due_s = 0.0
+            thread.sleep(POLL_S)

@@ -26,18 +26,28 @@ class Killed(BaseException):
 
 
 class Actor(greenlet):
-    """A process."""
+    """A process, or with the `pid` of another, a thread of that."""
 
     def __init__(self, kernel, work, pid=None):
         super().__init__(parent=kernel.scheduler)
         self.kernel, self.work = kernel, work
         self.pid = pid or kernel.new_pid()
         self.fds, self.sockets = set(), []
-        self.killed = self.suspended = self.was_suspended = self.is_stalled = False
+        self.variables, self.pipes = {}, ("", "")  # those on its stdin and stdout
+        self.killed = self.was_suspended = self.is_stalled = False
+        self.woke_s = kernel.now_s  # all that it has read since may still count
         self.is_claiming = False  # a Bash gate between mkdir and its pid, where five seconds is a hole in its format
         self.sandboxed = False  # it is denied the socket, and any signal or glance at another process
         self.asleep = None  # or the descriptors, time and condition that it waits for
         kernel.actors.append(self)
+
+    @property
+    def suspended(self):
+        return self.pid in self.kernel.suspended
+
+    def suspend(self):
+        self.kernel.suspended.add(self.pid)
+        self.was_suspended = True
 
     def run(self):
         try:
@@ -77,6 +87,8 @@ class Actor(greenlet):
     def sleep(self, length_s, fds=(), until=lambda: False):
         self.asleep = (fds, self.kernel.now_s + max(length_s, 0.001), until)
         self.pause()
+        if not self.is_stalled:
+            self.woke_s = self.kernel.now_s
 
 
 class Kernel:
@@ -87,16 +99,20 @@ class Kernel:
         self.scheduler = getcurrent()
         self.actors = []
         self.pids = {}  # the living, and when each started
+        self.parents, self.suspended = {}, set()  # by pid
         self.now_s, self.steps, self._last_pid = 100.0, 0, 1000
         self._last = None
         self._made_at = {}  # by inode
         self.os, self.time = self._os(), self._time()
         self.fcntl = SimpleNamespace(**vars(fcntl) | {"flock": self._call(fcntl.flock)})
 
-    def new_pid(self):
+    def new_pid(self, parent=1):
         self._last_pid += 1
-        self.pids[self._last_pid] = self.now_s
+        self.pids[self._last_pid], self.parents[self._last_pid] = self.now_s, parent
         return self._last_pid
+
+    def parent_of(self, pid):
+        return self.parents[pid] if self.parents[pid] in self.pids else 1
 
     @property
     def actor(self):
@@ -136,8 +152,7 @@ class Kernel:
     def inspect(self, pid):
         if pid not in self.pids or (self.actor and self.actor.sandboxed):
             return None
-        stopped = any(actor.pid == pid and actor.suspended for actor in self.actors)
-        return Process(1, self.pids[pid], zombie=False, stopped=stopped)
+        return Process(self.parent_of(pid), self.pids[pid], zombie=False, stopped=pid in self.suspended)
 
     def _call(self, function):
         changes = function.__name__ in _CHANGES.split()
@@ -192,6 +207,9 @@ class Kernel:
             if self.actor and self.actor.sandboxed:
                 raise PermissionError
 
+        def variable(name, default=None):
+            return (self.actor.variables if self.actor else {}).get(name) or os.environ.get(name, default)
+
         tests = {name: self._call(getattr(os.path, name)) for name in ("exists", "lexists", "isdir")}
         return SimpleNamespace(
             **vars(os)
@@ -203,7 +221,8 @@ class Kernel:
                 "listdir": self._call(lambda path: sorted(os.listdir(path))),
                 "utime": self._call(lambda path, *_, **options: self._touch(path, **options)),
             }
-            | {"getpid": lambda: self.actor.pid if self.actor else 2, "getppid": lambda: 1, "umask": lambda _: 0o22}
+            | {"getpid": lambda: self.actor.pid if self.actor else 2, "umask": lambda _: 0o22}
+            | {"getppid": lambda: self.parent_of(self.actor.pid), "environ": SimpleNamespace(get=variable)}
             | {"urandom": self.chance.randbytes, "path": SimpleNamespace(**vars(os.path) | tests)}
         )
 

@@ -5,31 +5,41 @@ import shutil
 import sys
 import tempfile
 from contextlib import ExitStack
-from functools import partial
 from itertools import combinations
 from pathlib import Path
-from types import SimpleNamespace
 from unittest.mock import patch
 
-from gated import settings, wire
-from gated.client import arrival
+from gated import settings
+from gated.client.line import Line
+from gated.folders import recovery
 from gated.folders.gate import Gate
-from gated.folders.place import Place
-from tests.simulation import cast
+from gated.folders.holders import Holders
+from gated.folders.reap import reap
+from gated.folders.scan import Scan
+from gated.rules.model import Remains
+from tests.simulation import cast, obstacles, props
 from tests.simulation.kernel import Kernel
 
-_SIMULATED = ("gated.client.", "gated.folders.", "gated.daemon.table", "gated.daemon.home", "gated.explain")
+_SIMULATED = ("gated.client.", "gated.folders.", "gated.daemon.table", "gated.daemon.home", "gated.daemon.chores")
+_SIMULATED += ("gated.daemon.proxy",)
+_PROMPT_S = 0.1  # for news to spread when nobody polls
+_READING_S = 3.5  # for a change in the machine to be in every reading
 
 
-def _clash(one, other):
-    """Locks are named by the cast, as "path a/b/"."""
-    return any(a.startswith(b) or b.startswith(a) for a in one.locks for b in other.locks)
+def _is_ours(caller):
+    return isinstance(caller, cast.GateRun)
+
+
+def _is_plain(caller):
+    """It waits for slots, and for nothing else."""
+    return not (caller.locks or caller.wants_pool or caller.kin())
 
 
 class Stage:
     def __init__(self, seed, limit):
         self.root = Path(tempfile.mkdtemp(prefix="sim", dir="/dev/shm" if os.path.isdir("/dev/shm") else "/tmp"))
         self.kernel = Kernel(seed, self.check)
+        self.machine = props.Machine(self.kernel)
         self.callers = []
         self.daemon, self.published_at = None, 0
         self.cleanup = ExitStack()
@@ -42,65 +52,19 @@ class Stage:
         self.resize(limit)
 
     def _patch(self):
-        import gated.explain  # noqa: F401 (or it would be loaded later, unpatched)
-
-        kernel, connect, enter = self.kernel, wire.connect, arrival._enter
-
-        def sandboxed_connect(path):
-            if kernel.actor.sandboxed:
-                raise PermissionError
-            kernel.actor.sockets.append(connection := connect(path))
-            return connection
-
-        def noted_enter(*arguments):
-            caller = kernel.actor
-            caller.came_at = kernel.steps
-            caller.place = enter(*arguments)
-            caller.place.show = partial(noted_show, caller)
-            caller.place.claim = partial(noted_claim, caller)
-            return caller.place
-
-        def noted_show(caller, ticketed):
-            Place.show(caller.place, ticketed)
-            caller.in_line_at = caller.in_line_at or kernel.steps
-
-        def noted_claim(caller, *arguments):
-            caller.has_tried, caller.claimed_at = True, kernel.steps
-            caller.limit_known_at = self.published_at if self.daemon and not self.daemon.killed else kernel.steps
-            return Place.claim(caller.place, *arguments)
-
-        meter = SimpleNamespace(sample=lambda _: None, totals=dict)
-        stand_ins = {
-            "host.os": kernel.os,
-            "host.time": kernel.time,
-            "host.inspect": kernel.inspect,
-            "host.stamp": kernel.time.monotonic,
-            "host.confined": lambda: False,
-            "host.load": lambda: 0.0,
-            "host.memory_critical": lambda: False,
-            "wire.connect": sandboxed_connect,
-            "launch.undo_locale": lambda: None,
-            "client.arrival._enter": noted_enter,
-            "client.call.Signals": lambda: cast.Signals(kernel),
-            "client.call.Command": lambda *_: cast.Command(kernel),
-            "client.crew.Guardian": lambda turn, *_: cast.Guardian(kernel, turn),
-            "client.running.Tree": lambda _: cast.Tree(kernel.actor),
-            "client.running.Meter": lambda *_: meter,
-            "client.filing.file_notes": lambda *_: None,
-            "folders.recovery.writer": lambda *_: "",
-        }
-        variables = {"XDG_CONFIG_HOME": "", "GATE_DIR": "gate", "GATE_LOCK_DIR": "locks"}
+        Line.load_the_rest()  # or they would be loaded later, unpatched
+        variables = {"XDG_CONFIG_HOME": "", "HOME": "", "GATE_DIR": "gate", "GATE_LOCK_DIR": "locks"}
         environment = {name: str(self.root / folder) for name, folder in variables.items()} | {"PATH": os.defpath}
         self.cleanup.enter_context(patch.dict(os.environ, environment, clear=True))
-        for target, stand_in in stand_ins.items():
+        for target, stand_in in props.stand_ins(self.kernel, self.machine).items():
             self.cleanup.enter_context(patch(f"gated.{target}", stand_in))
         for module in [module for name, module in sys.modules.items() if name.startswith(_SIMULATED)]:
-            if own := {name: getattr(kernel, name) for name in ("os", "time", "fcntl") if hasattr(module, name)}:
+            if own := {name: getattr(self.kernel, name) for name in ("os", "time", "fcntl") if hasattr(module, name)}:
                 self.cleanup.enter_context(patch.multiple(module, **own))
 
     def close(self):
-        for actor in list(self.kernel.actors):
-            actor.kill()
+        while self.kernel.actors:
+            self.kernel.actors[0].kill()
         self.cleanup.close()
         shutil.rmtree(self.root)
 
@@ -109,49 +73,161 @@ class Stage:
         self.limits.append((self.kernel.steps, limit))
         (self.root / "gated/config.toml").write_text(f'slots = {limit}\ntimeout = "1d"\n[pools]\np = ["A", "B"]')
 
-    def highest_limit(self, since):
-        """A daemon's limit outranks the file's, and it may not have read the file since before `since`."""
-        last_before = max(step for step, _ in self.limits if step <= since)
-        return max(limit for step, limit in self.limits if step >= last_before)
+    def _limits_since(self, step):
+        last_before = max(at for at, _ in self.limits if at < step or not at)
+        return [limit for at, limit in self.limits if at >= last_before]
+
+    @property
+    def has_daemon(self):
+        return bool(self.daemon and not self.daemon.killed)
+
+    @property
+    def _limit_read_at(self):
+        """A daemon's limit outranks the file's, and it may not have read the file for a while."""
+        return self.published_at if self.has_daemon else self.kernel.steps
 
     @property
     def running(self):
         return [caller for caller in self.callers if caller.is_running]
 
     def check(self):
-        """Exclusion: no slot and no lock is in two hands, and no running job loses its entry."""
+        """Exclusion: no slot and no lock is in two hands unless they are kin, and no running job loses an entry."""
         running = self.running
         for one, other in combinations(running, 2):
-            assert not {*one.numbers} & {*other.numbers}, f"{one} and {other} share a slot"
-            assert not _clash(one, other), f"{one} and {other} share a lock"
+            shared = {*one.numbers} & {*other.numbers} | obstacles.clashes(one, other)
+            if _is_ours(one) != _is_ours(other):
+                shared -= one.gaps | other.gaps
+            assert not shared or one in other.kin() or other in one.kin(), f"{one} and {other} share {shared}"
         for caller in running:
-            paths = [caller.path] if isinstance(caller, cast.Script) else []
-            paths += [f"{self.gate.slots}/slot.{number}/pid" for number in caller.numbers]
-            assert all(map(os.path.exists, paths)), f"{caller} has lost an entry"
+            assert not (lost := self._missing(caller) - caller.gaps), f"{caller} has lost its entry for {lost}"
+        for caller in self.callers:
+            if _is_ours(caller) and caller.options.timeout_s is not None and caller.place and not caller.killed:
+                self._note_hindrance(caller)
+
+    def _missing(self, caller):
+        paths = {number: f"{self.gate.slots}/slot.{number}/pid" for number in caller.numbers}
+        paths |= {lock: cast.key_path(lock) for lock in caller.locks if lock.startswith("key ")}
+        return {each for each, path in paths.items() if not os.path.exists(path)}
+
+    def _note_hindrance(self, caller):
+        now_s, deadline_s = self.kernel.now_s, caller.place.job.deadline_s
+        was_hindered = caller.is_hindered
+        caller.is_hindered = obstacles.is_hindered(caller, min(self._limits_since(caller.limit_read_at)))
+        if was_hindered or caller.is_hindered:
+            caller.hindered_s = now_s
+        if caller.judged_from_s is None and now_s >= deadline_s:  # a look that is under way may be the last
+            lookers = [each for each in (caller, self.daemon) if each and not each.killed]
+            busy = [each.woke_s for each in lookers if each.is_stalled or not each.asleep]
+            caller.judged_from_s = min([deadline_s, *busy])
+
+    def on_arrival(self, caller):
+        caller.came_at, caller.limit_read_at = self.kernel.steps, min(self._limit_read_at, self.kernel.steps)
+
+    def on_claim(self, caller):
+        caller.has_tried = caller.holds = True
+        caller.claimed_at, caller.claim_limit_at = self.kernel.steps, self._limit_read_at
+        caller.lenders = {each for each in caller.kin() if each.holds and (each.is_present or each.is_running)}
+
+    def on_start(self, caller):
+        """A Bash gate follows a limit of its own, and answers only for its slot."""
+        caller.started_at = self.kernel.steps
+        if _is_ours(caller):
+            self._note_gaps(caller)
+            self._check_limit(caller)
+            if not caller.kin():
+                self._check_order(caller)
+                self._check_brake(caller)
+
+    def _note_gaps(self, caller):
+        """Bash passes nothing on, and nor does a job that was already releasing when this one claimed."""
+        for lender in caller.lenders:
+            lent = {*caller.numbers} & {*lender.numbers} | caller.locks & lender.locks
+            caller.gaps |= lent & lender.gaps if _is_ours(lender) and lender.is_running else lent
+
+    def _check_limit(self, caller):
+        limits = self._limits_since(caller.claim_limit_at)
+        least = min(caller.slots, *self._limits_since(caller.limit_read_at))
+        assert len(caller.numbers) >= least, f"{caller} has too few slots"
+        others = [each for each in self.running if each is not caller]
+        before = [each for each in others if _is_ours(each) or each.started_at < caller.claimed_at]
+        in_use = {number for each in before for number in each.numbers}
+        new = {*caller.numbers} - in_use - {number for each in caller.lenders for number in each.numbers}
+        assert not new or len(in_use | new) <= max(limits), f"{caller} and {before} are over {max(limits)}"
 
     def _steady_waiters(self, caller):
         """Those that were in line before `caller` came, and have had no reason to lose their turn."""
-        waiting = [each for each in self.callers if isinstance(each, cast.GateRun) and each.place and not each.killed]
-        present = [each for each in waiting if os.path.exists(f"{each.place.folder}/waiting")]
-        earlier = [each for each in present if each.in_line_at is not None and each.in_line_at < caller.came_at]
-        return [each for each in earlier if not (each.was_suspended or each.has_tried)]
+        ours = [each for each in self.callers if _is_ours(each)]
+        waiting = [each for each in ours if each.in_line_at and not (each.killed or each.ending or each.kin())]
+        earlier = [each for each in waiting if each.in_line_at < caller.came_at]
+        newer = [each for each in ours if each.options.if_busy == "replace"]
+        kept = [each for each in earlier if not any(new.pid > each.pid and new.locks & each.locks for new in newer)]
+        return [each for each in kept if not (each.was_suspended or each.has_tried)]
 
-    def on_start(self, caller):
-        """The limit, and the order. A Bash gate follows a limit of its own, and answers only for its slot."""
-        caller.started_at = self.kernel.steps
-        if not isinstance(caller, cast.GateRun):
-            return
-        limit = self.highest_limit(min(caller.claimed_at, caller.limit_known_at))
-        before = [
-            each for each in self.running if isinstance(each, cast.GateRun) or each.started_at < caller.claimed_at
-        ]
-        others = sum(len(each.numbers) for each in before if each is not caller)
-        assert not caller.slots or (caller.numbers and others + len(caller.numbers) <= limit), f"{before} over {limit}"
-        for waiter in self._steady_waiters(caller):
-            assert not _clash(waiter, caller), f"{caller} took a lock from {waiter}"
-            passed = caller.slots and waiter.slots and not (waiter.locks or "--pool" in waiter.arguments)
-            assert not passed or "--timeout" in caller.arguments, f"{caller} passed {waiter}"
+    def _check_order(self, caller):
+        """It may start in the same instant as those ahead of it, if it leaves them all that they need."""
+        waiters = self._steady_waiters(caller)
+        for waiter in waiters:
+            assert not obstacles.clashes(waiter, caller), f"{caller} took a lock from {waiter}"
+        if caller.slots and (ahead := [each for each in waiters if each.slots and _is_plain(each)]):
+            held = {number for each in self.running if each.started_at < caller.came_at for number in each.numbers}
+            needed = len(held) + sum(each.slots for each in (*ahead, caller))
+            assert needed <= max(self._limits_since(caller.limit_read_at)), f"{caller} passed {ahead}"
+
+    def _check_brake(self, caller):
+        now_s, job = self.kernel.now_s, caller.place.job
+        if caller.slots and self.machine.pressure and self.machine.since_s + _READING_S < job.arrived_s:
+            assert now_s >= min(job.arrived_s + props.BRAKE_S, job.deadline_s), f"{caller} was not braked"
 
     def on_bash_look(self, bash, position):
-        ahead = [each for each in self._steady_waiters(bash) if not (each.locks or "--pool" in each.arguments)]
+        ahead = [each for each in self._steady_waiters(bash) if _is_plain(each)]
         assert position > len(ahead), f"{bash} does not see {ahead}"
+
+    def on_fallback(self, caller):
+        daemon = self.daemon
+        healthy = self.has_daemon and daemon.serving_at and not daemon.was_suspended
+        healthy = healthy and not (daemon.thread.was_suspended or caller.was_suspended or caller.sandboxed)
+        assert not (healthy and daemon.serving_at < caller.came_at), f"{caller} did without a healthy daemon"
+
+    def on_refusal(self, caller):
+        outcome = caller.ending.outcome
+        if outcome == "timed out":
+            self._note_hindrance(caller)
+            assert caller.judged_from_s is not None, f"{caller} gave up early"
+            hindered = (caller.hindered_s or 0) >= min(caller.judged_from_s, caller.woke_s) - _PROMPT_S
+            assert hindered, f"nothing was in the way of {caller}: {caller.ending.message}"
+        elif outcome == "deadlock":
+            in_cycle = obstacles.is_in_cycle(caller, min(self._limits_since(caller.limit_read_at)))
+            assert in_cycle, f"{caller} was in no cycle: {caller.ending.message}"
+        else:
+            assert outcome == "replaced" or (outcome, caller.options.if_busy) == ("skipped", "skip"), caller.ending
+
+    def on_exit(self, caller, status):
+        assert status == (caller.ending.status if caller.ending else 0) or status == 143, (caller, status)
+
+    def serve_everyone(self):
+        """Once the faults stop. Without a daemon, dead jobs' keys take the owner's `gatectl recover`."""
+        kernel = self.kernel
+        kernel.suspended.clear()
+        kernel.stall_chance = 0
+        kernel.pass_time(10)  # for the deaths and stalls to be noticed
+        for caller in self.running:
+            assert caller.killed or not self._missing(caller), f"{caller} has not mended its entries"
+        for _ in range(150):
+            ended = [each for each in self.running if each.may_end]
+            for caller in ended:
+                del kernel.pids[caller.command]
+            if not (left := [each for each in kernel.actors if not (self.daemon and each.pid == self.daemon.pid)]):
+                return
+            all_ours = all(_is_ours(each) and not each.killed for each in (*left, *ended))
+            unbraked = not self.machine.pressure and not any(
+                _is_ours(e) and e.came_s <= self.machine.eased_s for e in left
+            )
+            is_plain = ended and all_ours and unbraked and not any(each.locks for each in left)
+            kernel.pass_time(_PROMPT_S)
+            assert not is_plain or self.running or all(each.killed for each in left), f"{left} were not woken"
+            kernel.pass_time(1 - _PROMPT_S)
+            if not self.has_daemon:
+                reap(Scan(self.gate))
+                dead = [each for each in Holders(self.gate).all if isinstance(each, Remains)]
+                recovery.recover(self.gate, dead, [settings.lock_dir()])
+        raise AssertionError(f"{left} are never served")

@@ -1,0 +1,64 @@
+"""What really keeps a call from starting, from the cast's own knowledge and with none of the gate's rules."""
+
+import os
+
+from tests.simulation import cast
+
+
+def clashes(one, other):
+    """Those of `one`'s locks that `other` has too."""
+    return {a for a in one.locks for b in other.locks if a.startswith(b) or b.startswith(a)}
+
+
+def _contends(caller, other):
+    return bool(clashes(caller, other)) or (caller.wants_pool and other.wants_pool)
+
+
+def _is_short(caller, others, limit):
+    taken = sum(each.slots for each in others)
+    return bool(caller.slots and taken) and taken + caller.slots > limit
+
+
+def _is_ahead(other, caller):
+    """Bash gates go by tickets, and calls inside a job go first. Only a sandbox hides that a Bash gate is suspended."""
+    if isinstance(other, cast.BashGate):
+        return not other.suspended or caller.sandboxed or other.killed
+    if isinstance(other, cast.Script) or other.suspended or other.killed:
+        return False
+    return not other.place or other.place.job.name < caller.place.job.name or bool(other.kin())
+
+
+def _left_locks(dead):
+    record = f"{dead.stage.gate.held}/{dead.place.job.name}"
+    return os.path.exists(record) or any(os.path.exists(cast.key_path(lock)) for lock in dead.locks)
+
+
+def is_hindered(caller, limit):
+    """By a holder, a dead job's locks, or a waiter that is ahead of it and awake."""
+    callers, kin = caller.stage.callers, caller.kin(firm=True)
+    present = [each for each in callers if each is not caller and each.is_present]
+    rivals = [each for each in present if (each not in kin if each.command else each.holds or _is_ahead(each, caller))]
+    dead = [each for each in callers if isinstance(each, cast.GateRun) and each.crashed and each.holds]
+    return (
+        _is_short(caller, rivals, limit)
+        or any(_contends(caller, each) for each in rivals)
+        or any(_contends(caller, each) and _left_locks(each) for each in dead)
+        or any(each in kin and not each.command for each in rivals)  # it starts with its pipe's mate
+    )
+
+
+def is_in_cycle(caller, limit):
+    """Among all who were there while it waited, and supposing that each job waits for the calls that are part of it."""
+    met = [each for each in caller.stage.callers if each.is_present or each.left_s >= caller.came_s]
+    stuck = {each for each in met if not each.command or each.started_at >= caller.came_at}
+    while True:
+        hosts = {host for each in stuck for host in each.kin() if host in met and (host.command or host.has_tried)}
+        rivals = {each: hosts - each.kin(firm=True) - {each} for each in stuck if each.kin() & hosts}
+        still = {
+            each
+            for each, others in rivals.items()
+            if _is_short(each, others, limit) or any(_contends(each, other) for other in others)
+        }
+        if still == stuck:
+            return caller in stuck
+        stuck = still

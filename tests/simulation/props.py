@@ -1,0 +1,168 @@
+"""Every seam between the gate's code and the simulation: what is pretended, and what is only watched."""
+
+from functools import partial
+from types import SimpleNamespace
+
+from gated import wire
+from gated.client.waiting import Waiting
+from gated.folders.place import Place
+
+BRAKE_S = 8.0  # in place of two minutes, which would take most of the steps
+
+
+class Signals:
+    def __init__(self, kernel):
+        self.caller = kernel.actor
+
+    def take(self):
+        return b""
+
+    def sleep(self, fds, length_s):
+        caller = self.caller
+        caller.sleep(length_s, fds, lambda: caller.command and not caller.is_running)
+
+
+class Command:
+    def __init__(self, kernel, *_):
+        self.caller = kernel.actor
+        self.caller.forked = self
+        self.pid, self.stamp = kernel.new_pid(self.caller.pid), kernel.now_s
+        self.started, self.status, self.usage, self.stopped_by = False, None, None, 0
+
+    def start(self, variables, members, _nice):
+        caller = self.caller
+        self.started, caller.command, caller.given = True, self.pid, variables
+        caller.numbers = caller.place.holding.slot_numbers
+        caller.locks |= {f"member {member}" for member in members.values()}
+        caller.stage.on_start(caller)
+
+    def poll(self):
+        self.status = None if self.pid in self.caller.kernel.pids else 0
+        return self.status
+
+    def discard(self):
+        self.caller.kernel.pids.pop(self.pid, None)
+
+
+class Guardian:
+    """It gets a process of its own only when gate-run crashes."""
+
+    def __init__(self, kernel, line, *_):
+        self.caller, self.line, self.pid = kernel.actor, line, kernel.new_pid()
+        self.caller.guardian = self
+
+    def tell(self, _processes):
+        pass
+
+    def dismiss(self):
+        self.caller.guardian = None
+        self.caller.kernel.pids.pop(self.pid)
+
+
+class Tree:
+    """A command that takes its time over SIGTERM. The calls nested in it are left running."""
+
+    def __init__(self, kernel, seen):
+        self.kernel, self.seen = kernel, seen
+
+    def alive(self):
+        return [pid for pid in self.seen if pid in self.kernel.pids]
+
+    def send(self, number):
+        for pid in self.alive() if number == 9 else ():
+            del self.kernel.pids[pid]
+
+    freeze = trace = lambda _: None
+
+
+class Machine:
+    """Its readings. `pressure` is "", "cpu" or "memory"."""
+
+    def __init__(self, kernel):
+        self.kernel = kernel
+        self.pressure, self.since_s, self._busy_s = "", kernel.now_s, 0.0
+        self.eased_s = 0.0  # when the last pressure ended
+
+    def press(self, pressure):
+        self._busy_s = self.cpu_ticks()[0]
+        if self.pressure:
+            self.eased_s = self.kernel.now_s
+        self.pressure, self.since_s = pressure, self.kernel.now_s
+
+    def cpu_ticks(self):
+        return self._busy_s + (self.kernel.now_s - self.since_s) * (self.pressure == "cpu"), self.kernel.now_s
+
+
+class WatchedPlace(Place):
+    def __init__(self, kernel, *arguments):
+        self.caller = kernel.actor
+        self.caller.stage.on_arrival(self.caller)
+        super().__init__(*arguments)
+        self.caller.place = self
+
+    def show(self, verdict):
+        super().show(verdict)
+        self.caller.in_line_at = self.caller.in_line_at or self.caller.kernel.steps
+
+    def claim(self, *arguments):
+        self.caller.stage.on_claim(self.caller)
+        self.caller.holds = super().claim(*arguments)
+        return self.caller.holds
+
+
+class WatchedWaiting(Waiting):
+    def wait(self):
+        caller = self.place.caller
+        caller.ending = super().wait()
+        if caller.ending:
+            caller.stage.on_refusal(caller)
+        return caller.ending
+
+    def _look(self, **how):
+        self.place.caller.stage.on_fallback(self.place.caller)
+        return super()._look(**how)
+
+
+def stand_ins(kernel, machine):
+    """By their names in `gated`."""
+    connect = wire.connect
+
+    def sandboxed_connect(path):
+        if kernel.actor.sandboxed:
+            raise PermissionError
+        kernel.actor.sockets.append(connection := connect(path))
+        return connection
+
+    meter = SimpleNamespace(due_s=lambda *_: float("inf"), measure=lambda *_: None)
+    system = {
+        "host.os": kernel.os,
+        "host.time": kernel.time,
+        "host.inspect": kernel.inspect,
+        "host.stamp": kernel.time.monotonic,
+        "host.space": lambda: "simulated",
+        "host.confined": lambda: False,
+        "host.pipe_name": lambda fd: kernel.actor.pipes[fd],
+        "host.load": lambda: 1e4 * (machine.pressure == "cpu"),
+        "host.cpu_ticks": machine.cpu_ticks,
+        "host.memory_critical": lambda: machine.pressure == "memory",
+        "wire.connect": sandboxed_connect,
+        "launch.undo_locale": lambda: None,
+        "rules.brake.LONGEST_S": BRAKE_S,
+    }
+    processes = {
+        "client.call.Signals": partial(Signals, kernel),
+        "client.forks.Command": partial(Command, kernel),
+        "client.forks.Guardian": partial(Guardian, kernel),
+        "client.running.Tree": partial(Tree, kernel),
+        "client.takeover.Tree": partial(Tree, kernel),
+        "client.running.family": lambda _: [],
+        "client.running.meter": meter,
+        "daemon.chores.meter": meter,
+        "folders.recovery.writer": lambda *_: "",
+    }
+    history = {
+        "client.filing.file_notes": lambda *_: None,
+        "daemon.chores.intake": SimpleNamespace(is_due=lambda *_, **__: False, absorb=lambda *_: None),
+    }
+    watched = {"client.call.Place": partial(WatchedPlace, kernel), "client.call.Waiting": WatchedWaiting}
+    return system | processes | history | watched
