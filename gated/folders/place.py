@@ -7,12 +7,12 @@ import os
 import time
 
 from gated import codec, host, wire
-from gated.folders import entries, files, kept, keys, records
+from gated.folders import entries, evidence, files, kept, keys, records
 from gated.folders.bell import Bell
 from gated.folders.gate import Gate
 from gated.folders.holders import Holders
 from gated.folders.policy import Policy
-from gated.folders.release import release
+from gated.folders.release import release, release_slot
 from gated.lean import replace, suppress
 from gated.rules.model import Claim, Job, Running, Share, Snapshot, key_lock, running
 from gated.rules.room import Room
@@ -157,9 +157,11 @@ class Place:
         self._missing_keys = missing
         for number in holder.slot_numbers:
             with entries.Entry(entries.slot(self.gate, number)) as entry:
-                if entry.pid and (entry.name or entry.pid != self._shown_pid):
+                if entry.pid and entry.name != holder.name and evidence.life_of_entry(self.gate, entry) == "dead":
+                    release_slot(self.gate, entry, [holder])  # or the next Bash gate would take it
+                elif entry.pid and (entry.name or entry.pid != self._shown_pid):
                     continue  # whole, or another's by now
-                if entry.name == holder.name or entry.pid == self._shown_pid:
+                elif entry.name == holder.name or entry.pid == self._shown_pid:
                     entry.discard()
             self.gate.prepare()
             self._claim_slot(holder, number)
