@@ -4,6 +4,7 @@ import os
 import sys
 from collections import Counter
 from contextlib import closing
+from functools import partial
 
 import hypothesis
 import pytest
@@ -38,9 +39,24 @@ def gate_run(stage, slots, locks=(), extra=""):
     return cast.GateRun(stage, arguments, slots, locks)
 
 
+def nest(above, need, sandboxed, by_marker, awaited):
+    """Bash sets no marker, so a call finds it only by its lineage, which a sandbox hides."""
+    caller, is_marked = gate_run(above.stage, *need), isinstance(above, cast.GateRun)
+    caller.nest_in(above, by_marker=by_marker and is_marked, awaited=awaited)
+    caller.sandboxed = sandboxed and is_marked
+
+
+flags = st.booleans()
+nested_calls = st.fixed_dictionaries({"need": needs, "sandboxed": flags, "by_marker": flags, "awaited": flags})
+outer_jobs = needs.map(lambda need: lambda stage: gate_run(stage, *need))
+outer_jobs = st.one_of(outer_jobs, st.sampled_from([cast.BashGate, partial(cast.Script, key="a")]))
+
+
+seen = Counter()  # how many callers met each fate
+
+
 class Machine(RuleBasedStateMachine):
     steps = 0
-    seen = Counter()
     stage = None
 
     @initialize(
@@ -67,13 +83,16 @@ class Machine(RuleBasedStateMachine):
         if self.has_room():
             gate_run(self.stage, *need).sandboxed = sandboxed
 
-    @rule(choice=choices, need=needs, sandboxed=st.booleans(), by_marker=st.booleans(), awaited=st.booleans())
-    def a_command_calls_gate_run(self, choice, need, sandboxed, by_marker, awaited):
-        """Bash sets no marker, so a call finds it only by its lineage, which a sandbox hides."""
+    @rule(choice=choices, call=nested_calls)
+    def a_command_calls_gate_run(self, choice, call):
         for above in self.pick(choice, self.stage.running) if self.has_room() else ():
-            caller, is_marked = gate_run(self.stage, *need), isinstance(above, cast.GateRun)
-            caller.nest_in(above, by_marker=by_marker and is_marked, awaited=awaited)
-            caller.sandboxed = sandboxed and is_marked
+            nest(above, **call)
+
+    @rule(jobs=st.lists(st.tuples(outer_jobs, st.lists(nested_calls, min_size=1, max_size=2)), min_size=1, max_size=2))
+    def scripts_arrive_that_call_gate_run_at_once(self, jobs):
+        for make, calls in jobs if self.has_room() else ():
+            make(self.stage).script = [partial(nest, **call) for call in calls]
+        self.kernel.pass_time(0.01)
 
     @rule(writer=needs, reader=needs, sandboxed=st.booleans())
     def a_pipeline_arrives(self, writer, reader, sandboxed):
@@ -152,7 +171,7 @@ class Machine(RuleBasedStateMachine):
                 if not sys.exception():
                     self.stage.serve_everyone()
             Machine.steps += self.kernel.steps
-            Machine.seen.update(fate for caller in self.stage.callers for fate in fates(caller))
+            seen.update(fate for caller in self.stage.callers for fate in fates(caller))
 
 
 def fates(caller):
@@ -188,9 +207,9 @@ def test_the_promises_hold_whatever_is_killed_whenever(monkeypatch):
             error.add_note(f"To repeat it: SIMULATION_SEED={seed} SIMULATION_STEPS=1")
             raise
         seed += 1
-    print(f"{Machine.steps:,} steps, seeds {SEED} to {seed - 1}: {dict(Machine.seen)}")
+    print(f"{Machine.steps:,} steps, seeds {SEED} to {seed - 1}: {dict(seen)}")
     if STEPS >= USUAL_STEPS:  # a run in which none of these happens passes its checks for nothing
-        assert Machine.seen.keys() >= {
+        assert seen.keys() >= {
             "ran",
             "Bash ran",
             "borrowed",
@@ -199,6 +218,29 @@ def test_the_promises_hold_whatever_is_killed_whenever(monkeypatch):
             "taken over",
             "timed out",
         }
+
+
+@pytest.mark.parametrize("make", [cast.BashGate, partial(gate_run, slots=1)], ids=["Bash", "gate-run"])
+def test_a_nested_call_takes_over_the_slot_of_a_job_that_was_killed_outright(make):
+    with closing(Stage(0, 1)) as stage:
+        job = make(stage)
+        job.script = [partial(nest, need=(1,), sandboxed=False, by_marker=False, awaited=False)]
+        stage.kernel.pass_time(0.5)
+        job.crash(guardian_too=True, command_too=True)
+        stage.kernel.pass_time(1.1)
+        (call,) = stage.running
+        assert cast.pid_of(f"{stage.gate.slots}/slot.0") == call.command
+
+
+def test_a_call_in_a_script_passes_a_waiter_that_needs_the_scripts_lock():
+    with closing(Stage(0, 1)) as stage:
+        script = cast.Script(stage, "a")
+        stage.kernel.pass_time(0.1)
+        gate_run(stage, 1, ["key a", "key b"])
+        stage.kernel.pass_time(0.1)
+        nest(script, (1, ["key b"]), sandboxed=False, by_marker=False, awaited=True)
+        stage.serve_everyone()
+        assert all(caller.command for caller in stage.callers)
 
 
 @pytest.mark.parametrize("with_daemon", [True, False], ids=["daemon", "folders"])

@@ -35,6 +35,7 @@ class Caller(Actor):
         self.numbers = ()  # of its slots, borrowed or not
         self.holds = self.has_tried = self.wants_pool = False  # it holds from the start of a claim
         self.above = self.upstream = self.downstream = None
+        self.script = []  # what its command does first
         self.awaited = []  # the calls nested in it that its command waits for
         self.gaps = set()  # the slots and keys whose Bash entries may be missing until it mends them
         stage.callers.append(self)
@@ -143,7 +144,7 @@ class BashGate(Caller):
             system.write(fd, b"%d\n" % self.pid)
             system.close(fd)
             self.pause()
-            return _pid_of(path) == self.pid
+            return pid_of(path) == self.pid
         except OSError:
             return False
         finally:
@@ -162,8 +163,9 @@ class BashGate(Caller):
         while True:
             self.pause()
             for path in (f"{folder}/{name}" for folder in (gate.slots, gate.queue) for name in os.listdir(folder)):
-                pid = _pid_of(path)
+                pid = pid_of(path)
                 if (pid not in self.kernel.pids) if pid else self.kernel.age_s(path) > 5:
+                    self.stage.on_bash_reap(path, pid)
                     shutil.rmtree(path)
             position = 1 + sum(number < ticket for number in _numbers(gate.queue))
             free = sorted(set(range(self.stage.limit)) - set(_numbers(gate.slots)))
@@ -197,7 +199,7 @@ def _numbers(folder):
     return [int(name.rpartition(".")[2]) for name in os.listdir(folder) if not name.startswith(".")]
 
 
-def _pid_of(path):
+def pid_of(path):
     with suppress(OSError, ValueError), open(f"{path}/pid") as file:
         return int(file.read())
     return None

@@ -105,7 +105,7 @@ class Stage:
                 self._note_hindrance(caller)
 
     def _missing(self, caller):
-        paths = {number: f"{self.gate.slots}/slot.{number}/pid" for number in caller.numbers}
+        paths = {number: f"{self._slot(number)}/pid" for number in caller.numbers}
         paths |= {lock: cast.key_path(lock) for lock in caller.locks if lock.startswith("key ")}
         return {each for each, path in paths.items() if not os.path.exists(path)}
 
@@ -137,6 +137,8 @@ class Stage:
             if not caller.kin():
                 self._check_order(caller)
                 self._check_brake(caller)
+        for line in caller.script:
+            line(caller)
 
     def _note_gaps(self, caller):
         """Bash passes nothing on, and nor does a job that was already releasing when this one claimed."""
@@ -182,6 +184,16 @@ class Stage:
         ahead = [each for each in self._steady_waiters(bash) if _is_plain(each)]
         assert position > len(ahead), f"{bash} does not see {ahead}"
 
+    def on_bash_reap(self, path, pid):
+        """An entry shows one pid. If that is a lender's command, it is dead from its end until the entry is passed on."""
+        for caller in self.running:
+            for lender in (each for each in caller.kin() if _is_ours(each) and each.forked):
+                if lender.forked.pid == pid:
+                    caller.gaps |= {number for number in caller.numbers if path == self._slot(number)}
+
+    def _slot(self, number):
+        return f"{self.gate.slots}/slot.{number}"
+
     def on_fallback(self, caller):
         daemon = self.daemon
         healthy = self.has_daemon and daemon.serving_at and not daemon.was_suspended
@@ -210,8 +222,10 @@ class Stage:
         kernel.suspended.clear()
         kernel.stall_chance = 0
         kernel.pass_time(10)  # for the deaths and stalls to be noticed
-        for caller in self.running:
-            assert caller.killed or not self._missing(caller), f"{caller} has not mended its entries"
+        for caller in (each for each in self.running if not each.killed):
+            assert not self._missing(caller), f"{caller} has not mended its entries"
+            shown = {cast.pid_of(self._slot(number)) for number in caller.numbers}
+            assert shown <= kernel.pids.keys(), f"{caller} shows Bash gates a dead pid"
         for _ in range(150):
             ended = [each for each in self.running if each.may_end]
             for caller in ended:
