@@ -12,38 +12,21 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from gatectl.steering import recover
-from tests.simulation import cast
+from tests.simulation import cast, scenes
+from tests.simulation.cast import LOCKS, gate_run, nest
 from tests.simulation.stage import Stage
 
 USUAL_STEPS = 300_000
 STEPS = int(os.environ.get("SIMULATION_STEPS", USUAL_STEPS))
 SEED = int(os.environ.get("SIMULATION_SEED", 1))
+SCENE_SEEDS = max(1, STEPS // 60_000)
 MOST_PROCESSES = 10
-LOCKS = {
-    "key a": ["--key", "a"],
-    "key b": ["--key", "b"],
-    "path x/": ["--protect", "/nowhere/x"],
-    "path x/y/": ["--protect", "/nowhere/x/y"],
-}
 choices = st.integers(0, 2**16)
 needs = st.tuples(
     st.sampled_from([1, 1, 1, 2, 0, 99]),
     st.one_of(st.just(()), st.sets(st.sampled_from(list(LOCKS)), max_size=2)),
     st.sampled_from(["", "", "", "", "--pool p", "--timeout 3", "--timeout 0", "--if-busy replace", "--if-busy skip"]),
 )
-
-
-def gate_run(stage, slots, locks=(), extra=""):
-    arguments = ["--slots", str(slots), *(word for lock in sorted(locks) for word in LOCKS[lock])]
-    arguments += extra.split() if locks or "busy" not in extra else []
-    return cast.GateRun(stage, arguments, slots, locks)
-
-
-def nest(above, need, sandboxed, by_marker, awaited):
-    """Bash sets no marker, so a call finds it only by its lineage, which a sandbox hides."""
-    caller, is_marked = gate_run(above.stage, *need), isinstance(above, cast.GateRun)
-    caller.nest_in(above, by_marker=by_marker and is_marked, awaited=awaited)
-    caller.sandboxed = sandboxed and is_marked
 
 
 flags = st.booleans()
@@ -218,6 +201,17 @@ def test_the_promises_hold_whatever_is_killed_whenever(monkeypatch):
             "taken over",
             "timed out",
         }
+
+
+@pytest.mark.parametrize("with_daemon", [True, False], ids=["daemon", "folders"])
+@pytest.mark.parametrize("scene", scenes.ALL)
+def test_the_promises_hold_in_a_scene(scene, with_daemon):
+    for seed in range(SEED, SEED + SCENE_SEEDS):
+        with closing(Stage(seed, 2)) as stage:
+            stage.daemon = cast.Daemon(stage) if with_daemon else None
+            stage.kernel.pass_time(0.01)
+            scene(stage)
+            stage.serve_everyone()
 
 
 @pytest.mark.parametrize("make", [cast.BashGate, partial(gate_run, slots=1)], ids=["Bash", "gate-run"])

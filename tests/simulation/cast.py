@@ -18,6 +18,13 @@ from gated.rules.admission import POLL_S
 from gated.rules.life import UNNAMED_S
 from tests.simulation.kernel import Actor
 
+LOCKS = {
+    "key a": ["--key", "a"],
+    "key b": ["--key", "b"],
+    "path x/": ["--protect", "/nowhere/x"],
+    "path x/y/": ["--protect", "/nowhere/x/y"],
+}
+
 
 def key_path(lock):
     return f"{settings.lock_dir()}/{lock.removeprefix('key ')}.lock"
@@ -128,6 +135,19 @@ class GateRun(Caller):
         elif heir:
             heir.dismiss()
         self.kill()
+
+
+def gate_run(stage, slots, locks=(), extra=""):
+    arguments = ["--slots", str(slots), *(word for lock in sorted(locks) for word in LOCKS[lock])]
+    arguments += extra.split() if locks or "busy" not in extra else []
+    return GateRun(stage, arguments, slots, locks)
+
+
+def nest(above, need, sandboxed, by_marker, awaited):
+    """Bash sets no marker, so a call finds it only by its lineage, which a sandbox hides."""
+    caller, is_marked = gate_run(above.stage, *need), isinstance(above, GateRun)
+    caller.nest_in(above, by_marker=by_marker and is_marked, awaited=awaited)
+    caller.sandboxed = sandboxed and is_marked
 
 
 class BashGate(Caller):

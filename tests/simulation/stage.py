@@ -143,7 +143,8 @@ class Stage:
     def _note_gaps(self, caller):
         """Bash passes nothing on, and nor does a job that was already releasing when this one claimed."""
         for lender in caller.lenders:
-            lent = {*caller.numbers} & {*lender.numbers} | caller.locks & lender.locks
+            numbers = lender.numbers if lender.command else caller.place.holding.share.borrowed  # a mate backing off
+            lent = {*caller.numbers} & {*numbers} | caller.locks & lender.locks
             caller.gaps |= lent & lender.gaps if _is_ours(lender) and lender.is_running else lent
 
     def _check_limit(self, caller):
