@@ -1,17 +1,30 @@
-"""Situations that chance seldom sets up. Each starts from an empty gate of two slots, and leaves the checks to the stage."""
+"""Situations that chance seldom sets up. Each starts from an empty gate of two slots; the stage checks."""
 
 from tests.simulation import cast
 from tests.simulation.cast import gate_run
+from tests.simulation.kernel import OPERATION_S
 
 
 def rivals_come_together(stage):
-    """Nothing but the second look keeps these apart, since no folder stands for a path or a pool's member."""
     stage.kernel.stall_chance = 0.2
     for _ in range(2):
         gate_run(stage, 0, ["path x/"])
         gate_run(stage, 0, ["path x/y/"])
         gate_run(stage, 0, extra="--pool p")
     stage.kernel.pass_time(20)
+
+
+def a_claimer_is_suspended_and_passed(stage):
+    """Nothing but the second look keeps these apart, since no folder stands for a path or a pool's member."""
+    kernel = stage.kernel
+    locks, extra = kernel.chance.choice([(["path x/"], ""), ([], "--pool p")])
+    first = gate_run(stage, 1, locks, extra)
+    while not first.has_tried:
+        kernel.pass_time(OPERATION_S / 2)
+    first.suspend()
+    for _ in range(2):
+        gate_run(stage, 0, locks, extra)
+    kernel.pass_time(5)
 
 
 def many_clear_away_dead_bash_gates(stage):
@@ -72,6 +85,7 @@ def a_line_forms(stage):
 
 ALL = [
     rivals_come_together,
+    a_claimer_is_suspended_and_passed,
     many_clear_away_dead_bash_gates,
     a_narrow_job_comes_after_a_wide_one,
     a_call_tries_once_behind_a_suspended_waiter,

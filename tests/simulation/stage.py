@@ -186,7 +186,7 @@ class Stage:
         assert position > len(ahead), f"{bash} does not see {ahead}"
 
     def on_bash_reap(self, path, pid):
-        """An entry shows one pid. If that is a lender's command, it is dead from its end until the entry is passed on."""
+        """An entry shows one pid. A lender's command's is dead from its end until the entry is passed on."""
         for caller in self.running:
             for lender in (each for each in caller.kin() if _is_ours(each) and each.forked):
                 if lender.forked.pid == pid:
