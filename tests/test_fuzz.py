@@ -254,7 +254,7 @@ def test_the_readers_of_entries_records_and_owners(pid, signature, record, owner
         assert not os.listdir(gate.done)
 
 
-NOTES = [records.ASKED, records.AWAKE, records.BRAKED, records.HEARD, records.LENT, records.USAGE]
+NOTES = [records.ASKED, records.RUNG, records.AWAKE, records.BRAKED, records.HEARD, records.LENT, records.USAGE]
 note_texts = numbers | st.text() | st.lists(numbers | st.just("9" * 400), max_size=9).map(" ".join)
 
 
@@ -271,4 +271,4 @@ def test_the_readers_of_a_live_jobs_record_and_notes(record, is_held, notes):
         usage = records.read_usage(gate, NAME)
         assert codec.decode(Usage, codec.encode(usage)) == usage
         place.check_in()
-        assert not records.noted_s(gate, WAITER, records.ASKED)
+        assert not records.unanswered_s(gate, WAITER)
