@@ -69,7 +69,7 @@ def reason(given: why.Reason, now_s: float) -> str:
         case why.Cycle(own=own, other=other, wait=wait):
             return (
                 f"its job {title(own)} and {title(other)} would wait for each other for good: {reason(wait, now_s)}. "
-                "Give the outer call all the slots and locks that the calls in it need"
+                "Give the job's first call all the slots and locks that its other calls need"
             )
 
 

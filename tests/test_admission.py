@@ -89,6 +89,10 @@ def test_the_first_of_several_skips_runs_and_the_last_of_several_replacements():
     assert list(decide([holder("old", "key:k")], line("replace")[:1], 1).stop) == ["old"]
 
 
+def test_nobody_is_skipped_for_a_claim_that_may_yet_fail():
+    assert kinds([replace(holder("h", "key:k"), unsettled=True)], [waiter("w", "key:k", if_busy="skip")], 2) == "Locked"
+
+
 def gives_up(holders, ahead, limit=1, late_s=0.0):
     decision = decide(holders, [*ahead, waiter("late", deadline_s=NOW_S - late_s)], limit)
     return decision.verdicts["late"].final, [each.name for each in decision.ask]

@@ -78,7 +78,10 @@ def test_another_users_gate_is_refused(world):
     if os.geteuid() == 0:
         os.chown(world.gate, 12345, 12345)
     foreign = world.gate if os.geteuid() == 0 else "/usr"
-    assert "another user" in world.refusal("gate-run", "true", env={"GATE_DIR": str(foreign)})
+    for program in (["gate-run", "true"], ["gatectl", "status"], ["gatectl", "doctor"]):
+        result = world.run(*program, env={"GATE_DIR": str(foreign)})
+        said = result.stdout + result.stderr
+        assert result.returncode and "another user" in said and "remove" not in said
 
 
 @pytest.mark.parametrize(

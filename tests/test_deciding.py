@@ -70,17 +70,17 @@ def test_in_a_storm_of_tries_whoever_gives_up_has_found_every_slot_held(either):
     assert all("4 of 4 slots held" in line for line in refusals) and len(refusals) <= 26
 
 
-def test_a_release_rings_only_those_that_have_something_to_do(world):
+def test_without_a_daemon_a_job_costs_a_few_scans_however_many_slots_there_are(world):
     counted = patched(
-        "gated.folders.bell.real_ring = gated.folders.bell.ring",
-        "gated.folders.bell.ring = lambda path, *rest: "
-        "print(path, file=open('rings', 'a')) or gated.folders.bell.real_ring(path, *rest)",
+        "gated.folders.scan.Scan.real = gated.folders.scan.Scan.__init__",
+        "gated.folders.scan.Scan.__init__ = lambda *given: print(file=open('scans', 'a')) or given[0].real(*given[1:])",
     )
-    holders = [world.open(slots=6).call(f"h{n}", through=counted).runs() for n in range(6)]
-    waiters = [world.call(f"w{n}").waits() for n in range(10)]
-    holders[0].finish()
-    waiters[0].runs()
-    assert len({line for line in (world.root / "rings").read_text().splitlines() if "/jobs/" in line}) <= 2
+    world.open(slots=20).ctl("pause")
+    waiters = [world.call(f"w{n}", through=counted, brief=True).waits() for n in range(30)]
+    (world.root / "scans").write_text("")
+    world.ctl("resume")
+    assert [waiter.ends() for waiter in waiters] == [0] * 30
+    assert len((world.root / "scans").read_text()) <= 3 * 30
 
 
 def test_reading_never_deletes_and_reaping_does(world):

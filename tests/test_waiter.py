@@ -26,16 +26,22 @@ def test_the_table_names_only_its_own_phases_and_events():
 
 
 def test_with_a_daemon_a_call_asks_claims_and_runs():
-    assert play(GO, "won") == ("ask, claim, run", 0)
-    assert play(WAIT, "due", WAIT, GO, "won") == ("ask, show, ping, show, claim, run", 2)
+    assert play(GO, "won") == ("ask, claim", 0)
+    assert play(WAIT, "due", WAIT, GO, "won") == ("ask, show, ping, show, claim", 2)
 
 
 def test_without_one_it_looks_at_once_and_goes_back_when_one_speaks():
-    assert play("hung up", WAIT, "changed", WAIT, WAIT, "due") == ("ask, look, show, check, show, show, ping", 2)
+    assert play("hung up", WAIT, "posted", WAIT, WAIT, "due") == ("ask, look, show, read, show, show, ping", 2)
+
+
+def test_far_back_it_leaves_the_looking_to_others_for_a_minute_at_most():
+    far = Verdict(Short(1, 1, 1), position=200)
+    assert play("hung up", far, *["due", far] * 4) == ("ask, look, show, " + "read, show, " * 3 + "look, show", 72)
+    assert play("hung up", far, "due", "changed")[0] == "ask, look, show, read, look"
 
 
 def test_a_frozen_daemon_costs_its_second_only_once():
-    assert play("due", GO, "lost", "due", "due", GO, "won") == ("ask, look, claim, ask, look, claim, run", 1)
+    assert play("due", GO, "lost", "due", "due", GO, "won") == ("ask, look, claim, ask, look, claim", 1)
 
 
 def test_at_its_deadline_it_gives_up_only_on_a_fresh_verdict():

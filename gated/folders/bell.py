@@ -11,6 +11,7 @@ from gated.lean import suppress
 
 # What a ring asks for.
 LOOK = ""  # something has changed
+POSTED = "posted"  # a new verdict is in its folder
 AWAKE = "awake"  # only to show that it is
 STOP, REPLACE, FORCE = STOPS = "stop", "replace", "force"
 

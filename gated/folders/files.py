@@ -136,6 +136,11 @@ def open_shared(path: str) -> int:
     return os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
 
 
+def touch(path: str) -> None:
+    os.close(open_shared(path))
+    os.utime(path)
+
+
 def lock_within(fd: int, patience_s: float) -> bool:
     """Takes an flock, but does not wait long: its holder may be suspended."""
     deadline_s = time.monotonic() + patience_s

@@ -8,8 +8,7 @@ import time
 from gated.folders import entries, files, records
 from gated.folders.gate import Gate
 from gated.lean import suppress
-from gated.rules.busy import shared_lock
-from gated.rules.model import Job, Waiter, is_name, rank_in
+from gated.rules.model import Job, is_name, rank_in
 from gated.rules.waiter import LONGEST_SLEEP_S
 
 KEPT_S = 300.0
@@ -38,7 +37,7 @@ def bury(gate: Gate, name: str) -> None:
 def drop_rivals(gate: Gate, job: Job) -> None:
     """A replaced job has no place to come back to."""
     for name in filter(is_name, files.names(gate.kept)):
-        if (other := records.read_job(f"{gate.kept}/{name}")) and shared_lock(job, Waiter(other)):
+        if (other := records.read_job(f"{gate.kept}/{name}")) and {*job.need.named} & {*other.need.named}:
             files.unlink(f"{gate.kept}/{name}")
 
 

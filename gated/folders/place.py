@@ -29,7 +29,7 @@ class Place:
         self._token = keys.new_token()
         self._shown_pid = 0  # what Bash gates see in its slots
         self._state = "waiting"
-        self._ticket = self._gist = ""
+        self._ticket = ""
         self._missing_keys: set[str] = set()
         self.lock_fd, self.bell = self._enter()
 
@@ -62,7 +62,7 @@ class Place:
         self.gate.prepare()
         files.remove_folder(self.folder)
         old_lock, old_bell = self.lock_fd, self.bell
-        (self.lock_fd, self.bell), self._gist = self._enter(), ""
+        self.lock_fd, self.bell = self._enter()
         os.close(old_lock)
         old_bell.close()
         return True
@@ -70,11 +70,22 @@ class Place:
     def note(self, kind: str, value: str | float) -> None:
         records.set_note(self.gate, self.job.name, kind, value)
 
+    def take_posted(self) -> Verdict | None:
+        data = files.read(path := f"{self.folder}/{records.VERDICT}")
+        with suppress(ValueError):  # there is none
+            verdict: Verdict = codec.decode(Verdict, wire.unpack(data or b"").get("verdict"))
+            files.unlink(path)
+            return verdict
+        return None
+
+    def forget_verdict(self) -> None:
+        self.note(records.HEARD, "")
+        self.note(records.VERDICT, "")
+
     def show(self, verdict: Verdict) -> None:
         """Lets others see what it has heard, and takes or returns the ticket that keeps Bash gates behind it."""
-        if verdict.gist != self._gist:
+        if verdict.gist != records.note(self.gate, self.job.name, records.HEARD):
             self.note(records.HEARD, verdict.gist)
-            self._gist = verdict.gist
         if self._ticket and not (verdict.ticketed and entries.signer(self._ticket) == self.job.name):
             self._return_ticket()
         if verdict.ticketed and not self._ticket:

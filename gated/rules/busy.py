@@ -1,45 +1,58 @@
-"""--if-busy. A job's rivals named a lock that it names, and hold or await it. Its own kin are none."""
+"""--if-busy. A job's rivals named a lock that it names, and hold or await it.
 
+Its own kin are none, and if they hold the lock, then nor is anyone outside their job.
+"""
+
+from gated.rules.locks import Locks
 from gated.rules.model import Holder, Job, KeyOwner, Running, Snapshot, Waiter
 from gated.rules.room import Request, locked
 from gated.rules.verdict import Replaced, Skipped
 
 
-def shared_lock(job: Job, other: Holder | Waiter) -> str:
-    if isinstance(other, Waiter):
-        theirs = set(other.job.need.named)
-    elif isinstance(other, Running):
-        theirs = set(other.job.need.named).intersection(other.locks)
-    else:
-        theirs = set(other.locks if isinstance(other, KeyOwner) else ())
-    return next((lock for lock in job.need.named if lock in theirs), "")
+class Rivalry:
+    def __init__(self, requests: list[Request], snapshot: Snapshot) -> None:
+        self._holders, self._line = snapshot.holders, snapshot.line
+        self._present = sorted((each.waiter for each in requests), key=lambda each: each.job.arrived_s)
+        self._kin = {each.name: set(each.share.kin) for each in self._holders}
+        self._kin |= {each.waiter.name: each.kin for each in requests}
+
+    def _contested(self, job: Job, other: Holder | Waiter) -> str:
+        """A lock over which they are rivals, or ""."""
+        kin, theirs = self._kin[job.name], self._kin.get(other.name, set())
+        inherited = Locks()
+        for holder in self._holders if kin else ():
+            if holder.name in kin - theirs:
+                inherited.add(holder, holder.locks)
+        locks = () if other.name in kin else job.need.named
+        return next((lock for lock in locks if lock in _named_by(other) and not inherited.conflicts([lock])), "")
+
+    def skipped(self) -> dict[str, Skipped]:
+        """By name. Of several that come together, the first runs. A claim that may yet fail is waited for."""
+        found: dict[str, Skipped] = {}
+        for job in (each.job for each in self._present if each.job.need.if_busy == "skip"):
+            others: list[Holder | Waiter] = [each for each in self._holders if not each.unsettled]
+            others += [each for each in self._line if each.job.arrived_s < job.arrived_s and each.name not in found]
+            for other in others:
+                if lock := self._contested(job, other):
+                    found[job.name] = Skipped(locked(job.need, lock, other))
+                    break
+        return found
+
+    def replaced(self) -> dict[str, Replaced]:
+        """The holders and waiters that must stop, by name. Of several that come together, the last runs."""
+        running: list[Running | Waiter] = [each for each in self._holders if isinstance(each, Running)]
+        return {
+            other.name: Replaced(each.tag)
+            for each in (*running, *self._present)
+            if each.job.need.if_busy == "replace"
+            for other in (*running, *self._line)
+            if other.job.arrived_s < each.job.arrived_s and self._contested(each.job, other)
+        }
 
 
-def skipped(requests: list[Request], snapshot: Snapshot) -> dict[str, Skipped]:
-    """By name. Of several that come together, the first runs."""
-    found: dict[str, Skipped] = {}
-    skippers = [each for each in requests if each.need.if_busy == "skip"]
-    for request in sorted(skippers, key=lambda each: each.waiter.job.arrived_s):
-        job = request.waiter.job
-        earlier = [each for each in snapshot.line if each.job.arrived_s < job.arrived_s and each.name not in found]
-        others: list[Holder | Waiter] = [*snapshot.holders, *earlier]
-        for other in others:
-            if other.name not in request.kin and (lock := shared_lock(job, other)):
-                found[job.name] = Skipped(locked(job.need, lock, other))
-                break
-    return found
-
-
-def replaced(requests: list[Request], snapshot: Snapshot) -> dict[str, Replaced]:
-    """The holders and waiters that must stop, by name. Of several that come together, the last runs."""
-    running = [each for each in snapshot.holders if isinstance(each, Running)]
-    others: list[Running | Waiter] = [*running, *snapshot.line]
-    newer: list[tuple[Running | Waiter, set[str]]] = [(each, set(each.share.kin)) for each in running]
-    newer += [(each.waiter, each.kin) for each in requests]
-    return {
-        other.name: Replaced(each.tag)
-        for each, kin in newer
-        if each.job.need.if_busy == "replace"
-        for other in others
-        if other.job.arrived_s < each.job.arrived_s and other.name not in kin and shared_lock(each.job, other)
-    }
+def _named_by(party: Holder | Waiter) -> set[str]:
+    if isinstance(party, Waiter):
+        return set(party.job.need.named)
+    if isinstance(party, Running):
+        return set(party.job.need.named).intersection(party.locks)
+    return set(party.locks if isinstance(party, KeyOwner) else ())
