@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import subprocess
 import sys
 import time
 from contextlib import closing
@@ -172,3 +173,26 @@ def test_a_damaged_label_spoils_only_itself(world):
 def test_slot_use_counts_the_running(world):
     world.open(slots=2).call("holder").runs()
     assert json.loads(world.ctl("stats", "--json"))["slot_use"] == 0.5
+
+
+def tied_rows(count):
+    """Three to an instant, so that some pages end between jobs that arrived together."""
+    return [(n // 3, f"{n:06}", "größe", "/tree", "", "", "a\nb", 1, 1, 0, 1, 1, 0, "exited", 0) for n in range(count)]
+
+
+def test_a_long_history_is_printed_whole_and_in_order(world):
+    assert world.ctl("history", "--json") == "[]\n"
+    plant(world, tied_rows(2500))
+    printed = world.ctl("history", "--json")
+    jobs = json.loads(printed)
+    assert printed == json.dumps(jobs, indent=2) + "\n" and [int(job["id"]) for job in jobs] == [*range(2500)]
+    assert history(world, "--limit", "1001") == jobs[-1001:] and history(world, "--limit", "9999") == jobs
+    short, long = (world.ctl("history", "--limit", limit).splitlines() for limit in ("5", "2500"))
+    assert len(long) == 2501 and [long[0], *long[-5:]] == short
+
+
+def test_a_reader_that_has_stalled_holds_up_no_writer(world):
+    plant(world, tied_rows(2500))
+    world.spawn(["gatectl", "history", "--json"], stdout=subprocess.PIPE).stdout.read(1)
+    with closing(sqlite3.connect(file_of(world))) as database, database:
+        assert database.execute("DELETE FROM jobs").rowcount == 2500

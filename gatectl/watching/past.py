@@ -3,7 +3,9 @@
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Annotated, TypeVar
 
 import typer
@@ -17,7 +19,7 @@ from gated import GateError, text
 from gated.folders.reap import reap
 from gated.folders.scan import Scan
 from gated.history import intake, queries, store
-from gated.history.queries import Row
+from gated.history.queries import Key, Row
 
 T = TypeVar("T")
 Since = Annotated[str | None, typer.Option(metavar="WHEN", help="A time ago (90m, 7d), or a date (2026-01-31).")]
@@ -37,6 +39,23 @@ def consult(question: Callable[[sqlite3.Connection], T]) -> T:
         answer = store.use(question, output.warn)
         output.warn(f"the latest jobs are missing: {error}")
         return answer
+
+
+@dataclass
+class Jobs:
+    """Past jobs, oldest first. Each page is a transaction of its own, so that a slow reader holds up no writer."""
+
+    since: float
+    extent: tuple[Key, Key] | None
+
+    def __iter__(self) -> Iterator[Row]:
+        if not self.extent:
+            return
+        first: Key | None = self.extent[0]
+        while first:
+            page = partial(queries.page, since=self.since, first=first, last=self.extent[1])
+            rows, first = store.use(page, output.warn)
+            yield from rows
 
 
 def moment(since: str | None) -> float:
@@ -77,12 +96,13 @@ def history(
 ) -> None:
     """List past jobs, oldest first: the last 30, or all --since."""
     start = moment(since)
-    jobs = consult(lambda database: queries.jobs(database, start, limit or (-1 if since or as_json else _LATEST)))
+    most = limit or (-1 if since or as_json else _LATEST)
+    jobs = Jobs(start, consult(lambda database: queries.extent(database, start, most)))
     if as_json:
-        output.show_json(jobs)
-    elif jobs:
+        output.show_json_list(jobs)
+    elif jobs.extent:
         headings = ["ARRIVED", "JOB", "FROM", "KEYS", "WAIT", "RUN", "CPU", "MEMORY", "ENDED"]
-        output.show(output.table(headings, map(_job_row, jobs), whole=["ARRIVED", *headings[4:]]))
+        output.show_table(headings, lambda: map(_job_row, jobs), whole=["ARRIVED", *headings[4:]])
     else:
         output.say("No jobs.")
 

@@ -5,6 +5,9 @@ import sqlite3
 from typing import Any
 
 Row = dict[str, Any]
+Key = tuple[float, str]  # a job's arrival and id, by which the history is ordered
+
+PAGE = 1000
 
 _ENDED_AT = "arrived_at + wait_s + coalesce(run_s, 0)"
 _SINCE = f"FROM jobs WHERE {_ENDED_AT} >= :since"
@@ -13,12 +16,28 @@ _WAITED_S = 1.0
 _MOST_WORKTREES = 10
 
 
-def jobs(database: sqlite3.Connection, since: float, limit: int = -1) -> list[Row]:
-    """The latest `limit` of them, oldest first."""
-    rows = database.execute(
-        f"SELECT * {_SINCE} ORDER BY arrived_at DESC LIMIT :limit", {"since": since, "limit": limit}
+def extent(database: sqlite3.Connection, since: float, limit: int = -1) -> tuple[Key, Key] | None:
+    """The first and the last of the latest `limit` jobs."""
+
+    def key(order: str, skipped: int = 0) -> Key | None:
+        query = f"SELECT arrived_at, id {_SINCE} ORDER BY arrived_at {order}, id {order} LIMIT 1 OFFSET :skipped"
+        row = database.execute(query, {"since": since, "skipped": skipped}).fetchone()
+        return (row[0], row[1]) if row else None
+
+    first, last = (limit > 0 and key("DESC", limit - 1)) or key("ASC"), key("DESC")
+    return (first, last) if first and last else None
+
+
+def page(database: sqlite3.Connection, since: float, first: Key, last: Key) -> tuple[list[Row], Key | None]:
+    """The oldest jobs from `first` to `last`, and where the next page starts."""
+    cursor = database.execute(
+        f"SELECT * {_SINCE} AND (arrived_at, id) BETWEEN (:first_at, :first_id) AND (:last_at, :last_id) "
+        f"ORDER BY arrived_at, id LIMIT {PAGE + 1}",
+        {"since": since, "first_at": first[0], "first_id": first[1], "last_at": last[0], "last_id": last[1]},
     )
-    return [dict(row, keys=row["keys"].splitlines()) for row in rows][::-1]
+    names = [column[0] for column in cursor.description]
+    rows = [dict(zip(names, row, strict=True), keys=row["keys"].splitlines()) for row in cursor]
+    return rows[:PAGE], (rows[PAGE]["arrived_at"], rows[PAGE]["id"]) if len(rows) > PAGE else None
 
 
 def loads(database: sqlite3.Connection, since: float) -> list[tuple[float, float]]:

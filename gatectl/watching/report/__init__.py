@@ -1,9 +1,12 @@
 """gatectl report."""
 
+import heapq
 import sqlite3
 import sys
 import time
+from collections.abc import Iterator
 from importlib import resources
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated
 
@@ -41,18 +44,24 @@ def render(since: float, now: float) -> str:
 
     state = snapshot.take(outside=[])
 
-    def read(database: sqlite3.Connection) -> tuple[list[Row], list[tuple[float, float]], Row]:
-        return queries.jobs(database, since), queries.loads(database, since), past.sum_up(database, state, since, now)
+    def read(database: sqlite3.Connection) -> tuple[past.Jobs, past.Jobs, list[tuple[float, float]], Row]:
+        ended, listed = (past.Jobs(since, queries.extent(database, since, limit)) for limit in (-1, _MOST_LISTED))
+        return ended, listed, queries.loads(database, since), past.sum_up(database, state, since, now)
 
-    jobs, loads, totals = past.consult(read)
-    everything = jobs + timeline.unfinished(state, now)
+    ended, listed, loads, totals = past.consult(read)
+    arrival = itemgetter("arrived_at")
+    unfinished = sorted(timeline.unfinished(state, now), key=arrival)
+
+    def everything() -> Iterator[Row]:
+        return iter(heapq.merge(ended, unfinished, key=arrival))
+
     source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(source)
     return template.render(
-        chart=everything and timeline.Chart(everything, loads, state, since, now),
+        chart=(ended.extent or unfinished) and timeline.Chart(everything, loads, state, since, now),
         figures=past.figures(totals),
         worktrees=[past.worktree_row(row) for row in totals["worktrees"]],
-        jobs=jobs[::-1][:_MOST_LISTED],
+        jobs=list(listed)[::-1],
         now=now,
         past=past,
         short_path=output.short_path,

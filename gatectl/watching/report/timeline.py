@@ -3,7 +3,8 @@
 import heapq
 import math
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from gatectl.watching import past
@@ -52,19 +53,47 @@ def _kind(job: Row) -> str:
     return "running" if job["outcome"] == "running" else "stopped"
 
 
+def _by_start(jobs: Iterable[Row]) -> Iterator[Row]:
+    """Those that ran. No job starts before it arrives, so only the ones that were waiting at once are held."""
+    waiting: list[tuple[float, int, Row]] = []
+    for number, job in enumerate(job for job in jobs if job["run_s"] is not None):
+        while waiting and waiting[0][0] <= job["arrived_at"]:
+            yield heapq.heappop(waiting)[2]
+        heapq.heappush(waiting, (job["arrived_at"] + job["wait_s"], number, job))
+    yield from (job for _, _, job in sorted(waiting))
+
+
+def _queue_changes(jobs: Iterable[Row]) -> Iterator[tuple[float, int]]:
+    """When the line grew or shrank by one, in order."""
+    ends: list[float] = []
+    for job in (job for job in jobs if job["wait_s"] >= 0.25):
+        while ends and ends[0] <= job["arrived_at"]:
+            yield heapq.heappop(ends), -1
+        yield job["arrived_at"], 1
+        heapq.heappush(ends, job["arrived_at"] + job["wait_s"])
+    yield from ((at, -1) for at in sorted(ends))
+
+
 class Chart:
+    """`jobs` gives them in order of arrival, afresh for each pass: there may be too many to hold."""
+
     width = WIDTH
 
-    def __init__(self, jobs: list[Row], loads: list[tuple[float, float]], state: Row, since: float, now: float) -> None:
-        last = max(job["arrived_at"] + job["wait_s"] + (job["run_s"] or 0) for job in jobs)
-        self.start = max(since, min(job["arrived_at"] for job in jobs))
+    def __init__(
+        self, jobs: Callable[[], Iterator[Row]], loads: list[tuple[float, float]], state: Row, since: float, now: float
+    ) -> None:
+        first, last = now, since
+        for job in jobs():
+            first = min(first, job["arrived_at"])
+            last = max(last, job["arrived_at"] + job["wait_s"] + (job["run_s"] or 0))
+        self.start = max(since, first)
         self.end = max(min(last, now), self.start + 1)
-        self.lanes = self._lanes(jobs, state["slots"])
-        queue = self._queue(jobs)
+        self.lanes = self._lanes(jobs(), state["slots"])
+        queue = self._queue(jobs())
         self.longest_queue = max(1, *queue)
         self.queue = " ".join(f"H{x}V{length}" for x, length in enumerate(queue) if x == 0 or length != queue[x - 1])
         self.timeouts = sorted(
-            {round(self.x(j["arrived_at"] + j["wait_s"])) for j in jobs if j["outcome"] == "timed out"}
+            {round(self.x(j["arrived_at"] + j["wait_s"])) for j in jobs() if j["outcome"] == "timed out"}
         )
         highest = max((load for _, load in loads), default=0)
         self.max_load = state["max_load"] if state["max_load"] <= 4 * max(highest, 2) else None  # or it dwarfs the rest
@@ -74,13 +103,11 @@ class Chart:
     def x(self, at: float) -> float:
         return round(min(1, max(0, (at - self.start) / (self.end - self.start))) * WIDTH, 4)
 
-    def _lanes(self, jobs: list[Row], limit: int) -> list[list[Bar]]:
+    def _lanes(self, jobs: Iterable[Row], limit: int) -> list[list[Bar]]:
         """Each job takes the lowest lanes that are free, as it takes the lowest slots."""
         lanes: list[list[Bar]] = [[] for _ in range(min(limit, 16))]
         free, busy = list(range(len(lanes))), list[tuple[float, int]]()
-        for job in sorted(
-            (job for job in jobs if job["run_s"] is not None), key=lambda j: j["arrived_at"] + j["wait_s"]
-        ):
+        for job in _by_start(jobs):
             start = job["arrived_at"] + job["wait_s"]
             # Its successor may start a moment before a job notes its end.
             while busy and (busy[0][0] <= start or (len(free) < job["slots"] and busy[0][0] <= start + 2)):
@@ -108,17 +135,13 @@ class Chart:
             Bar(left, max(1.0, right - left), job["label"], title, defaultdict(float, {_kind(job): right - left}))
         )
 
-    def _queue(self, jobs: list[Row]) -> list[int]:
+    def _queue(self, jobs: Iterable[Row]) -> list[int]:
         """The most that waited at once, for each pixel."""
-        changes: Counter[float] = Counter()
-        for job in (job for job in jobs if job["wait_s"] >= 0.25):
-            changes[job["arrived_at"]] += 1
-            changes[job["arrived_at"] + job["wait_s"]] -= 1
         most, length, last = [0] * (WIDTH + 1), 0, 0
-        for at in sorted(changes):
+        for at, change in _queue_changes(jobs):
             x = int(self.x(at))
             most[last : x + 1] = [max(each, length) for each in most[last : x + 1]]
-            length, last = length + changes[at], x
+            length, last = length + change, x
         return most
 
     def _curve(self, loads: list[tuple[float, float]]) -> str:
