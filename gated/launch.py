@@ -21,9 +21,14 @@ def is_program(path: str) -> bool:
     return os.access(path, os.X_OK) and not os.path.isdir(path)
 
 
+def places(name: str) -> list[str]:
+    """Where a shell would look for the program."""
+    return [name] if "/" in name else [f"{folder}/{name}" for folder in search_path() if name]
+
+
 def find(name: str) -> str:
     """The program's path, or an error with the status that a shell would give."""
-    paths = [name] if "/" in name else [f"{folder}/{name}" for folder in search_path() if name]
+    paths = places(name)
     for path in paths:
         if is_program(path):
             return path

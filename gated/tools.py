@@ -213,6 +213,51 @@ TOOLS = {
 _XCRUN_VALUED = ("-sdk", "--sdk", "-toolchain", "--toolchain")
 _XCRUN_QUESTIONS = ("-f", "-find", "--find", "-h", "--help", "--version")
 
+# Swift Build and SwiftPM hash the whole environment into their cache keys. These tools run them, or start what does.
+_HASHERS = (
+    "xcodebuild xcrun swift swift-build swift-test swift-run swift-package swiftly "
+    "fastlane tuist flutter carthage pod mint"
+)
+VARYING = ("GATE_JOB", "GATE_SLOT")  # what those must not be given
+# Programs that run the rest of their line, each with its subcommands, and its options whose value is the next word.
+_RUNNERS = {
+    "arch": "-arch -d -e",
+    "asdf": "exec",
+    "bundle": "exec",
+    "caffeinate": "",
+    "env": "-u --unset -C --chdir -P",
+    "fvm": "exec",
+    "mise": "exec x -C --cd",
+    "nice": "",
+    "nohup": "",
+    "rbenv": "exec",
+    "stdbuf": "-i -o -e",
+    "sudo": "-u --user -g --group",
+    "time": "-o -f",
+    "timeout": "-s --signal",
+}
+
+
+def hashes_environment(command: list[str]) -> bool:
+    """Whether a variable that differs between identical calls would cost this command its caches."""
+    own: list[str] | None = None  # the latest runner's words
+    words = iter(command)
+    for word in words:
+        name = os.path.basename(word)
+        if own is not None and (word in own or _is_setting(word)):
+            if word in own and word.startswith("-"):
+                next(words, "")
+        elif name in _RUNNERS:
+            own = _RUNNERS[name].split()
+        else:
+            return name in _HASHERS.split()
+    return False
+
+
+def _is_setting(word: str) -> bool:
+    """An option, a variable, a number or time, or a version such as tuist@4."""
+    return word.startswith("-") or "=" in word or "@" in os.path.basename(word) or word[:1].isdigit()
+
 
 def read(command: list[str]) -> Call:
     name, arguments = os.path.basename(command[0]), command[1:]

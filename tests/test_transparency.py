@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import sysconfig
 
 import pytest
 
@@ -118,3 +119,68 @@ def test_the_priority_is_the_callers_unless_nice_is_set(either):
     assert either.open().run("gate-run", *show).stdout == f"{os.nice(0)}\n"
     either.ctl("set", "nice", "17")
     assert either.run("gate-run", "gate-run", "--key", "k", *show).stdout == f"{max(17, os.nice(0))}\n"
+
+
+@pytest.mark.parametrize(
+    ("lock", "program"), [("--protect=build", "build/tool"), ("--protect=build", "tool"), ("--key=k", "build/tool")]
+)
+def test_a_command_that_the_holder_is_building_is_looked_up_after_the_wait(either, lock, program):
+    either.open(slots=2).env["PATH"] += f":{either.root}/build"
+    holder = either.call("holder", lock).runs()
+    user = either.spawn(["gate-run", lock, program], stderr=subprocess.PIPE)
+    assert b"waiting" in user.stderr.readline()
+    either.program("build/tool", "exit 3")
+    holder.finish()
+    assert user.wait(30) == 3
+
+
+@pytest.mark.parametrize(
+    "line", ["--key k typo", "--protect build typo", "--protect build ./typo", "--protect free free/tool", "build/tool"]
+)
+def test_a_command_that_no_lock_explains_fails_before_queueing(world, line):
+    world.open().call("holder", "--key", "k", "--protect", "build").runs()
+    assert "not found" in world.refusal("gate-run", "--timeout", "0", *line.split(), status=127)
+
+
+@pytest.mark.parametrize(("replaced", "expected"), [(True, "tree"), (False, "old")])
+def test_a_waiter_starts_in_the_folder_that_has_its_path_or_else_in_its_own(either, replaced, expected):
+    tree = either.program("tree/tool", "touch ran").parent
+    holder = either.open().call("holder").runs()
+    waiter = either.spawn(["gate-run", "./tool"], cwd=tree, stderr=subprocess.PIPE)
+    waiter.stderr.readline()
+    tree.rename(either.root / "old")
+    if replaced:
+        either.program("tree/tool", "touch ran")
+    holder.finish()
+    assert waiter.wait(30) == 0 and (either.root / expected / "ran").exists()
+
+
+def test_the_other_end_sees_the_command_close_a_descriptor(either):
+    reading, writing = os.pipe()
+    code = f"import os, time\nfor fd in (0, {writing}, 1): os.close(fd)\ntime.sleep(60)"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "pass_fds": [writing], "bufsize": 0}
+    process = either.open().spawn(["gate-run", sys.executable, "-c", code], **pipes)
+    os.close(writing)
+    with open(reading, "rb") as extra:
+        assert extra.read() == process.stdout.read() == b""
+    with pytest.raises(BrokenPipeError):
+        while True:
+            process.stdin.write(b"more")
+    assert process.poll() is None
+
+
+@pytest.mark.parametrize("path", [".", ":lib", f".:{os.path.dirname(os.__file__)}:{sysconfig.get_path('purelib')}"])
+def test_pythonpath_reaches_the_command_and_none_of_the_gates_imports(world, path):
+    for module in ("__future__", "resource", "msgpack", "psutil", "tomllib", "sqlite3", "typer", "argparse", "json"):
+        (world.root / f"{module}.py").write_text("open('imported', 'w')")
+    world.open().env["PYTHONPATH"] = path
+    (world.root / "alias").symlink_to(PROGRAMS / "gate-run")
+    result = world.run("./alias", "sh", "-c", "sleep 0.3; echo $PYTHONPATH")
+    assert (result.returncode, result.stdout, result.stderr) == (0, f"{path}\n", "")
+    assert [world.run(name, "--version").returncode for name in ("gated", "gatectl", "gate-hook")] == [0, 0, 0]
+    assert not (world.root / "imported").exists()
+
+
+def test_a_program_that_imports_the_package_keeps_its_pythonpath(world):
+    code = "import gatectl, sys; print('/theirs' in sys.path)"
+    assert world.run(sys.executable, "-c", code, env={"PYTHONPATH": "/theirs"}).stdout == "True\n"

@@ -43,6 +43,8 @@ def _real_tool(name: str, arguments: list[str]) -> str:
         raise GateError(f"{name}: command not found", 127)
     if len(found) > 1:
         os.environ[_TRIED] = f"{call} {tried + 1}"
+    elif tools.hashes_environment([name]):
+        os.environ.pop(_TRIED, None)  # another call's
     return found[tried]
 
 
@@ -81,6 +83,8 @@ def main() -> NoReturn:
         command = [_real_tool(name, sys.argv[1:]), *sys.argv[1:]]
         call = classify(command)
         if not call.heavy:
+            for variable in tools.VARYING if tools.hashes_environment(command) else ():
+                os.environ.pop(variable, None)
             launch.undo_locale()
             launch.become(command[0], command)
     except (GateError, OSError) as error:

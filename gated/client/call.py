@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from gated import launch, settings
+from gated import GateError, host, launch, settings
 from gated.client import request
 from gated.client.command import Start
 from gated.client.ending import Ending
@@ -21,7 +21,7 @@ from gated.folders.gate import Gate, refusal
 from gated.folders.place import Place
 from gated.folders.policy import Policy
 from gated.lean import digest, replace, suppress
-from gated.rules.model import Job, Snapshot, make_name
+from gated.rules.model import PATH, Holder, Job, Snapshot, Waiter, make_name
 
 
 def call(options: Options) -> int:
@@ -44,10 +44,11 @@ def _call(options: Options, gate: Gate) -> Ending:
     policy = Policy(gate)
     policy.require_values()
     job = request.job_of(options, policy)
-    found = "" if options.has_placeholder(options.command[0]) else launch.find(options.command[0])
+    if not options.has_placeholder(options.command[0]):
+        _refuse_a_typo(options.command[0], job, gate)
     signals, progress = Signals(), Progress(quiet=options.quiet)
     line = Line(_enter(job, options.command, policy, progress), policy)
-    forks = Forks(Start(options.command, found, umask), line, signals)
+    forks = Forks(Start(options.command, job.origin.cwd, umask), line, signals)
     try:
         with progress:
             ending = Waiting(line, forks, progress, options.skip_exit).wait()
@@ -59,10 +60,43 @@ def _call(options: Options, gate: Gate) -> Ending:
         records.log_end(gate, line.job, ending.outcome, status=ending.status)
         return ending
     assert line.place.holding and forks.command
-    forks.command.start(
-        request.variables(line.place.holding), request.members(line.place.holding), policy.values["nice"]
-    )
+    variables = request.variables(line.place.holding, options.command)
+    forks.command.start(variables, request.members(line.place.holding), policy.values["nice"])
     return Run(line, forks, options.max_run_s).run()
+
+
+def _refuse_a_typo(program: str, job: Job, gate: Gate) -> None:
+    """The lookup that counts comes after the wait. This one spares that wait to a call that could only fail."""
+    try:
+        launch.find(program)
+    except GateError:
+        if not _may_be_in_the_making(program, job, gate):
+            launch.find(program)  # again, since its maker may have finished and left meanwhile
+
+
+def _may_be_in_the_making(program: str, job: Job, gate: Gate) -> bool:
+    """Whether a job that has one of this call's locks, or is in line for it, could be building the program.
+
+    A path's lock explains what is missing inside it. A key says nothing of where its holder writes, so it explains any
+    program that is given by path.
+    """
+    from gated.folders.scan import Scan
+    from gated.rules.locks import Locks
+
+    snapshot = Scan(gate).snapshot
+    places = [PATH + host.real_path(path) for path in launch.places(program)]
+    others: list[Holder | Waiter] = [*snapshot.holders, *snapshot.line]
+    for other in others:
+        theirs = other.locks if isinstance(other, Holder) else other.job.need.locks
+        taken = Locks()
+        taken.add(other, theirs)
+        shared = [lock for lock, _ in taken.conflicts(job.need.locks)]
+        taken.add(other, shared)
+        if shared and taken.conflicts(places):
+            return True
+        if "/" in program and not all(lock.startswith(PATH) for lock in shared):
+            return True
+    return False
 
 
 def _enter(job: Job, command: list[str], policy: Policy, progress: Progress) -> Place:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 class Start(Value):
     command: list[str]
-    found: str  # where the program was when the call came
+    folder: str  # the path that the call came from; empty if it had none
     umask: int
 
 
@@ -30,7 +30,26 @@ def _become(start: Start, grant: wire.Message) -> NoReturn:
     for name, member in grant["members"].items():
         command = [argument.replace(f"{{{name}}}", member) for argument in command]
     os.umask(start.umask)
-    launch.become(start.found if os.access(start.found, os.X_OK) else launch.find(command[0]), command)
+    # A checkout may have been replaced during the wait. If nothing has its path now, the command stays in the caller's
+    # folder, as it would have if it had started at once.
+    with suppress(OSError):
+        os.chdir(start.folder)
+    launch.become(launch.find(command[0]), command)
+
+
+def _let_go_of_streams() -> None:
+    """Closes this process's copies of what the command inherits, so that the other ends see it close them.
+
+    Stderr stays, for messages. The gate's own descriptors are not inheritable.
+    """
+    with suppress(OSError):  # a sandbox may hide the listing
+        for fd in (0, 1):
+            os.close(fd)
+            os.open(os.devnull, os.O_RDWR)  # so that the number goes to no file of ours
+        for fd in map(int, os.listdir("/dev/fd")):
+            with suppress(OSError):  # the listing's own, which is closed by now
+                if fd > 2 and os.get_inheritable(fd):
+                    os.close(fd)
 
 
 class Command:
@@ -63,6 +82,7 @@ class Command:
         with suppress(BrokenPipeError):  # it has been killed, and `poll` will say so
             files.write_all(self._go, wire.frame("go", variables=variables, members=members, nice=nice))
         os.close(self._go)
+        _let_go_of_streams()
 
     def poll(self) -> int | None:
         while self.status is None:

@@ -76,11 +76,13 @@ def members(holder: Running) -> dict[str, str]:
     return {name: member for (name, _), member in zip(holder.job.need.pools, holder.share.members, strict=True)}
 
 
-def variables(holder: Running) -> dict[str, str]:
+def variables(holder: Running, command: list[str]) -> dict[str, str]:
     """The command's GATE_* variables. An empty one is to be unset."""
     found = {"GATE_JOB": holder.job.id}
     if holder.slot_numbers or not holder.share.ancestors:  # or else it is in the slot of the job above
         found["GATE_SLOT"] = "".join(map(str, holder.slot_numbers[:1]))
+    if tools.hashes_environment(command):
+        found |= dict.fromkeys(tools.VARYING, "")
     for name, member in members(holder).items():
         found["GATE_POOL_" + "".join(c if c.isascii() and c.isalnum() else "_" for c in name).upper()] = member
     return found
