@@ -53,9 +53,8 @@ def test_claude_gets_hooks_folders_and_a_rule_and_keeps_all_else(world):
     assert all(settings[key] == THEIR_CLAUDE[key] for key in ("env", "permissions"))
     assert (world.home / ".claude/settings.json").is_symlink() and b"Builds take turns\r\n" in notes.read_bytes()
     event = json.dumps({"tool_name": "Bash", "tool_input": {"command": "swift build"}})
-    assert (
-        "600000" in world.run("sh", "-c", settings["hooks"]["PreToolUse"][1]["hooks"][0]["command"], feed=event).stdout
-    )
+    hook = settings["hooks"]["PreToolUse"][1]["hooks"][0]["command"]
+    assert "600000" in world.run("sh", "-c", hook, feed=event, env={"PYTHONHOME": "/nowhere"}).stdout
     assert (world.home / ".local/share/gated/shims/swift").exists()
 
     assert world.ctl("setup", "claude") == "There is nothing to change.\n"
@@ -113,6 +112,8 @@ def test_doctor_follows_the_set_up(world):
     assert "lacks sandbox.filesystem.allowWrite" in report(env={"GATE_DIR": str(world.root / "moved")})
     shims = world.home / ".local/share/gated/shims"
     assert "comes before its shim" in report(env={"PATH": f"{world.env['PATH']}:{shims}"})
+    shims.with_name("gate-shim").write_text("#!/gone/python -I\n")
+    assert "installation that is gone" in report()
     (shims / "swift").unlink()
     (shims / "swift").symlink_to("/gone/gate-shim")
     assert "installation that is gone" in report()

@@ -2,11 +2,13 @@
 
 import shlex
 import shutil
+import sys
 
 import pytest
 
+from gatectl.installing.shims import launcher_text
 from gated import tools
-from tests.world import until
+from tests.world import PROGRAMS, until
 
 HEAVY = """
 xcodebuild
@@ -82,13 +84,13 @@ def shimmed(world, *names):
 
 
 def test_a_build_queues_a_question_passes_and_shims_nest(either):
-    either.open().on_path("swift", 'echo "swift $* ${GATE_SLOT:-ungated}"')
-    either.on_path("xcodebuild", "swift build")
+    either.open().on_path("cargo", 'echo "cargo $* ${GATE_SLOT:-ungated}"')
+    either.on_path("gradle", "cargo build")
     shimmed(either)
-    assert either.run("xcodebuild", "test").stdout == "swift build 0\n"
+    assert either.run("gradle", "test").stdout == "cargo build 0\n"
     either.call("holder").runs()
-    assert either.run("swift", "--version", "").stdout == "swift --version  ungated\n"
-    assert "did not run" in either.refusal("swift", "build", status=75)
+    assert either.run("cargo", "--version", "").stdout == "cargo --version  ungated\n"
+    assert "did not run" in either.refusal("cargo", "build", status=75)
 
 
 def test_a_shim_finds_the_tool_at_run_time_and_never_itself(world):
@@ -137,3 +139,67 @@ def test_a_wrapper_that_searches_path_too_makes_no_loop(world):
     world.env["PATH"] = f"{world.root}/wrap:{world.env['PATH']}"
     shimmed(world, "cargo")
     assert [world.run("cargo", word).stdout for word in ("-V", "build")] == ["real -V\n", "real build\n"]
+
+
+@pytest.mark.parametrize(
+    ("line", "hashes"),
+    [
+        ("/usr/bin/xcodebuild -version", True),
+        ("bundle exec fastlane beta", True),
+        ("env -u A B=/bin/time nice -n 5 timeout -s KILL 5m xcrun swift build", True),
+        ("mise x tuist@4 -- tuist build", True),
+        ("./a=b/swift build", True),
+        ("env A=/bin/swift make swift", False),
+        ("env -u swift cargo build", False),
+        ("bundle install", False),
+        ("env", False),
+    ],
+)
+def test_a_tool_that_hashes_its_environment_is_seen_behind_its_runners(line, hashes):
+    assert tools.hashes_environment(shlex.split(line)) == hashes
+
+
+@pytest.mark.parametrize(
+    "line", ["swift build", "gate-run bin/swift", "gate-run sh -c 'swift build'", "gate-run sh -c 'swift --version'"]
+)
+def test_swift_gets_no_variable_that_varies(world, line):
+    world.open().on_path("swift", "env")
+    shimmed(world, "swift")
+    first, second = (world.run(*shlex.split(line)).stdout for _ in range(2))
+    assert first == second and "HOME=" in first and "GATE_SLOT" not in first
+
+
+def test_a_call_under_swift_is_nested_without_the_variable(either):
+    either.open().on_path("swift", "gate-run --timeout 0 echo nested")
+    assert either.run("gate-run", "swift", "build").stdout == "nested\n"
+
+
+@pytest.mark.parametrize("word", ["build", "--version"])
+@pytest.mark.parametrize("variable", ["PYTHONHOME", "PYTHONPATH"])
+def test_python_settings_reach_the_tool_and_spare_its_shim(world, variable, word):
+    for module in ("encodings", "gated"):
+        world.program(f"theirs/{module}/__init__.py", "raise ImportError")
+    world.open().on_path("cargo", f"echo ${variable}")
+    shimmed(world, "cargo")
+    assert world.run("cargo", word, env={variable: "theirs", "HOME": str(world.root)}).stdout == "theirs\n"
+
+
+@pytest.mark.parametrize(("folder", "exact"), [("plain", True), ('it\'s a "$b" \\c', True), ("long " * 50, False)])
+def test_the_launcher_starts_a_python_at_any_path(world, folder, exact):
+    (world.root / folder).symlink_to(sys.prefix)
+    launcher = world.program("gate-shim", "")
+    launcher.write_text(launcher_text(f"{world.root}/{folder}/bin/python"))
+    (world.root / "env").symlink_to(launcher)
+    how = {"env": {"PYTHONHOME": "/nowhere", "odd.name": "1"}}
+    direct, shim = (set(world.run(program, **how).stdout.splitlines()) for program in ("env", "./env"))
+    assert "PYTHONHOME=/nowhere" in shim and (direct <= shim or not exact)
+
+
+def test_a_link_to_the_installers_script_works_and_is_replaced(world):
+    world.open().on_path("cargo", "echo ran")
+    link = world.root / shimmed(world, "cargo") / "cargo"
+    link.unlink()
+    link.symlink_to(PROGRAMS / "gate-shim")
+    assert world.run("cargo", "build").stdout == "ran\n" and "earlier version" in world.run("gatectl", "doctor").stdout
+    world.ctl("shims", "install")
+    assert world.run("cargo", "build", env={"PYTHONHOME": "/nowhere"}).stdout == "ran\n"

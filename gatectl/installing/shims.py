@@ -1,16 +1,50 @@
 """gatectl shims install, path and remove."""
 
+import os
+import re
+import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import gated
 from gatectl.installing import programs
 from gatectl.output import say
 from gated import GateError, settings, text, tools
 from gated.agents import shim
 
 Tools = Annotated[list[str] | None, typer.Argument(metavar="[TOOL]...", autocompletion=lambda: list(tools.TOOLS))]
+_MAX_FIRST_LINE = 255  # what Linux reads of it; macOS reads more
+
+
+def launcher() -> Path:
+    """What the shims are links to. The installer's own gate-shim would heed the PYTHONHOME that is meant for a tool."""
+    return Path(shim.folder()).with_name(shim.PROGRAM)
+
+
+def launcher_text(python: str) -> str:
+    home = str(Path(gated.__file__).parent.parent)  # isolation hides a user's own site-packages
+    return f"{_opening(python)}\nimport sys\nsys.path.append({home!a})\nfrom gated.agents.shim import main\nmain()\n"
+
+
+def _opening(python: str) -> str:
+    """Starts an isolated Python. A shell is the last resort, since it adds to the environment and drops odd names."""
+    if re.fullmatch(r"\S+", python):
+        line = f"#!{python} -I"
+    else:  # `env -S` reads \_ as a space, which the kernel would split at
+        line = '#!/usr/bin/env -S "{}" -I'.format(re.sub(r'["$\\]', r"\\\g<0>", python).replace(" ", r"\_"))
+    if len(os.fsencode(line)) <= _MAX_FIRST_LINE:
+        return line
+    return f"#!/bin/sh\n'''exec' {shlex.quote(python)} -I \"$0\" \"$@\"\n'''"  # to Python, a string
+
+
+def _write_launcher() -> None:
+    draft = launcher().with_name(f".{shim.PROGRAM}.{os.getpid()}")
+    draft.write_bytes(os.fsencode(launcher_text(sys.executable)))
+    draft.chmod(0o755)
+    draft.replace(launcher())
 
 
 def installed() -> list[Path]:
@@ -25,14 +59,16 @@ def present() -> list[str]:
 
 def link(names: list[str]) -> None:
     """Also points the shims that exist at this installation."""
-    program, folder = programs.lasting_path_of(shim.PROGRAM), Path(shim.folder())
+    programs.lasting_path_of(shim.PROGRAM)
+    folder = Path(shim.folder())
     folder.mkdir(parents=True, exist_ok=True)
+    _write_launcher()
     for path in {*installed(), *(folder / name for name in names)}:
         if path.exists() and not shim.is_shim(str(path)):
             raise GateError(f"{path} is not a shim; move it out of that folder")
         draft = folder / f".{path.name}.draft"
         draft.unlink(missing_ok=True)
-        draft.symlink_to(program)
+        draft.symlink_to(launcher())
         draft.replace(path)
 
 

@@ -1,7 +1,9 @@
 """Checks of the shims and of the agents' settings."""
 
 import shutil
+import subprocess
 from collections.abc import Iterator
+from pathlib import Path
 
 from gatectl.checking.doctor.finding import Finding, fault, note, ok
 from gatectl.installing import agents, shims
@@ -14,15 +16,26 @@ def check_shims(gate: Gate) -> Iterator[Finding]:
     installed = shims.installed()
     names = [path.name for path in installed]
     findings = []
+    working = {program for program in {path.resolve() for path in installed} if _starts(program)}
     for path in installed:
         first = shutil.which(path.name)
-        if not path.exists():
+        if path.resolve() not in working:
             findings.append(fault(f"{path} leads to an installation that is gone", "gatectl shims install"))
         elif shim.folder() in launch.search_path() and first and not shim.is_shim(first):
             findings.append(fault(f"{first} comes before its shim on PATH", f"put {shim.folder()} first"))
+    if working - {shims.launcher().resolve()}:
+        findings.append(note("a PYTHONHOME would break those that an earlier version made", "gatectl shims install"))
     if missing := [name for name in shims.present() if name not in names]:
         findings.append(note(f"there is none for {', '.join(missing)}", "gatectl shims install"))
     yield from findings or [ok(", ".join(names) or "none is needed")]
+
+
+def _starts(program: Path) -> bool:
+    """Under its own name, a shim's program only refuses."""
+    try:
+        return subprocess.run([program], capture_output=True).returncode == 125
+    except OSError:  # it is gone, or its Python is
+        return False
 
 
 def check_agents(gate: Gate) -> Iterator[Finding]:

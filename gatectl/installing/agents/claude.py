@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,8 @@ def _is_ours(entry: Any) -> bool:
 
 def _hook(settings: Plan, event: str, matcher: dict[str, str]) -> None:
     where = f"hooks.{event}"
-    command = shlex.join([str(programs.path_of(hook.PROGRAM)), shim.folder()])
+    # -E: a session's PYTHONHOME and PYTHONPATH are meant for its project.
+    command = shlex.join([sys.executable, "-E", str(programs.path_of(hook.PROGRAM)), shim.folder()])
     groups = [group for group in settings.get(where, list) or [] if isinstance(group, dict)]
     found = [(group, entry) for group in groups if isinstance(group.get("hooks"), list) for entry in group["hooks"]]
     ours = [(group, entry) for group, entry in found if _is_ours(entry)]
