@@ -31,6 +31,15 @@ def replaced(reason: why.Replaced) -> str:
     return f"replaced by {reason.by.label} ({reason.by.id}{f', CI job {reason.by.ci_job}' * bool(reason.by.ci_job)})"
 
 
+def stopping(job_id: str, for_s: float, kill_in_s: float | None) -> str:
+    end = f"`gatectl cancel --force {job_id}` kills it" if kill_in_s is None else f"SIGKILL in {text.span(kill_in_s)}"
+    return f"stopping for {text.span(for_s)}; {end}"
+
+
+def kill_in_s(tag: Tag, now_s: float) -> float | None:
+    return max(0.0, tag.kill_at_s - now_s) if tag.kill_at_s else None
+
+
 def outlook(starts_in_s: float | None) -> str:
     return f"; starts in about {text.span(max(1, round(starts_in_s)))}" if starts_in_s else ""
 
@@ -99,7 +108,9 @@ def _holder(tag: Tag, now_s: float, *, in_full: bool = False) -> str:
         facts.append(f"started {tag.since}")
     if in_full and tag.ci_job:
         facts.append(f"CI job {tag.ci_job}")
-    if tag.idle_s >= STALLED_S:
+    if tag.stopping_s:
+        facts.append(stopping(tag.id, now_s - tag.stopping_s, kill_in_s(tag, now_s)))
+    elif tag.idle_s >= STALLED_S:
         facts.append(f"no CPU for {text.span(tag.idle_s)}")
     if tag.state == "unseen":
         facts.append("perhaps dead; `gatectl status` outside this sandbox can tell")

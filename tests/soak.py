@@ -1,11 +1,14 @@
 """Real processes under random SIGKILL and SIGSTOP. Run: python -m tests.soak [--jobs N] [--callers N] [--seed N]
 
-Each job proves its slot and key to itself with kernel locks, so the gate's own records are not the witness.
+Each job proves its slot and key to itself with kernel locks, so the gate's own records are not the witness. Some
+jobs make nested calls, and some start a server, which holds a kernel lock of its own to prove that it was spared.
 """
 
 import argparse
+import fcntl
 import os
 import random
+import shlex
 import shutil
 import signal
 import tempfile
@@ -31,6 +34,14 @@ fail("count") if $weight;
 $SIG{TERM} = sub { select(undef, undef, undef, 0.3); exit };
 select(undef, undef, undef, $length);
 """
+SERVER = """
+use Fcntl ':flock';
+use POSIX 'setsid';
+exec @ARGV if fork;
+setsid;
+open($own, '>', "servers/.$$") and flock($own, LOCK_EX) and rename("servers/.$$", "servers/$$");
+open($soak, '<', 'soaking') and flock($soak, LOCK_SH);
+"""
 FAULTS = ["kill group", "kill wrapper", "kill wrapper and guardian", "kill command", "kill all", "stop", "stop wrapper"]
 
 
@@ -40,23 +51,45 @@ def is_running(caller):
     return False
 
 
+def is_locked(path):
+    with path.open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
 class Soak:
     def __init__(self, world, seed):
         self.world, self.chance = world.open(SLOTS), random.Random(seed)
         (world.root / "witness.pl").write_text(WITNESS % SLOTS)
+        (world.root / "server.pl").write_text(SERVER)
+        (world.root / "servers").mkdir()
+        self.servers = {}  # whether each was alive at the end
         self.callers, self.stopped = [], []
         self.statuses, self.faults = Counter(), Counter()
+        self.nesting = 0
         self.sizes = []  # of the last daemon: resident bytes and descriptors
 
     def launch(self):
         chance = self.chance
         weight, lock = chance.choice([1] * 8 + [2, SLOTS]), chance.choice([None] * 4 + ["--key", "--protect"])
-        options = ["--quiet", "--slots", str(weight), *([lock, "shared"] if lock else [])]
-        length_s = 0.3 if chance.random() < 0.05 else chance.random() * 0.03
-        work = ["perl", "witness.pl", str(weight), f"{length_s:.3f}", *([lock[2:]] if lock else [])]
+        locking, kind = [lock, "shared"] if lock else [], chance.random()
+        options, work = ["--quiet", "--slots", str(weight), *locking], self.work(weight, lock)
+        if kind < 0.1:  # two calls at once, which borrow its slot and lock
+            calls = (shlex.join(["gate-run", "--quiet", *locking, *self.work(1, lock)]) for _ in range(2))
+            work = ["sh", "-c", f"exec 3>&2 2>&-; {' 2>&3 & '.join(calls)} 2>&3 & wait"]
+            self.nesting += 1
+        elif kind < 0.15:
+            work = ["perl", "server.pl", *self.work(weight, lock, slow=0.5)]
         with (self.world.root / "stderr").open("a") as stderr:
             self.callers.append(self.world.spawn(["gate-run", *options, *work], stderr=stderr))
         self.world.processes.pop()
+
+    def work(self, weight, lock, slow=0.05):
+        length_s = 0.3 if self.chance.random() < slow else self.chance.random() * 0.03
+        return ["perl", "witness.pl", str(weight), f"{length_s:.3f}", *([lock[2:]] if lock else [])]
 
     def harm_a_caller(self):
         """Half the time one whose command runs. Otherwise one of the oldest, which are about to claim."""
@@ -67,8 +100,9 @@ class Soak:
         fault = self.chance.choice(FAULTS)
         with suppress(psutil.Error, ProcessLookupError, PermissionError):
             wrapper = psutil.Process(caller.pid)
-            guardians = [each for each in wrapper.children() if os.getsid(each.pid) != caller.pid]
-            commands = [each for each in wrapper.children() if each not in guardians]
+            commands = [each for each in wrapper.children() if os.getsid(each.pid) == caller.pid]
+            commands = [each for each in commands if "server.pl" not in each.cmdline()]
+            guardians = [each for each in wrapper.children() if each not in commands and each.name() != "perl"]
             victims = {
                 "kill group": [wrapper, *commands],
                 "kill wrapper and guardian": [*guardians, wrapper],
@@ -100,6 +134,12 @@ class Soak:
             self.statuses[caller.returncode] += 1
 
     def run(self, jobs, callers):
+        with (self.world.root / "soaking").open("w") as soaking:  # the servers end when this is closed
+            fcntl.flock(soaking, fcntl.LOCK_EX)
+            self.churn(jobs, callers)
+            self.servers = {path.name: is_locked(path) for path in self.world.root.glob("servers/[!.]*")}
+
+    def churn(self, jobs, callers):
         """The daemon is harmed in the first half. In the second, one daemon lives on, so that growth would show."""
         self.world.start_daemon()
         daemon_due_s = last_launch_s = time.monotonic()
@@ -133,6 +173,7 @@ class Soak:
     def check(self):
         excess = self.world.root / "excess"
         assert not excess.exists(), excess.read_text()
+        assert self.nesting and self.servers and all(self.servers.values()), self.servers
         assert self.faults["of these, to a running job"] > self.statuses.total() / 100
         assert (self.world.root / "stderr").read_text() == ""
         assert set(self.statuses) <= {0, -signal.SIGKILL}, self.statuses
@@ -159,7 +200,7 @@ def main():
         world.processes += soak.callers
         world.close()
     shutil.rmtree(world.root)
-    print("no excess, no stuck slot, no growth")
+    print("no excess, no stuck slot, no server lost, no growth")
 
 
 if __name__ == "__main__":

@@ -10,9 +10,10 @@ import typer
 
 from gatectl.gate import announce, open_gate, wait_for
 from gatectl.output import say
-from gated import GateError, explain, text
+from gated import GateError, explain, host, text
 from gated.folders import bell, files, records
 from gated.folders.gate import Gate
+from gated.folders.holders import survivors
 from gated.folders.policy import Policy, set_pause
 from gated.folders.scan import Scan
 from gated.rules.model import BashGate, BashWaiter, Holder, KeyOwner, Remains, Running, Waiter
@@ -75,12 +76,30 @@ def cancel(
     if isinstance(job, Remains):
         raise GateError(f"{title} is dead already; `gatectl recover` frees its locks", 1)
     if not records.ring(gate, job.name, bell.FORCE if force else bell.STOP, f"cancelled by {_user()}"):
-        pid = job.job.pid if isinstance(job, Waiter) else job.pid
-        pid = job.claim.pids[0] if isinstance(job, Running) and job.claim.pids else pid
-        raise GateError(f"{title} has no gate-run to ask; if it must stop, end pid {pid} yourself", 1)
-    if wait_for(lambda: not records.is_locked(gate, job.name), _ENDING_S):
+        raise GateError(f"{title} has no gate-run to ask; if it must stop, end {_to_end(gate, job)} yourself", 1)
+
+    def has_ended() -> bool:
+        if force:  # again and again, since a job that has only just started has no such bell yet
+            bell.ring(f"{gate.jobs}/{job.name}/{records.GUARDIAN_BELL}")
+        return not records.is_locked(gate, job.name)
+
+    if wait_for(has_ended, _ENDING_S):
         say(f"Cancelled {title}.")
     elif force or isinstance(job, Waiter):
-        say(f"{title} has been asked to stop. It seems to be suspended, and stops when it is continued.")
+        say(f"{title} has been asked to stop, but has not. If it stays suspended, end {_to_end(gate, job)} yourself.")
     else:
         say(f"{title} has been asked to stop, and has not ended yet. `gatectl cancel --force {job_id}` kills it.")
+
+
+def _living(job: Holder | Waiter) -> list[int]:
+    """Its gate-run and its command, by the pids that they have here."""
+    if isinstance(job, Running):
+        pids = host.local_pids(job.job.space, (job.pid, *job.claim.pids[:1])) or ()
+        return [pid for pid in pids if host.lives(pid, job.claim.stamp)]
+    return list(host.local_pids(job.job.space, (job.job.pid,)) or ()) if isinstance(job, Waiter) else [job.pid]
+
+
+def _to_end(gate: Gate, job: Holder | Waiter) -> str:
+    """The processes that keep it in the gate."""
+    pids = _living(job) + (survivors(gate, job.name, job.job.space) if isinstance(job, Running) else [])
+    return ", ".join(f"pid {pid}" for pid in pids) or "its processes, which can't be seen from here,"

@@ -46,6 +46,12 @@ def place(job: Row) -> str:
     return output.short_path(job["worktree"] or job["cwd"]) + (f" ({job['branch']})" if job["branch"] else "")
 
 
+def stopping(job: Row) -> str:
+    """Since when a running job is being stopped, and what would end it. Empty if it is not."""
+    for_s = job["stopping_seconds"]
+    return "" if for_s is None else explain.stopping(job["id"], for_s, job["kill_in_seconds"])
+
+
 def lock_holder(lock: Row) -> Text:
     holder = words(f"{lock['label']} ({lock['holder']})")
     if lock["ci_job"]:
@@ -88,6 +94,8 @@ def _jobs(heading: str, jobs: list[Row], notes: list[str]) -> Iterator[Renderabl
 
 
 def _running_note(job: Row) -> str:
+    if note := stopping(job):
+        return note
     notes = [] if job["slots"] == 1 else [text.count(job["slots"], "slot")]
     if job["borrowed_slots"]:
         notes.append("shares its job's slot")

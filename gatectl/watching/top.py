@@ -84,7 +84,7 @@ def draw(state: Row, height: int) -> Group:
         head.append(words(f"Outside the gate: {', '.join(build['label'] for build in state['outside'])}", "yellow"))
     slots = [_running(job) for job in state["running"]] + [[words("free", "dim")]] * state["free"]
     sections = [
-        ([("RUNNING", 7), ("JOB", 0), ("FROM", 0), ("", 12), ("TIME", 20)], slots),
+        ([("RUNNING", 7), ("JOB", 0), ("FROM", 0), ("", 15), ("TIME", 20)], slots),
         ([("WAITING", 7), ("JOB", 0), ("FROM", 0), ("FOR", 7), ("WHY", 0)], list(map(_waiting, state["waiting"]))),
         ([("LOCK", 0), ("HOLDER", 0), ("WAITING", 7)], list(map(_lock, state["locks"]))),
     ]
@@ -131,6 +131,10 @@ def _who(job: Row) -> Cells:
 
 def _running(job: Row) -> Cells:
     elapsed, usual_s = text.span(job["seconds"]), job["usual_seconds"]
+    if job["stopping_seconds"] is not None:
+        end = "cancel --force" if job["kill_in_seconds"] is None else f"kill in {text.span(job['kill_in_seconds'])}"
+        since = text.span(job["stopping_seconds"])
+        return [*_who(job), words(f"stopping {since}", "yellow"), words(end, "yellow")]
     if job["stalled_seconds"]:
         return [*_who(job), words("stalled?", "red"), words(f"no CPU for {text.span(job['stalled_seconds'])}", "red")]
     if not usual_s:

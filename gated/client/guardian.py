@@ -1,6 +1,7 @@
 """The guardian: a fork that shares the job's flock and socket, and takes over if gate-run is killed.
 
-It has a session of its own, so that a kill of the caller's group misses it, and it learns of the death from a pipe.
+It has a session of its own, so that a kill or a suspension of the caller's group misses it. It learns of the job's
+processes from a pipe, and of gate-run's death from the end of that pipe.
 """
 
 from __future__ import annotations
@@ -8,44 +9,97 @@ from __future__ import annotations
 import os
 import select
 
+from gated import host
 from gated.client.command import Command
 from gated.client.line import INSTANT_S, Line
 from gated.client.signals import Signals, detach
-from gated.lean import signal, suppress
+from gated.folders import bell, records
+from gated.lean import TYPE_CHECKING, signal, suppress
+
+if TYPE_CHECKING:
+    from gated.host.tree import Tree
 
 
 class Guardian:
     def __init__(self, line: Line, command: Command, signals: Signals) -> None:
+        self._job_id, self._command = line.job.id, command
+        self._caller = os.getpid(), os.getpgrp(), os.getsid(0)
+        self._told = ""
+        self._reaped = False
         watch, self._lifeline = os.pipe()
         self.pid = signals.fork()
         if self.pid == 0:
             try:
                 detach(watch, line.place.lock_fd, *line.link.fds)
-                select.select([watch], [], [], INSTANT_S)
-                line.load_the_rest()
-                from gated.client.takeover import take_over
-
-                take_over(line, {command.pid: command.stamp} | _await_death(watch))
+                self._guard(line, watch)
             finally:
                 os._exit(0)
         os.close(watch)
+        os.set_blocking(self._lifeline, False)  # a suspended guardian must not hold gate-run up
+        host.adopt_orphans()
 
-    def tell(self, processes: dict[int, float]) -> None:
-        """Passes on the descendants that have been traced, since they may lose their parent."""
-        with suppress(BrokenPipeError):  # it has been killed
-            os.write(self._lifeline, "".join(f"{pid} {since}\n" for pid, since in processes.items()).encode())
+    def new_tree(self) -> Tree:
+        """The job's processes, before any trace."""
+        from gated.host.tree import Root, Tree
+
+        return Tree(Root(self._job_id, *self._caller, self._command.pid, self._command.stamp))
+
+    def tell(self, tree: Tree) -> None:
+        """Passes on what has been traced, since those processes may lose their parent."""
+        if (traced := tree.dump()) != self._told:
+            message = f"\n{traced}.\n".encode()  # the dot shows that it is whole
+            with suppress(BrokenPipeError, BlockingIOError):  # it has been killed, or suspended
+                if os.write(self._lifeline, message) == len(message):
+                    self._told = traced
+
+    def reap_orphans(self) -> None:
+        """Those that gate-run has adopted. A guardian that was killed goes with them."""
+        while (pid := host.ended_child()) and (pid != self._command.pid or self._command.status is not None):
+            os.waitpid(pid, 0)
+            self._reaped |= pid == self.pid
 
     def dismiss(self) -> None:
-        os.kill(self.pid, signal.SIGKILL)
+        if not self._reaped:
+            os.kill(self.pid, signal.SIGKILL)
 
     def reap(self) -> None:
         """Apart from `dismiss`, so that other work can be done while it dies."""
-        os.waitpid(self.pid, 0)
+        if not self._reaped:
+            os.waitpid(self.pid, 0)
         os.close(self._lifeline)
 
+    def _guard(self, line: Line, watch: int) -> None:
+        select.select([watch], [], [], INSTANT_S)
+        line.load_the_rest()
+        from gated.client.takeover import take_over
 
-def _await_death(watch: int) -> dict[int, float]:
-    told = b""
-    while data := os.read(watch, 65536):
-        told += data
-    return {int(pid): float(since) for pid, since in map(bytes.split, told.split(b"\n")[:-1])}
+        tree = self.new_tree()
+        if traced := self._await_death(watch, f"{line.place.folder}/{records.GUARDIAN_BELL}"):
+            tree.load(traced)
+        take_over(line, tree)
+
+    def _await_death(self, watch: int, bell_path: str) -> str:
+        """Returns the last that it was told. Meanwhile a ring continues gate-run, which can then hear its own bell."""
+        doorbell, traced, rest = None, "", ""
+        while True:
+            doorbell = _hang(bell_path, doorbell)
+            ready = select.select([watch, doorbell.fd] if doorbell else [watch], [], [])[0]
+            if doorbell and doorbell.answer() and os.getppid() == self._caller[0]:
+                with suppress(ProcessLookupError):
+                    os.kill(self._caller[0], signal.SIGCONT)
+            if watch in ready:
+                if not (data := os.read(watch, 65536)):
+                    return traced
+                *lines, rest = (rest + data.decode()).split("\n")
+                traced = next((each[:-1] for each in reversed(lines) if each.endswith(".") and "/" in each), traced)
+
+
+def _hang(path: str, old: bell.Bell | None) -> bell.Bell | None:
+    """A bell at `path`, which a cleaner may have removed."""
+    with suppress(OSError):  # the folder is gone, or the disk is full
+        if not (old and old.is_at(path)):
+            new = bell.Bell(path)
+            if old:
+                old.close()
+            return new
+    return old

@@ -1,9 +1,11 @@
-"""How the gate stops a command: SIGTERM to its whole tree, time to clean up, then SIGKILL."""
+"""How the gate stops a job: SIGTERM to all its processes, time to clean up, then SIGKILL."""
 
 from __future__ import annotations
 
+import os
 import time
 
+from gated.folders import records
 from gated.folders.holders import Holders
 from gated.folders.place import Place
 from gated.host.tree import Tree
@@ -11,35 +13,47 @@ from gated.lean import signal, suppress
 from gated.rules.model import Running
 
 GRACE_S = 15.0
-POLL_S = 0.02
+_REVIEW_S = 1.0
 
 
 class Stopping:
-    def __init__(self, tree: Tree, place: Place) -> None:
-        self._tree, self._place = tree, place
-        self._kill_at_s = time.monotonic() + GRACE_S
-        self._forced = False
-        tree.freeze()
-        tree.send(signal.SIGTERM)
-        tree.send(signal.SIGCONT)
+    POLL_S = 0.02  # between two calls of `is_over`
+
+    def __init__(self, tree: Tree, place: Place, *, forced: bool = False) -> None:
+        self._tree, self._place, self._forced = tree, place, forced
+        self._since_s = self._review_at_s = time.monotonic()
+        self._kill_at_s = self._since_s + GRACE_S
+        with suppress(OSError):  # a cleaner has been, or the disk is full
+            place.show_pid(os.getpid())
+        self._review()
+        tree.send(signal.SIGKILL if forced else signal.SIGTERM)
 
     def force(self) -> None:
         self._forced = True
 
     def is_over(self) -> bool:
-        if self._tree.alive() and (self._forced or (time.monotonic() >= self._kill_at_s and not self._is_writing())):
-            self._tree.freeze()
+        if not (self._tree.trace() or self._tree.trace()):  # twice, since one may fork and end during a trace
+            return True
+        if time.monotonic() >= self._review_at_s:
+            self._review()
+        if self._forced or (time.monotonic() >= self._kill_at_s and not self._spared):
             self._tree.send(signal.SIGKILL)
-        return not self._tree.alive()
+        return False
+
+    def _review(self) -> None:
+        """Works out what will end the job, and lets others see that."""
+        now_s = time.monotonic()
+        self._review_at_s = self._kill_at_s if now_s < self._kill_at_s < now_s + _REVIEW_S else now_s + _REVIEW_S
+        self._spared = self._is_writing()
+        with suppress(OSError):  # the disk is full
+            self._place.note(records.STOPPING, f"{self._since_s:.2f} {0 if self._spared else self._kill_at_s:.2f}")
 
     def _is_writing(self) -> bool:
         """Whether it, or a call nested in it, named a lock. A kill halfway would do the damage that locks prevent."""
         job = self._place.job
+        if job.need.named:
+            return True
         with suppress(OSError):  # no descriptors are left
-            nested = (
-                [] if job.need.named else [e for e in Holders(self._place.gate).all if job.name in e.share.ancestors]
-            )
-            if any(isinstance(each, Running) and each.job.need.named for each in nested):
-                self._kill_at_s = time.monotonic() + 1
-                return True
-        return bool(job.need.named)
+            nested = (each for each in Holders(self._place.gate).all if job.name in each.share.ancestors)
+            return any(isinstance(each, Running) and each.job.need.named for each in nested)
+        return False

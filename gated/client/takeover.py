@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import time
 
-from gated.client import stopping
 from gated.client.line import Line
+from gated.client.stopping import Stopping
 from gated.folders import bell, reap, records, recovery
 from gated.folders.place import Place
 from gated.host.tree import Tree
@@ -16,14 +16,14 @@ from gated.rules.model import Running
 _DYING_S = 0.005  # a command that was killed along with gate-run is gone within this
 
 
-def take_over(line: Line, processes: dict[int, float]) -> None:
-    gate, tree = line.gate, Tree(processes)
+def take_over(line: Line, tree: Tree) -> None:
+    gate = line.gate
     if records.read_held(gate, line.job.name) is None:
         os.close(line.place.lock_fd)  # at once: the caller may be back already, for its kept place
     patience_s = time.monotonic() + _DYING_S
-    while tree.alive() and time.monotonic() < patience_s:
+    while tree.trace() and time.monotonic() < patience_s:
         time.sleep(_DYING_S / 10)
-    if tree.alive():
+    if tree.members:
         _stop(line.place, tree)
     holder = records.read_held(gate, line.job.name)
     remains = reap.bury(gate, holder, "killed", time.monotonic()) if isinstance(holder, Running) else None
@@ -37,10 +37,9 @@ def take_over(line: Line, processes: dict[int, float]) -> None:
 def _stop(place: Place, tree: Tree) -> None:
     doorbell = None
     with suppress(OSError):  # a cleaner has been, or the disk is full
-        place.show_pid(os.getpid())
         doorbell = bell.Bell(f"{place.folder}/bell")
-    stop = stopping.Stopping(tree, place)
+    stop = Stopping(tree, place)
     while not stop.is_over():
-        time.sleep(stopping.POLL_S)
+        time.sleep(stop.POLL_S)
         if doorbell and any(verb == bell.FORCE for verb, _ in doorbell.answer()):
             stop.force()

@@ -20,6 +20,7 @@ _SWEEP_S = 3600.0
 class Chores:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
+        self._fault = ""  # the last that was logged
         self._filed_s = 0.0
         self._swept_s = -_SWEEP_S
 
@@ -32,7 +33,7 @@ class Chores:
             yield partial(self._recover, dead, lock_dirs)
         for holder in running.values():
             if now_s >= meter.due_s(holder, holder.usage) and not holder.damaged:
-                yield partial(meter.measure, gate, holder)
+                yield partial(self._measure, holder)
         # The first time tells other callers which history is the gate's.
         if not self._filed_s or (now_s - self._filed_s > _FILE_S and intake.is_due(gate, take_over=True)):
             self._filed_s = now_s
@@ -40,6 +41,15 @@ class Chores:
         if now_s - self._swept_s > _SWEEP_S:
             self._swept_s = now_s
             yield gate.sweep
+
+    def _measure(self, holder: Running) -> None:
+        """A job that can't be measured keeps neither the others nor the history from their turn."""
+        try:
+            meter.measure(self._gate, holder)
+        except Exception as error:
+            if repr(error) != self._fault:
+                self._fault = repr(error)
+                log.warning("cannot measure job %s: %s", text.plain(holder.job.id), text.plain(self._fault))
 
     def _recover(self, dead: list[Remains], lock_dirs: set[str]) -> bool:
         freed = recovery.recover(self._gate, dead, lock_dirs)

@@ -1,4 +1,7 @@
-"""All that differs between macOS and Linux, and what is known about processes."""
+"""All that differs between macOS and Linux, and what is known about processes.
+
+A question about processes is answered with None where the system will not say, which never means "none".
+"""
 
 from __future__ import annotations
 
@@ -16,17 +19,24 @@ else:
 
 DEFAULT_LOCK_DIR = _system.DEFAULT_LOCK_DIR
 MAXRSS_BYTES = _system.MAXRSS_BYTES
+TICK_S = _system.TICK_S
+adopt_orphans = _system.adopt_orphans
 confined = _system.confined
+cost = _system.cost
 cpu_ticks = _system.cpu_ticks
 default_gate_dir = _system.default_gate_dir
+ended_child = _system.ended_child
 inspect = _system.inspect
 memory_critical = _system.memory_critical
 peer_uid = _system.peer_uid
+pids = _system.pids
 pipe_name = _system.pipe_name
 real_path = _system.real_path
 space = _system.space
 stamp = _system.stamp
 startup_variable = _system.startup_variable
+variable = _system.variable
+written_files = _system.written_files
 
 _WALL_SLACK_S = 60.0  # a file's time is on a clock that can be set
 

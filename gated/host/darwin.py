@@ -9,16 +9,26 @@ import sys
 import time
 
 from gated import GateError
-from gated.host.process import Process
-from gated.lean import suppress
+from gated.host.process import Cost, Process
+from gated.lean import TYPE_CHECKING, suppress
 from gated.text import fold
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import ModuleType
+    from typing import TypeVar
+
+    T = TypeVar("T")
 
 DEFAULT_LOCK_DIR = "~/Library/Caches/ci-locks"
 MAXRSS_BYTES = 1
+TICK_S = 1e-6  # start times are rounded down to this
 
 _CS_DARWIN_USER_TEMP_DIR = 65537
 _SOL_LOCAL, _LOCAL_PEERCRED, _XUCRED_BYTES = 0, 1, 76
 _PRESSURE_CRITICAL = 4
+_NODEV = -1
+_PROC_PIDFDVNODEPATHINFO, _VNODE_FDINFOWITHPATH_BYTES, _FWRITE = 2, 1200, 2
 
 
 def default_gate_dir() -> str:
@@ -62,8 +72,56 @@ def inspect(pid: int) -> Process | None:
     if ctypes.CDLL(None).sysctl(name, 4, info, ctypes.byref(size), None, ctypes.c_size_t(0)) or not size.value:
         return None
     seconds, microseconds = struct.unpack_from("qi", info)
-    state, (parent,) = info.raw[36], struct.unpack_from("i", info, 560)
-    return Process(parent, seconds + microseconds / 1e6, zombie=state == 5, stopped=state == 4)
+    parent, group, _, terminal = struct.unpack_from("iihi", info, 560)
+    state, command, session = info.raw[36], os.fsdecode(info.raw[243:260].partition(b"\0")[0]), 0
+    with suppress(OSError):  # a zombie has none
+        session = os.getsid(pid)
+    started = seconds + microseconds / 1e6
+    return Process(command, parent, group, session, started, terminal != _NODEV, state == 5, state == 4)
+
+
+def _ask(question: Callable[[ModuleType], T]) -> T | None:
+    import psutil
+
+    with suppress(psutil.Error, OSError, RuntimeError, SystemError):  # psutil raises the last two for some refusals
+        return question(psutil)
+    return None
+
+
+def pids() -> list[int] | None:
+    return _ask(lambda psutil: psutil.pids())
+
+
+def cost(pid: int) -> Cost | None:
+    return _ask(lambda psutil: Cost(sum((each := psutil.Process(pid)).cpu_times()[:4]), each.memory_info().rss))
+
+
+def variable(pid: int, name: str) -> str | None:
+    """As the process was given it. Empty if it was not."""
+    given = _ask(lambda psutil: psutil.Process(pid).environ())
+    return given.get(name, "") if given else None
+
+
+def written_files(pid: int) -> list[str] | None:
+    """The regular files that it has open for writing."""
+    return _ask(lambda psutil: [file.path for file in psutil.Process(pid).open_files() if _writes(pid, file.fd)])
+
+
+def _writes(pid: int, fd: int) -> bool:
+    """psutil has no mode here. A file whose mode can't be read may be written."""
+    import ctypes
+
+    info = ctypes.create_string_buffer(_VNODE_FDINFOWITHPATH_BYTES)  # it starts with fi_openflags
+    size = ctypes.CDLL(None).proc_pidfdinfo(pid, fd, _PROC_PIDFDVNODEPATHINFO, info, len(info))
+    return size <= 0 or bool(int.from_bytes(info.raw[:4], sys.byteorder) & _FWRITE)
+
+
+def adopt_orphans() -> None:
+    """macOS gives every orphan to launchd."""
+
+
+def ended_child() -> int | None:
+    return None  # nobody is adopted, and the forks are reaped by their pids
 
 
 def pipe_name(fd: int) -> str:

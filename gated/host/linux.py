@@ -1,4 +1,4 @@
-"""Linux. It reads /proc itself where psutil's import would double the cost of a call."""
+"""Linux. It reads /proc itself: psutil would double the cost of a call, and a reinstall may remove it during a job."""
 
 from __future__ import annotations
 
@@ -8,18 +8,20 @@ import stat
 import sys
 import time
 
-from gated.host.process import Process
+from gated.host.process import Cost, Process
 from gated.lean import suppress
 
 assert sys.platform == "linux"
 
 DEFAULT_LOCK_DIR = "~/.cache/ci-locks"
 MAXRSS_BYTES = 1024
+TICK_S = 1 / os.sysconf("SC_CLK_TCK")  # start times are rounded down to this
 
 _FIRST_NAMESPACE = "4026531836"  # a constant of the kernel
 _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/run/secrets/kubernetes.io", "/run/WSL")
 _SANDBOX_INITS = (b"bwrap", b"codex", b"unshare", b"firejail")
 _CRITICAL_STALL_PERCENT = 10.0
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 def _read(path: str) -> bytes:
@@ -93,13 +95,67 @@ def stamp() -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
+def pids() -> list[int] | None:
+    with suppress(OSError):
+        return [int(name) for name in os.listdir("/proc") if name.isdigit()] if _own_proc else None
+    return None
+
+
+def _stat(pid: int) -> tuple[bytes, list[bytes]]:
+    """Its name, and the fields after that."""
+    head, _, rest = (_read(f"/proc/{pid}/stat") if _own_proc else b"").rpartition(b")")
+    return head.partition(b"(")[2], rest.split()
+
+
 def inspect(pid: int) -> Process | None:
-    fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split() if _own_proc else None
+    name, fields = _stat(pid)
     if not fields:
         return None
-    state, parent, threads, ticks = fields[0], int(fields[1]), int(fields[17]), int(fields[19])
+    state, (parent, group, session, terminal), threads = fields[0], map(int, fields[1:5]), int(fields[17])
     zombie = state in b"ZX" and threads <= 1  # the first thread shows as a zombie if it ends before the others
-    return Process(parent, ticks / os.sysconf("SC_CLK_TCK"), zombie=zombie, stopped=state == b"T")
+    started = int(fields[19]) * TICK_S
+    return Process(os.fsdecode(name), parent, group, session, started, terminal != 0, zombie, state == b"T")
+
+
+def cost(pid: int) -> Cost | None:
+    fields = _stat(pid)[1]
+    return Cost(sum(map(int, fields[11:15])) * TICK_S, int(fields[21]) * os.sysconf("SC_PAGE_SIZE")) if fields else None
+
+
+def variable(pid: int, name: str) -> str | None:
+    """As the process was given it. Empty if it was not."""
+    given = _read(f"/proc/{pid}/environ")
+    return os.fsdecode(b"\0" + given).partition(f"\0{name}=")[2].partition("\0")[0] if given else None
+
+
+def written_files(pid: int) -> list[str] | None:
+    """The regular files that it has open for writing."""
+    with suppress(OSError):
+        paths = {fd: _link(f"/proc/{pid}/fd/{fd}") for fd in os.listdir(f"/proc/{pid}/fd")}
+        return [path for fd, path in paths.items() if path[:1] == "/" and _writes(pid, fd) and os.path.isfile(path)]
+    return None
+
+
+def _writes(pid: int, fd: str) -> bool:
+    flags = _read(f"/proc/{pid}/fdinfo/{fd}").partition(b"flags:")[2].split()
+    return bool(flags) and int(flags[0], 8) & os.O_ACCMODE != os.O_RDONLY
+
+
+def adopt_orphans() -> None:
+    """Makes this process the parent of each descendant that loses its own. It must then reap them."""
+    with suppress(ImportError):  # Python can be built without it
+        import _ctypes  # `ctypes` takes several times as long to load
+
+        prctl = _ctypes.dlsym(_ctypes.dlopen(None), "prctl")  # type: ignore[arg-type]
+        _ctypes.call_function(prctl, (_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+
+
+def ended_child() -> int | None:
+    """One that is waiting to be reaped, among which may be an adopted one."""
+    with suppress(ChildProcessError):
+        ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        return ended.si_pid if ended else None
+    return None
 
 
 def peer_uid(connection: _socket.socket) -> int:

@@ -1,9 +1,19 @@
 """What either system can say about one process."""
 
+from gated.lean import Value
 
-class Process:
-    def __init__(self, parent: int, started: float, *, zombie: bool, stopped: bool) -> None:
-        self.parent = parent
-        self.started = started  # on the clock of `host.stamp`
-        self.zombie = zombie
-        self.stopped = stopped
+
+class Process(Value):
+    name: str
+    parent: int
+    group: int
+    session: int  # 0 if its leader can't be seen from here
+    started: float  # on the clock of `host.stamp`
+    terminal: bool  # it has a controlling one
+    zombie: bool
+    stopped: bool
+
+
+class Cost(Value):
+    cpu_s: float  # its own, and that of the children it has reaped
+    memory_bytes: int

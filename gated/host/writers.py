@@ -1,28 +1,25 @@
-"""Who still has files open where a dead job wrote."""
+"""Who still has files open for writing where a dead job wrote."""
 
-import os
-from collections.abc import Callable, Collection
-from contextlib import suppress
-
-import psutil
+from __future__ import annotations
 
 from gated import host
 from gated.host.process import Process
+from gated.lean import TYPE_CHECKING
 
-_TICK_S = 0.02  # start times are rounded down
+if TYPE_CHECKING:
+    from collections.abc import Callable, Collection
+
 _PIPELINE_S = 1.0
 
 
 def find(is_protected: Callable[[str], bool], since: float, waiters: Collection[int]) -> str:
-    """Describes a process that started after the stamp `since` and has a protected file open, or returns ""."""
-    for process in psutil.process_iter():
-        seen = host.inspect(process.pid)
-        if seen is None or seen.started < since - _TICK_S:
-            continue
-        with suppress(psutil.Error, OSError):
-            path = next((file.path for file in process.open_files() if is_protected(file.path)), None)
-            if path and not any(_goes_with(process.pid, seen, waiter) for waiter in waiters):
-                return f"{process.name()} (pid {process.pid}) has {path} open"
+    """Describes a process that started after the stamp `since` and writes a protected file, or returns ""."""
+    for pid in host.pids() or ():
+        process = host.inspect(pid)
+        if process and process.started + host.TICK_S > since:
+            path = next(filter(is_protected, host.written_files(pid) or ()), None)
+            if path and not any(_goes_with(pid, process, waiter) for waiter in waiters):
+                return f"{process.name} (pid {pid}) has {path} open"
     return ""
 
 
@@ -31,7 +28,6 @@ def _goes_with(pid: int, process: Process, waiter: int) -> bool:
     if waiter in (pid, process.parent):
         return True
     other = host.inspect(waiter)
-    with suppress(OSError):
-        together = other and other.parent == process.parent and 0 <= process.started - other.started < _PIPELINE_S
-        return bool(together) and os.getpgid(pid) == os.getpgid(waiter)
-    return False
+    if other is None or (other.parent, other.group) != (process.parent, process.group):
+        return False
+    return 0 <= process.started - other.started < _PIPELINE_S
