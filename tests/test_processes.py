@@ -31,7 +31,7 @@ BUG = "lambda *_, **__: 1 / 0"
 
 @pytest.fixture
 def start(world):
-    """Starts a job whose shell runs `code` in the background with no environment. Returns it, and the pid of the nap."""
+    """Starts a job whose shell runs `code` in the background with no environment. Returns it, and the nap's pid."""
     strays = []
 
     def start(code, *options, **how):
