@@ -31,7 +31,9 @@ def decode(shape: Any, data: Any) -> Any:
         return tuple([decode(*pair) for pair in zip(shapes, data, strict=True)])
     elif hasattr(shape, "__args__") and not hasattr(shape, "__origin__"):  # a union
         name = data.get("is") if type(data) is dict else type(data).__name__
-        return decode(next((each for each in shape.__args__ if each.__name__ == name), bool), data)
+        if choice := next((each for each in shape.__args__ if each.__name__ == name), None):
+            return decode(choice, data)
+        fits = False
     elif hasattr(shape, "FIELDS") and type(data) is dict:
         return _make(shape, {name: decode(each, data[name]) for name, each in shape.FIELDS.items() if name in data})
     else:

@@ -8,7 +8,7 @@ NOW_S = 1000.0
 
 
 def job(name, *locks, under=None, reads="", writes="", tool="", arrived_s=NOW_S, deadline_s=9999.0, label="", **need):
-    ties = Ties(marker=under or "", tool=tool, reads=reads, writes=writes)
+    ties = Ties(marker=under or "", tool=tool, reads=(reads,) * bool(reads), writes=writes)
     need = Need(locks=locks, named=locks, **need)
     return Job(name, name, need, Origin(label or name), ties, arrived_s=arrived_s, deadline_s=deadline_s)
 

@@ -199,7 +199,7 @@ def look_at(gate, *waiters):
     """Decides as the daemon would. Whatever else it has read, each of `waiters` gets a verdict, with words."""
     referee = Referee(Policy(gate))
     referee.look()
-    referee.wake()
+    referee.post()
     referee.act()
     for name in waiters:
         verdict = referee.verdict(name)
@@ -255,6 +255,7 @@ def test_the_readers_of_entries_records_and_owners(pid, signature, record, owner
 
 
 NOTES = [records.ASKED, records.RUNG, records.AWAKE, records.BRAKED, records.HEARD, records.LENT, records.USAGE]
+NOTES += [records.PROCESSES, records.STOPPING]
 note_texts = numbers | st.text() | st.lists(numbers | st.just("9" * 400), max_size=9).map(" ".join)
 
 

@@ -119,6 +119,38 @@ def test_the_daemon_spares_a_live_job_of_another_gate(world):
     assert not world.admits("--key", "k")
 
 
+@pytest.mark.parametrize("same_boot", [False, True], ids=["another Mac", "another container"])
+def test_a_key_from_another_machine_is_freed_only_by_force(world, same_boot):
+    world.open().call("holder", "--key", "k").runs().kill_everything()
+    shutil.rmtree(world.gate)
+    owner = world.locks / "k.lock/owner"
+    theirs = re.sub(r"(?m)^gate_machine=.*", "gate_machine=theirs", owner.read_text())
+    owner.write_text(theirs if same_boot else re.sub(r"(?m)^gate_space=\w+/", "gate_space=0000/", theirs))
+    world.call("dead", "--key", "z").runs().kill_everything()
+    world.start_daemon()
+    until(lambda: world.admits("--key", "z"))
+    assert not world.admits("--key", "k") and "on another machine" in world.run("gatectl", "recover", "k").stdout
+    assert recover(world, "k", "--force")[0] == 0 and world.admits("--key", "k")
+
+
+@pytest.mark.parametrize("whose", ["a job's", "a script's"])
+def test_a_dead_holder_never_makes_a_skip_look_like_a_run(world, whose):
+    if whose == "a job's":
+        world.call("holder", "--key", "k").runs().kill_everything()
+        until(lambda: not world.status()["running"])
+    else:
+        plant(world, world.dead_pid(), 0)
+    skip = ["gate-run", "--key", "k", "--if-busy", "skip", "--skip-exit", "0", "true"]
+    assert "gatectl recover k" in world.refusal(*skip, status=75)
+
+
+def test_recover_names_a_pid_that_does_still_run(world):
+    holder = world.call("holder", "--key", "k", prelude="trap '' TERM; echo $$ > pid").runs()
+    holder.process.kill()
+    holder.ends()
+    assert f"pid {world.number_in('pid')} is still running" in world.run("gatectl", "recover", "k").stdout
+
+
 def test_the_drill_passes_and_leaves_the_real_gate_alone(world):
     lines = world.ctl("drill").splitlines()
     assert [line.split()[0] for line in lines] == ["pass"] * 10

@@ -114,10 +114,15 @@ def _recover_paths(gate: Gate, job: Remains, force: bool) -> bool:
 
 
 def _owner(lock: keys.Lock, life: Life) -> Check:
+    if life == "alive":  # which may be its command or its guardian, when gate-run is gone
+        pids = host.local_pids(lock.owner.get("gate_space", ""), lock.pids) or ()
+        pid = next((pid for pid in pids if host.lives(pid, host.stamp())), 0)
+        return Check("owner", False, f"{f'pid {pid}' if pid else 'its job'} is still running")
     who = f"pid {lock.pids[0]}" if lock.pids else "no pid is recorded, and its maker"
-    if life == "unknown":
-        return Check("owner", False, f"{who} cannot be judged from here, or not yet")
-    return Check("owner", life == "dead", f"{who} is {'gone' if life == 'dead' else 'still running'}")
+    if life == "dead":
+        return Check("owner", True, f"{who} is gone")
+    where = "is on another machine, and " * lock.is_elsewhere
+    return Check("owner", False, f"{who} {where}cannot be judged from here{'' if where else ', or not yet'}")
 
 
 def _writers(gate: Gate, paths: list[str], since: float) -> Check:

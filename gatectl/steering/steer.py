@@ -12,8 +12,8 @@ from gatectl.gate import announce, open_gate, wait_for
 from gatectl.output import say
 from gated import GateError, explain, host, text
 from gated.folders import bell, files, records
+from gated.folders.evidence import survivors
 from gated.folders.gate import Gate
-from gated.folders.holders import survivors
 from gated.folders.policy import Policy, set_pause
 from gated.folders.scan import Scan
 from gated.rules.model import BashGate, BashWaiter, Holder, KeyOwner, Remains, Running, Waiter

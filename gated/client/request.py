@@ -66,9 +66,9 @@ def _need(options: Options, call: tools.Call, pools: dict[str, tuple[str, ...]])
 
 
 def _ties(tool: str) -> Ties:
-    reads, writes = host.pipe_name(0), host.pipe_name(1)
-    pipes = (reads, writes) if reads != writes else ("", "")
-    return Ties(text.plain(os.environ.get("GATE_JOB", ""))[:20], host.lineage(), tool, *pipes)
+    writes = host.pipe_name(os.getpid(), 1)
+    reads = tuple(pipe for pipe in host.pipes_in() if pipe != writes)
+    return Ties(text.plain(os.environ.get("GATE_JOB", ""))[:20], host.lineage(), tool, reads, writes)
 
 
 def members(holder: Running) -> dict[str, str]:

@@ -12,10 +12,22 @@ from gated.rules.life import Evidence, Life, judge
 from gated.rules.model import Remains, Running, is_name
 
 
+def survivors(gate: Gate, name: str, space: str) -> list[int]:
+    """Those of a job's last known processes that live on. They keep its share if nobody is left to stop them."""
+    pids, since = records.read_processes(gate, name)
+    local = host.local_pids(space, pids) if pids else ()
+    return [pid for pid in local or () if host.lives(pid, since) and not _has_detached(pid)]
+
+
+def _has_detached(pid: int) -> bool:
+    process = host.inspect(pid)
+    return process is not None and process.session == pid and not process.terminal
+
+
 def _of_ours(gate: Gate, name: str, space: str, pids: tuple[int, ...], since: float) -> Life:
-    """Without its flock, its command may yet have survived."""
-    if records.is_locked(gate, name):
-        return judge(Evidence(locked=True))
+    """Without its flock, its command or another of its processes may yet have survived."""
+    if records.is_locked(gate, name) or survivors(gate, name, space):
+        return "alive"
     unwatched = space.endswith("!") and not gate.has_daemon()
     return judge(Evidence(seen=host.sight(pids, space), since=since, unwatched=unwatched))
 
@@ -48,5 +60,5 @@ def life_of_lock(gate: Gate, lock: keys.Lock) -> tuple[Life, Running | Remains |
     if holder and not holder.damaged:
         return life_of_job(home, holder), holder
     since = text.number(lock.owner.get("gate_stamp", "")) or host.stamp()
-    seen = host.sight(lock.pids, lock.owner.get("gate_space", ""))
+    seen = None if lock.is_elsewhere else host.sight(lock.pids, lock.owner.get("gate_space", ""))
     return judge(Evidence(records.is_locked(home, lock.job_name), seen, since)), None

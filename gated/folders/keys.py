@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from gated import text
+from gated import host, text
 from gated.folders import files
 from gated.lean import digest, suppress
 from gated.rules.model import Job, Running
@@ -74,6 +74,11 @@ class Lock(files.Folder):
     def heartbeat_age_s(self) -> float:
         return max(0.0, time.time() - self.modified_at("heartbeat", "owner"))
 
+    @property
+    def is_elsewhere(self) -> bool:
+        """Whether its owner is on another machine, which shares the lock folder."""
+        return self.owner.get("gate_machine", host.machine()) != host.machine()
+
     def is_blank(self) -> bool:
         """Whether its maker has got no further than mkdir, or its remover has only rmdir left."""
         return self.fd is not None and not self.owner and set(os.listdir(self.fd)) <= {"owner"}
@@ -97,6 +102,7 @@ def _owner(holder: Running, key: str, gate_dir: str) -> bytes:
         "job": origin.ci_job,
         "scheme": origin.scheme,
         "key": key,
+        "gate_machine": host.machine(),
         "gate_dir": gate_dir,
         "gate_job": job.name,
         "gate_space": job.space,

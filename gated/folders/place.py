@@ -71,16 +71,16 @@ class Place:
         records.set_note(self.gate, self.job.name, kind, value)
 
     def take_posted(self) -> Verdict | None:
-        data = files.read(path := f"{self.folder}/{records.VERDICT}")
-        with suppress(ValueError):  # there is none
-            verdict: Verdict = codec.decode(Verdict, wire.unpack(data or b"").get("verdict"))
-            files.unlink(path)
-            return verdict
+        for path in (f"{self.folder}/{name}" for name in records.POSTS):
+            with suppress(ValueError):  # there is none
+                verdict: Verdict = codec.decode(Verdict, wire.unpack(files.read(path) or b"").get("verdict"))
+                files.unlink(path)
+                return verdict
         return None
 
     def forget_verdict(self) -> None:
-        self.note(records.HEARD, "")
-        self.note(records.VERDICT, "")
+        for name in (records.HEARD, *records.POSTS):
+            files.unlink(f"{self.folder}/{name}")
 
     def show(self, verdict: Verdict) -> None:
         """Lets others see what it has heard, and takes or returns the ticket that keeps Bash gates behind it."""

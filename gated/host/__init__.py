@@ -6,6 +6,7 @@ A question about processes is answered with None where the system will not say, 
 from __future__ import annotations
 
 import os
+import select
 import sys
 import time
 
@@ -27,6 +28,7 @@ cpu_ticks = _system.cpu_ticks
 default_gate_dir = _system.default_gate_dir
 ended_child = _system.ended_child
 inspect = _system.inspect
+machine = _system.machine
 memory_critical = _system.memory_critical
 peer_uid = _system.peer_uid
 pids = _system.pids
@@ -83,6 +85,18 @@ def lineage() -> tuple[int, ...]:
         found.append(pid)
         process = inspect(pid)
         pid = process.parent if process else 0
+    return tuple(found)
+
+
+def pipes_in() -> tuple[str, ...]:
+    """The pipe on stdin, and those that feed it through other programs of the pipeline, such as `grep` or `tee`."""
+    found = [name] if (name := pipe_name(os.getpid(), 0)) else []
+    poll = select.poll()
+    poll.register(0, select.POLLHUP)
+    if found and not poll.poll(0):  # or else its writers have gone
+        stages = [(pipe_name(pid, 1), pipe_name(pid, 0)) for pid in _system.group_pids(os.getpgrp()) or ()]
+        for name in found:  # which grows meanwhile
+            found += {source for output, source in stages if output == name and source} - {*found}
     return tuple(found)
 
 

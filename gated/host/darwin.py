@@ -10,7 +10,7 @@ import time
 
 from gated import GateError
 from gated.host.process import Cost, Process
-from gated.lean import TYPE_CHECKING, suppress
+from gated.lean import TYPE_CHECKING, digest, suppress
 from gated.text import fold
 
 if TYPE_CHECKING:
@@ -124,10 +124,37 @@ def ended_child() -> int | None:
     return None  # nobody is adopted, and the forks are reaped by their pids
 
 
-def pipe_name(fd: int) -> str:
-    """The same for both ends of a named pipe. Empty for anything else."""
-    status = os.fstat(fd)
-    return f"{status.st_dev}:{status.st_ino}" if stat.S_ISFIFO(status.st_mode) else ""
+def group_pids(group: int) -> list[int] | None:
+    import ctypes
+
+    found = (ctypes.c_int * 1024)()
+    count = ctypes.CDLL(None).proc_listpgrppids(group, found, ctypes.sizeof(found))
+    return list(found[:count]) if count > 0 else None
+
+
+def pipe_name(pid: int, fd: int) -> str:
+    """The same for both ends of a pipe. Empty for anything else.
+
+    Each end of an unnamed pipe is a kernel object of its own, with its own inode number, and knows the other's handle.
+    """
+    import ctypes
+    import struct
+
+    info = ctypes.create_string_buffer(184)  # pipe_fdinfo
+    if ctypes.CDLL(None).proc_pidfdinfo(pid, fd, 6, info, len(info)) == len(info):  # PROC_PIDFDPIPEINFO
+        handles = struct.unpack_from("QQ", info, 160)
+        return "{:x}:{:x}".format(*sorted(handles)) if all(handles) else ""
+    status = os.fstat(fd) if pid == os.getpid() else None
+    return f"{status.st_dev}:{status.st_ino}" if status and stat.S_ISFIFO(status.st_mode) else ""
+
+
+def machine() -> str:
+    """The same after a reboot, and on another network, where the host name may change."""
+    import ctypes
+
+    uuid, patience = ctypes.create_string_buffer(16), (ctypes.c_long * 2)(1, 0)
+    failed = ctypes.CDLL(None).gethostuuid(uuid, patience)
+    return digest(os.uname().nodename if failed else uuid.raw, 8)
 
 
 def cpu_ticks() -> tuple[float, float] | None:

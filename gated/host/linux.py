@@ -9,7 +9,7 @@ import sys
 import time
 
 from gated.host.process import Cost, Process
-from gated.lean import suppress
+from gated.lean import digest, suppress
 
 assert sys.platform == "linux"
 
@@ -163,10 +163,25 @@ def peer_uid(connection: _socket.socket) -> int:
     return int.from_bytes(credentials[4:8], sys.byteorder)
 
 
-def pipe_name(fd: int) -> str:
+def group_pids(group: int) -> list[int] | None:
+    found = []
+    for pid in (listed := pids()) or ():
+        with suppress(OSError):  # it has ended
+            found += [pid] * (os.getpgid(pid) == group)
+    return None if listed is None else found
+
+
+def pipe_name(pid: int, fd: int) -> str:
     """The same for both ends of a pipe. Empty for anything else."""
-    status = os.fstat(fd)
-    return f"{status.st_dev}:{status.st_ino}" if stat.S_ISFIFO(status.st_mode) else ""
+    with suppress(OSError):  # it has ended, or closed that descriptor
+        status = os.fstat(fd) if pid == os.getpid() else os.stat(f"/proc/{pid}/fd/{fd}")
+        return f"{status.st_dev}:{status.st_ino}" if stat.S_ISFIFO(status.st_mode) else ""
+    return ""
+
+
+def machine() -> str:
+    """The same after a reboot. Containers from one image share a machine id, but not a host name."""
+    return digest(_read("/etc/machine-id") + os.fsencode(os.uname().nodename), 8)
 
 
 def cpu_ticks() -> tuple[float, float] | None:

@@ -3,6 +3,8 @@
 from gated.lean import Literal, Value
 from gated.rules.model import Share, Tag
 
+ACT = "act"  # the gist of a verdict that ends the wait
+
 
 class Go(Value):
     share: Share
@@ -92,6 +94,6 @@ class Verdict(Value):
     def gist(self) -> str:
         """All that makes a waiter act. It is woken only when this changes."""
         if self.final or isinstance(self.reason, Go):
-            return "act"
+            return ACT
         kind = "away" if isinstance(self.reason, Away) else "ticket" if self.ticketed else "aside"
         return f"{kind} {self.poll_s:g}" if self.near else kind

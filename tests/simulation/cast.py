@@ -125,10 +125,8 @@ class GateRun(Caller):
             self.kernel.pids.pop(self.forked.pid, None)
         heir = self.guardian
         if heir and not guardian_too:
-            processes = {self.forked.pid: self.forked.stamp}
-            successor = self.successor = Actor(
-                self.kernel, lambda _: takeover.take_over(heir.line, processes), heir.pid
-            )
+            tree = heir.new_tree()
+            successor = self.successor = Actor(self.kernel, lambda _: takeover.take_over(heir.line, tree), heir.pid)
             successor.fds, self.fds = self.fds & {self.place.lock_fd}, self.fds - {self.place.lock_fd}
             successor.sockets, self.sockets = self.sockets, []
             successor.sandboxed = self.sandboxed

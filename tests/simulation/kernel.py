@@ -152,7 +152,7 @@ class Kernel:
     def inspect(self, pid):
         if pid not in self.pids or (self.actor and self.actor.sandboxed):
             return None
-        return Process(self.parent_of(pid), self.pids[pid], zombie=False, stopped=pid in self.suspended)
+        return Process("", self.parent_of(pid), 1, 1, self.pids[pid], False, False, pid in self.suspended)
 
     def _call(self, function):
         changes = function.__name__ in _CHANGES.split()

@@ -3,6 +3,8 @@
 from functools import partial
 from types import SimpleNamespace
 
+import pytest
+
 from gated import wire
 from gated.client.waiting import Waiting
 from gated.folders.place import Place
@@ -40,6 +42,9 @@ class Command:
         self.status = None if self.pid in self.caller.kernel.pids else 0
         return self.status
 
+    def send(self, _number):
+        assert self.poll() is not None, "only the tree stops a command here"
+
     def discard(self):
         self.caller.kernel.pids.pop(self.pid, None)
 
@@ -51,8 +56,10 @@ class Guardian:
         self.caller, self.line, self.pid = kernel.actor, line, kernel.new_pid()
         self.caller.guardian = self
 
-    def tell(self, _processes):
-        pass
+    def new_tree(self):
+        return Tree(self.caller.kernel, self.caller.forked)
+
+    tell = reap = reap_orphans = lambda *_: None
 
     def dismiss(self):
         self.caller.guardian = None
@@ -62,17 +69,16 @@ class Guardian:
 class Tree:
     """A command that takes its time over SIGTERM. The calls nested in it are left running."""
 
-    def __init__(self, kernel, seen):
-        self.kernel, self.seen = kernel, seen
+    def __init__(self, kernel, command):
+        self.kernel, self.members = kernel, {command.pid: command.stamp}
 
-    def alive(self):
-        return [pid for pid in self.seen if pid in self.kernel.pids]
+    def trace(self):
+        self.members = {pid: stamp for pid, stamp in self.members.items() if pid in self.kernel.pids}
+        return bool(self.members)
 
     def send(self, number):
-        for pid in self.alive() if number == 9 else ():
-            del self.kernel.pids[pid]
-
-    freeze = trace = lambda _: None
+        for pid in self.members if number == 9 else ():
+            self.kernel.pids.pop(pid, None)
 
 
 class Machine:
@@ -118,9 +124,9 @@ class WatchedWaiting(Waiting):
             caller.stage.on_refusal(caller)
         return caller.ending
 
-    def _look(self, **how):
+    def _look(self):
         self.place.caller.stage.on_fallback(self.place.caller)
-        return super()._look(**how)
+        return super()._look()
 
 
 def stand_ins(kernel, machine):
@@ -133,7 +139,6 @@ def stand_ins(kernel, machine):
         kernel.actor.sockets.append(connection := connect(path))
         return connection
 
-    meter = SimpleNamespace(due_s=lambda *_: float("inf"), measure=lambda *_: None)
     system = {
         "host.os": kernel.os,
         "host.time": kernel.time,
@@ -141,7 +146,8 @@ def stand_ins(kernel, machine):
         "host.stamp": kernel.time.monotonic,
         "host.space": lambda: "simulated",
         "host.confined": lambda: False,
-        "host.pipe_name": lambda fd: kernel.actor.pipes[fd],
+        "host.pipe_name": lambda _, fd: kernel.actor.pipes[fd],
+        "host.pipes_in": lambda: tuple(filter(None, [kernel.actor.pipes[0]])),
         "host.load": lambda: 1e4 * (machine.pressure == "cpu"),
         "host.cpu_ticks": machine.cpu_ticks,
         "host.memory_critical": lambda: machine.pressure == "memory",
@@ -153,11 +159,9 @@ def stand_ins(kernel, machine):
         "client.call.Signals": partial(Signals, kernel),
         "client.forks.Command": partial(Command, kernel),
         "client.forks.Guardian": partial(Guardian, kernel),
-        "client.running.Tree": partial(Tree, kernel),
-        "client.takeover.Tree": partial(Tree, kernel),
-        "client.running.family": lambda _: [],
-        "client.running.meter": meter,
-        "daemon.chores.meter": meter,
+        "client.running.say": pytest.fail,
+        "folders.meter.due_s": lambda *_: float("inf"),
+        "folders.meter.measure": lambda *_: None,
         "folders.recovery.writer": lambda *_: "",
     }
     history = {
