@@ -25,7 +25,8 @@ def _become(start: Start, grant: wire.Message) -> NoReturn:
     for name, value in grant["variables"].items():
         os.putenv(name, value) if value else os.unsetenv(name)
     if grant["nice"]:  # never raised, and so not lowered twice by a nested call
-        os.nice(max(0, grant["nice"] - os.nice(0)))
+        with suppress(OSError):  # the agents' sandboxes on macOS refuse
+            os.nice(max(0, grant["nice"] - os.nice(0)))
     command = start.command
     for name, member in grant["members"].items():
         command = [argument.replace(f"{{{name}}}", member) for argument in command]

@@ -58,7 +58,8 @@ def _need(options: Options, call: tools.Call, pools: dict[str, tuple[str, ...]])
         keys=tuple(keys[lock] for lock in sorted(keys)),  # one order for all, so that two claims seldom both fail
         lock_dir=settings.lock_dir() if keys else "",
         pools=tuple((name, pools[name]) for name in dict.fromkeys(options.pools)),
-        templates=tuple(PATH + host.real_path(path) for path in filter(is_template, options.paths + call.outputs())),
+        templates=tuple(PATH + os.path.realpath(each) for each in filter(is_template, options.paths + call.outputs())),
+        caseless=host.IGNORES_CASE,
     )
     if Locks().choose(need) is None:
         raise GateError(f"the pools {', '.join(options.pools)} share too many members to give this job one of each")

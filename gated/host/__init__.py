@@ -12,6 +12,7 @@ import time
 
 from gated.lean import suppress
 from gated.rules.life import Evidence, Sighting, judge
+from gated.text import fold
 
 if sys.platform == "darwin":
     from gated.host import darwin as _system
@@ -19,6 +20,7 @@ else:
     from gated.host import linux as _system
 
 DEFAULT_LOCK_DIR = _system.DEFAULT_LOCK_DIR
+IGNORES_CASE = _system.IGNORES_CASE
 MAXRSS_BYTES = _system.MAXRSS_BYTES
 TICK_S = _system.TICK_S
 adopt_orphans = _system.adopt_orphans
@@ -33,7 +35,6 @@ memory_critical = _system.memory_critical
 peer_uid = _system.peer_uid
 pids = _system.pids
 pipe_name = _system.pipe_name
-real_path = _system.real_path
 space = _system.space
 stamp = _system.stamp
 startup_variable = _system.startup_variable
@@ -41,6 +42,11 @@ variable = _system.variable
 written_files = _system.written_files
 
 _WALL_SLACK_S = 60.0  # a file's time is on a clock that can be set
+
+
+def real_path(path: str) -> str:
+    """The one spelling of a path that its lock has."""
+    return fold(os.path.realpath(path)) if IGNORES_CASE else os.path.realpath(path)
 
 
 def stamp_of(wall_time: float) -> float:

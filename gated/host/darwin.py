@@ -11,7 +11,6 @@ import time
 from gated import GateError
 from gated.host.process import Cost, Process
 from gated.lean import TYPE_CHECKING, digest, suppress
-from gated.text import fold
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     T = TypeVar("T")
 
 DEFAULT_LOCK_DIR = "~/Library/Caches/ci-locks"
+IGNORES_CASE = True  # volumes do unless formatted otherwise, and a needless wait is the safe mistake
 MAXRSS_BYTES = 1
 TICK_S = 1e-6  # start times are rounded down to this
 
@@ -38,11 +38,6 @@ def default_gate_dir() -> str:
     if "/var/folders/" not in temp:  # on failure it answers with TMPDIR, which would make a second gate
         raise GateError("macOS does not tell this process the user's temporary folder; set GATE_DIR for every caller")
     return os.path.join(temp, "claude-ios-build-gate")
-
-
-def real_path(path: str) -> str:
-    """Volumes ignore case unless formatted otherwise, and a needless wait is the safe mistake."""
-    return fold(os.path.realpath(path))
 
 
 def confined() -> bool:

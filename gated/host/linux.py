@@ -14,6 +14,7 @@ from gated.lean import digest, suppress
 assert sys.platform == "linux"
 
 DEFAULT_LOCK_DIR = "~/.cache/ci-locks"
+IGNORES_CASE = False
 MAXRSS_BYTES = 1024
 TICK_S = 1 / os.sysconf("SC_CLK_TCK")  # start times are rounded down to this
 
@@ -52,11 +53,6 @@ def default_gate_dir() -> str:
         mapping = _read("/proc/self/uid_map").decode().split()
         uid = os.environ.get("CURSOR_ORIG_UID") or (mapping[1] if mapping[:1] == ["0"] else uid)
     return f"/tmp/gated-{uid}"
-
-
-def real_path(path: str) -> str:
-    """The one spelling of a path that its lock has."""
-    return os.path.realpath(path)
 
 
 def confined() -> bool:
