@@ -59,6 +59,10 @@ def reason(given: why.Reason, now_s: float) -> str:
             return "it is starting"
         case why.Short():
             return _short(given, now_s)
+        case why.ShortOfMemory():
+            return _short_of_memory(given)
+        case why.Crowded(max_jobs=most):
+            return f"the gate runs at most {text.count(most, 'job')} at once (max_jobs)"
         case why.Locked():
             return _locked(given, now_s)
         case why.PoolTaken(pools=pools, by=by):
@@ -87,6 +91,10 @@ def in_brief(given: why.Reason) -> str:
     match given:
         case why.Short(needed=needed):
             return "a slot" if needed == 1 else f"{needed} slots"
+        case why.ShortOfMemory(needed_mib=needed_mib):
+            return f"{text.size(needed_mib)} of memory" if needed_mib else "memory"
+        case why.Crowded():
+            return "fewer jobs"
         case why.Locked(lock=lock, spelt=spelt):
             return lock_name(lock, (spelt,))
         case why.PoolTaken(pools=pools):
@@ -136,6 +144,15 @@ def _short(given: why.Short, now_s: float) -> str:
     if given.behind:
         return f"{words}, and {title(given.behind)} is ahead in line for the rest"
     return words if given.needed == 1 else f"it needs {text.count(given.needed, 'slot')}; {words}"
+
+
+def _short_of_memory(given: why.ShortOfMemory) -> str:
+    needed, budget = text.size(given.needed_mib), text.size(given.budget_mib)
+    if given.needed_mib > given.budget_mib:
+        return f"it needs {needed} of memory, more than the budget of {budget}, so it waits to run alone"
+    words = f"other jobs have {text.size(given.used_mib)} of the {budget} memory budget"
+    words = f"it needs {needed}, and {words}" if given.needed_mib else words
+    return f"{words}; {title(given.behind)} is ahead in line for the rest" if given.behind else words
 
 
 def _braked(given: why.Braked) -> str:

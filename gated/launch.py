@@ -50,9 +50,13 @@ def undo_locale() -> None:
             os.environ["LC_CTYPE"] = given
 
 
-def become(path: str, command: list[str]) -> NoReturn:
+def become(path: str, command: list[str], *, utility: bool = False) -> NoReturn:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    if utility:
+        from gated import host
+
+        host.become_utility(path, command)
     try:
         try:
             os.execv(path, command)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 Values = dict[str, "Any"]
 
 MAX_SLOTS = 1000
+AUTO, AUTO_SLOTS, AUTO_NICE, AUTO_JOBS = "auto", 2, 10, 8
 MAX_FILE_BYTES = 64 * 1024
 _SAVING_S = 0.05
 VARIABLES = {"slots": "IOS_GATE_MAX", "load": "IOS_GATE_LOAD", "timeout": "IOS_GATE_TIMEOUT"}
@@ -50,7 +51,15 @@ def state_dir() -> str:
 
 
 def defaults() -> Values:
-    return {"slots": 2, "load": (os.cpu_count() or 1) + 2.0, "timeout": 1800.0, "nice": 0, "pools": {}, "shims": {}}
+    return {
+        "slots": 2,
+        "load": (os.cpu_count() or 1) + 2.0,
+        "timeout": 1800.0,
+        "memory": "75%",
+        "qos": "off",
+        "pools": {},
+        "shims": {},
+    }
 
 
 def _whole(value: object, least: int, most: int) -> int | None:
@@ -69,6 +78,22 @@ def _time(value: object) -> float | None:
     return text.seconds(value) if isinstance(value, str) else _amount(value)
 
 
+def _slots(value: object) -> int | str | None:
+    return AUTO if str(value).lower() == AUTO else _whole(value, 1, MAX_SLOTS)
+
+
+def budget_mib(value: str, total_mib: float) -> float | None:
+    """0 for no budget, and None if `value` is none."""
+    if value.lower() == "off":
+        return 0.0
+    percent = text.number(value.removesuffix("%").strip()) if value.endswith("%") else None
+    return total_mib * percent / 100 if percent and percent <= 100 else text.mebibytes(value) or None
+
+
+def _memory(value: object) -> str | None:
+    return value if isinstance(value, str) and budget_mib(value, 1.0) is not None else None
+
+
 def _lists(value: object) -> dict[str, tuple[str, ...]] | None:
     if not isinstance(value, dict):
         return None
@@ -81,10 +106,13 @@ def _lists(value: object) -> dict[str, tuple[str, ...]] | None:
 
 
 KEYS: dict[str, tuple[Callable[[object], object], str]] = {
-    "slots": (lambda value: _whole(value, 1, MAX_SLOTS), f"a whole number from 1 to {MAX_SLOTS}"),
+    "slots": (_slots, f'a whole number from 1 to {MAX_SLOTS}, or "auto"'),
+    "max_jobs": (lambda value: _whole(value, 1, MAX_SLOTS), f"a whole number from 1 to {MAX_SLOTS}"),
+    "memory": (_memory, 'a size such as "24G", a share such as "75%", or "off"'),
     "load": (_amount, "a number, 0 or more"),
     "timeout": (_time, text.A_TIME),
     "nice": (lambda value: _whole(value, 0, 19), "a whole number from 0 to 19"),
+    "qos": (lambda value: value if value in ("utility", "off") else None, '"utility" or "off"'),
     "pools": (_lists, 'a table of lists of quoted names, such as simulators = ["UDID-1", "UDID-2"]'),
     "shims": (_lists, 'a table of lists of quoted words, such as bazel = ["build", "test"]'),
 }
@@ -113,6 +141,8 @@ def check_all(values: Values, path: str) -> Values:
 
 
 def from_variables() -> Values:
+    if os.environ.get(VARIABLES["slots"], "").strip().lower() == AUTO:  # Bash gates read it too
+        raise GateError(f"{VARIABLES['slots']} must be a whole number; for auto, run `gatectl set slots auto`")
     return {
         key: checked(key, value, name) for key, name in VARIABLES.items() if (value := os.environ.get(name, "").strip())
     }

@@ -6,6 +6,7 @@ import os
 
 _UNITS_S = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 LONGEST_S = 3650 * 86_400
+A_SIZE = "a size such as 6G or 512M"
 A_TIME = "a time such as 90, 1.5, 90s, 15m or 1h30m"
 
 
@@ -48,6 +49,17 @@ def seconds(text: str) -> float | None:
         if text:
             return None
     return None if total_s is None else min(total_s, LONGEST_S)
+
+
+def mebibytes(text: str) -> float | None:
+    """The amount of memory in a text such as `6G`, `512 MB` or `1.5GiB`, or None if `text` is no such thing."""
+    bare = text.upper().removesuffix("IB").removesuffix("B")
+    amount, unit = number(bare[:-1].strip()), "KMGT".find(bare[-1:] or "?")
+    return None if amount is None or unit < 0 else min(amount * 1024.0 ** (unit - 1), 2.0**30)
+
+
+def size(mib: float) -> str:
+    return f"{mib / 1024:.1f} GiB" if mib >= 1024 else f"{mib:.0f} MiB"
 
 
 def span(length_s: float) -> str:

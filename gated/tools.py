@@ -238,8 +238,25 @@ _RUNNERS = {
 }
 
 
+# These hand their work to a server, a virtual machine or a simulator.
+_DELEGATORS = "gradle gradlew mvnd bazel bazelisk buck2 docker docker-compose podman nerdctl sbt nix simctl maestro"
+_SIMULATOR_WORDS = "test test-without-building tests scan run_tests snapshot capture_screenshots drive"
+
+
 def hashes_environment(command: list[str]) -> bool:
     """Whether a variable that differs between identical calls would cost this command its caches."""
+    return _program(command) in _HASHERS.split()
+
+
+def works_elsewhere(command: list[str]) -> bool:
+    """Whether the command's own processes show little of what it costs. It may be a script that names the tool."""
+    words = {os.path.basename(word) for argument in command for word in argument.split()}
+    tests_on_a_device = words & {"xcodebuild", "fastlane", "tuist", "flutter"} and words & {*_SIMULATOR_WORDS.split()}
+    return bool(tests_on_a_device or words & {*_DELEGATORS.split()})
+
+
+def _program(command: list[str]) -> str:
+    """The name of what runs in the end."""
     own: list[str] | None = None  # the latest runner's words
     words = iter(command)
     for word in words:
@@ -250,8 +267,8 @@ def hashes_environment(command: list[str]) -> bool:
         elif name in _RUNNERS:
             own = _RUNNERS[name].split()
         else:
-            return name in _HASHERS.split()
-    return False
+            return name
+    return ""
 
 
 def _is_setting(word: str) -> bool:

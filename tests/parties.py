@@ -2,7 +2,21 @@
 
 from gated.lean import replace
 from gated.rules.admission import admit
-from gated.rules.model import Capacity, Claim, Job, Need, Origin, Readings, Share, Snapshot, Ties, Waiter, running
+from gated.rules.model import (
+    Capacity,
+    Claim,
+    Job,
+    Need,
+    Origin,
+    Readings,
+    Share,
+    Size,
+    Snapshot,
+    Ties,
+    Usage,
+    Waiter,
+    running,
+)
 
 NOW_S = 1000.0
 
@@ -13,15 +27,15 @@ def job(name, *locks, under=None, reads="", writes="", tool="", arrived_s=NOW_S,
     return Job(name, name, need, Origin(label or name), ties, arrived_s=arrived_s, deadline_s=deadline_s)
 
 
-def waiter(name, *locks, asked_s=0.0, awake_s=0.0, braked_s=0.0, **fields):
-    return Waiter(job(name, *locks, **fields), asked_s, awake_s, braked_s)
+def waiter(name, *locks, asked_s=0.0, awake_s=0.0, braked_s=0.0, promoted_s=0.0, forecast=None, **fields):
+    return Waiter(job(name, *locks, **fields), asked_s, awake_s, braked_s, promoted_s, forecast)
 
 
-def holder(name, *locks, at=(), borrowed=(), members=(), above=(), started_s=1.0, **fields):
+def holder(name, *locks, at=(), borrowed=(), members=(), above=(), started_s=1.0, size=None, usage=None, **fields):
     """`at` are the numbers of its own slots."""
     asked = job(name, *locks, **{"arrived_s": started_s} | fields)
-    share = Share(asked.need.slots, locks, members, borrowed, ancestors=above, kin=above)
-    return replace(running(asked, share, Claim(started_s=started_s)), numbers=at)
+    share = Share(asked.need.slots, locks, members, borrowed, ancestors=above, kin=above, size=size or Size())
+    return replace(running(asked, share, Claim(started_s=started_s)), numbers=at, usage=usage or Usage())
 
 
 def decide(holders, line, limit, now_s=NOW_S, readings=None, **capacity):

@@ -3,7 +3,7 @@
 import pytest
 
 from gated.lean import replace
-from gated.rules.model import ALL_SLOTS
+from gated.rules.model import ALL_SLOTS, Capacity
 from gated.rules.room import Room
 from tests.parties import NOW_S, decide, holder, kinds, reasons, waiter
 
@@ -69,9 +69,9 @@ def test_overlapping_pools_find_the_choice_that_works():
 
 
 def test_a_claim_stands_only_if_it_fits_beside_the_others():
-    assert Room([holder("b", "path:/y")], 2).fits(holder("a", "path:/x"))
-    assert not Room([holder("b", "path:/x/y")], 2).fits(holder("a", "path:/x"))
-    assert not Room([holder("b")], 1).fits(holder("a"))
+    assert Room([holder("b", "path:/y")], Capacity(2)).fits(holder("a", "path:/x"))
+    assert not Room([holder("b", "path:/x/y")], Capacity(2)).fits(holder("a", "path:/x"))
+    assert not Room([holder("b")], Capacity(1)).fits(holder("a"))
 
 
 def test_the_first_in_line_for_each_lock_keeps_watch():

@@ -3,7 +3,7 @@
 import pytest
 
 from gated.lean import replace
-from gated.rules.model import ALL_SLOTS
+from gated.rules.model import ALL_SLOTS, Capacity
 from gated.rules.room import Room, slots_taken
 from tests.parties import NOW_S, decide, holder, kinds, reasons, waiter
 
@@ -24,12 +24,12 @@ def test_a_borrowed_slot_serves_one_build_and_the_others_go_first_for_a_free_one
 
 def test_a_slot_counts_once_and_outlasts_its_lender():
     assert slots_taken([PARENT, child("a")]) == slots_taken([child("a")]) == slots_taken([child("a", at=(0,))]) == 1
-    assert not Room([child("a")], 2).fits(holder("newcomer", at=(0,)))
+    assert not Room([child("a")], Capacity(2)).fits(holder("newcomer", at=(0,)))
 
 
 def test_a_claim_on_what_its_lender_has_just_given_up_fails():
-    assert Room([PARENT], 1).fits(child("a")) and not Room([], 1).fits(child("a"))
-    assert not Room([PARENT, child("b")], 1).fits(child("a"))
+    assert Room([PARENT], Capacity(1)).fits(child("a")) and not Room([], Capacity(1)).fits(child("a"))
+    assert not Room([PARENT, child("b")], Capacity(1)).fits(child("a"))
 
 
 def test_a_tool_that_calls_itself_is_no_new_build():

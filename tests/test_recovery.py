@@ -144,6 +144,16 @@ def test_a_dead_holder_never_makes_a_skip_look_like_a_run(world, whose):
     assert "gatectl recover k" in world.refusal(*skip, status=75)
 
 
+def test_nor_does_a_dead_jobs_path_or_a_waiter_behind_it(either):
+    holder = either.open().call("holder", "--protect", "out").runs()
+    writer = start_writer(either)
+    holder.kill_group()
+    until(lambda: not either.status()["running"])
+    either.call("waiter", "--protect", "out", brief=True).waits()
+    skip = ["gate-run", "--quiet", "--protect", "out", "--if-busy", "skip", "--skip-exit", "0", "true"]
+    assert f"(pid {writer.pid})" in either.refusal(*skip, status=75)
+
+
 def test_recover_names_a_pid_that_does_still_run(world):
     holder = world.call("holder", "--key", "k", prelude="trap '' TERM; echo $$ > pid").runs()
     holder.process.kill()

@@ -59,4 +59,5 @@ def rows(count, gap_s, until, limit=2):
 
 
 def fill(database, history):
-    database.executemany(f"INSERT INTO jobs VALUES ({', '.join('?' * 15)})", history)
+    columns = [row[1] for row in database.execute("PRAGMA table_info(jobs)")][:15]
+    database.executemany(f"INSERT INTO jobs ({', '.join(columns)}) VALUES ({', '.join('?' * 15)})", history)

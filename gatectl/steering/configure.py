@@ -46,7 +46,8 @@ def set_(
     name: Annotated[
         str,
         typer.Argument(
-            help="slots, load, timeout, nice, pools.NAME or shims.TOOL.", autocompletion=lambda: list(settings.KEYS)
+            help="slots, max_jobs, memory, load, timeout, nice, qos, pools.NAME or shims.TOOL.",
+            autocompletion=lambda: list(settings.KEYS),
         ),
     ],
     value: Annotated[str, typer.Argument(help="For a pool or shim, a list with commas; '' removes it.")],

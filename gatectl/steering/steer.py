@@ -1,4 +1,4 @@
-"""gatectl pause, resume and cancel."""
+"""gatectl pause, resume, promote and cancel."""
 
 import getpass
 import os
@@ -56,6 +56,22 @@ def _ids() -> list[tuple[str, str]]:
         ours = (each for each in _parties(open_gate()) if not isinstance(each, BashGate | BashWaiter))
         return [(each.tag.id, text.plain(each.tag.label)) for each in ours]
     return []
+
+
+def promote(
+    job_id: Annotated[str, typer.Argument(metavar="ID", help="From `gatectl status`.", autocompletion=_ids)],
+) -> None:
+    """Move a waiter to the front, and let it through a pause."""
+    gate = open_gate()
+    job = next((each for each in _parties(gate) if each.tag.id == job_id), None)
+    if job is None:
+        raise GateError(f"there is no job {job_id}; `gatectl status` lists them")
+    if not isinstance(job, Waiter) or isinstance(job, BashWaiter):
+        cause = "follows a rule of its own" if isinstance(job, BashWaiter) else "is not waiting"
+        raise GateError(f"{explain.title(job.tag)} {cause}, so it cannot be promoted", 1)
+    records.set_note(gate, job.name, records.PROMOTED, time.monotonic())
+    announce(gate)
+    say(f"{explain.title(job.tag)} is first in line.")
 
 
 def cancel(

@@ -80,7 +80,7 @@ def span(length_s: float | None) -> str:
 
 
 def size(count: int | None) -> str:
-    return "" if not count else f"{count / 2**30:.1f} GiB" if count >= 2**30 else f"{count / 2**20:.0f} MiB"
+    return "" if not count else text.size(count / 2**20)
 
 
 def ending(job: Row) -> str:
@@ -127,14 +127,14 @@ def stats(since: Since = None, as_json: Json = False) -> None:
     if as_json:
         output.show_json(totals)
     else:
-        output.show(*_summary(totals))
+        output.show(*_summary(totals, state["auto"]))
 
 
 def sum_up(database: sqlite3.Connection, state: Row, since: float, now: float) -> Row:
     running = [
         (now - job["seconds"], own / state["slots"])
         for job in state["running"]
-        if (own := job["slots"] - job["borrowed_slots"])
+        if (own := job["slots"] - job["borrowed_slots"]) and not job["light"]
     ]
     return queries.stats(database, since, now, running)
 
@@ -159,11 +159,15 @@ def worktree_row(row: Row) -> list[object]:
     return [path, f"{row['jobs']:,}", span(row["slot_s"]), span(row["cpu_s"]), size(row["peak_bytes"])]
 
 
-def _summary(totals: Row) -> Iterator[RenderableType]:
+def _summary(totals: Row, auto: bool) -> Iterator[RenderableType]:
     if not (totals["jobs"] or totals["running"]):
         yield words("No jobs.")
         return
     yield words(f"Since {clock(totals['since'])}", "bold")
     yield from (words(f"{name:13}{value}") for name, value in figures(totals).items())
+    if totals["wait_total_s"] >= 1:
+        share = f"{totals['wait_light_s'] / totals['wait_total_s']:.0%} of the waiting ({span(totals['wait_light_s'])})"
+        advice = "" if auto or not totals["wait_light_s"] else ", which `gatectl set slots auto` would let pass"
+        yield words(f"{share} was by light jobs{advice}.")
     yield ""
     yield output.table(WORKTREE_HEADINGS, map(worktree_row, totals["worktrees"]), whole=WORKTREE_HEADINGS[1:])

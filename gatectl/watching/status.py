@@ -33,12 +33,23 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] 
 
 
 def headline(state: Row) -> Text:
+    counts = f"{state['in_use']} of {text.count(state['slots'], 'slot')} in use"
+    if state["auto"]:
+        counts += f" (auto), {sum(job['light'] for job in state['running'])} light"
     return Text.assemble(
-        words(
-            f"{state['in_use']} of {text.count(state['slots'], 'slot')} in use, {len(state['waiting'])} waiting", "bold"
-        ),
-        f"; {_DAEMON[state['daemon_state']]}",
+        words(f"{counts}, {len(state['waiting'])} waiting", "bold"), f"; {_DAEMON[state['daemon_state']]}"
     )
+
+
+def memory(state: Row) -> str:
+    """The jobs', against their budget."""
+    budget = state["memory_budget_bytes"]
+    return text.size(state["memory_bytes"] / 2**20) + (f" of {text.size(budget / 2**20)}" if budget else "")
+
+
+def standing(job: Row) -> str:
+    """How a running job came in, if not through a slot of its own."""
+    return "light" if job["light"] else "lent" if job["lent"] else "nested" if job["borrowed_slots"] else ""
 
 
 def place(job: Row) -> str:
@@ -70,6 +81,8 @@ def warnings(state: Row) -> Iterator[Text]:
 
 def _sections(state: Row) -> Iterator[RenderableType]:
     yield headline(state)
+    if state["running"]:
+        yield words(f"Memory: {memory(state)}")
     yield from warnings(state)
     if state["running"]:
         yield from _jobs("RUNNING", state["running"], [_running_note(job) for job in state["running"]])
@@ -97,8 +110,9 @@ def _running_note(job: Row) -> str:
     if note := stopping(job):
         return note
     notes = [] if job["slots"] == 1 else [text.count(job["slots"], "slot")]
-    if job["borrowed_slots"]:
-        notes.append("shares its job's slot")
+    notes += filter(None, [standing(job)])
+    if memory_bytes := max(job["memory_bytes"], job["expected_memory_bytes"]):
+        notes.append(text.size(memory_bytes / 2**20))
     if job["usual_seconds"]:
         notes.append(f"usually {text.span(job['usual_seconds'])}")
     if job["stalled_seconds"]:
@@ -109,7 +123,7 @@ def _running_note(job: Row) -> str:
 def _waiting_note(job: Row) -> str:
     """The holders and the pause stand just above."""
     if job["state"] == "slots":
-        return f"needs {job['needs']}{explain.outlook(job['starts_in_seconds'])}"
+        return f"{'promoted; ' * job['promoted']}needs {job['needs']}{explain.outlook(job['starts_in_seconds'])}"
     return str(job["needs" if job["state"] == "paused" else "why"])
 
 

@@ -79,7 +79,12 @@ def _machine(state: Row) -> Text:
 
 def draw(state: Row, height: int) -> Group:
     """One screen. Each list gets a share of the rows, and says how many it has left out."""
-    head = [status.headline(state), _machine(state), *status.warnings(state)]
+    head = [
+        status.headline(state),
+        _machine(state),
+        words(f"Jobs' memory: {status.memory(state)}"),
+        *status.warnings(state),
+    ]
     if state["outside"]:
         head.append(words(f"Outside the gate: {', '.join(build['label'] for build in state['outside'])}", "yellow"))
     slots = [_running(job) for job in state["running"]] + [[words("free", "dim")]] * state["free"]
@@ -125,8 +130,9 @@ def _table(columns: list[tuple[str, int]], rows: list[Cells]) -> Table:
 
 
 def _who(job: Row) -> Cells:
+    mark = status.standing(job) if "light" in job else "promoted" * job["promoted"]
     origin = job["branch"] or os.path.basename(job["worktree"] or job["cwd"])
-    return [words(job["id"], "cyan"), words(job["label"]), words(origin, "dim")]
+    return [words(job["id"], "cyan"), words(f"{mark}: " * bool(mark) + job["label"]), words(origin, "dim")]
 
 
 def _running(job: Row) -> Cells:

@@ -7,7 +7,7 @@ import time
 
 from gated import GateError, host, launch, settings
 from gated.client import request
-from gated.client.command import Start
+from gated.client.command import Priority, Start
 from gated.client.ending import Ending
 from gated.client.forks import Forks
 from gated.client.line import Line
@@ -60,9 +60,10 @@ def _call(options: Options, gate: Gate) -> Ending:
         records.log_end(gate, line.job, ending.outcome, status=ending.status)
         return ending
     assert line.place.holding and forks.command
+    light, heavy = line.place.holding.share.size.light, Priority(policy.nice, policy.values["qos"] == "utility")
     variables = request.variables(line.place.holding, options.command)
-    forks.command.start(variables, request.members(line.place.holding), policy.values["nice"])
-    return Run(line, forks, options.max_run_s).run()
+    forks.command.start(variables, request.members(line.place.holding), Priority() if light else heavy)
+    return Run(line, forks, options.max_run_s, unmarked=not variables["GATE_JOB"]).run()
 
 
 def _refuse_a_typo(program: str, job: Job, gate: Gate) -> None:

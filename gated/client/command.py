@@ -21,6 +21,11 @@ class Start(Value):
     umask: int
 
 
+class Priority(Value):
+    nice: int = 0
+    utility: bool = False  # macOS's class, which also binds the threads that ignore nice
+
+
 def _become(start: Start, grant: wire.Message) -> NoReturn:
     for name, value in grant["variables"].items():
         os.putenv(name, value) if value else os.unsetenv(name)
@@ -35,7 +40,7 @@ def _become(start: Start, grant: wire.Message) -> NoReturn:
     # folder, as it would have if it had started at once.
     with suppress(OSError):
         os.chdir(start.folder)
-    launch.become(launch.find(command[0]), command)
+    launch.become(launch.find(command[0]), command, utility=grant["utility"])
 
 
 def _let_go_of_streams() -> None:
@@ -78,10 +83,13 @@ class Command:
         self.stamp = host.stamp()
         os.close(waiting)
 
-    def start(self, variables: dict[str, str], members: dict[str, str], nice: int) -> None:
+    def start(self, variables: dict[str, str], members: dict[str, str], priority: Priority) -> None:
         self.started = True
         with suppress(BrokenPipeError):  # it has been killed, and `poll` will say so
-            files.write_all(self._go, wire.frame("go", variables=variables, members=members, nice=nice))
+            files.write_all(
+                self._go,
+                wire.frame("go", variables=variables, members=members, nice=priority.nice, utility=priority.utility),
+            )
         os.close(self._go)
         _let_go_of_streams()
 

@@ -16,6 +16,7 @@ Waits for a free slot, runs COMMAND and returns its status.
   --timeout TIME     Longest wait (default 30m). 0 tries once. TIME is 90, 1.5, 90s, 15m or 1h30m.
   --max-run TIME     Stop the command after this long.
   --slots N|all      Slots to take (default 1). all runs alone; 0 takes locks only.
+  --memory SIZE      Its peak memory, such as 6G. By default, what its past runs needed.
   --key NAME         Hold this lock too. Repeatable.
   --protect PATH     Hold the lock of this path and all inside it. Repeatable.
   --pool NAME        Hold one member of this pool; it replaces {NAME} in the arguments. Repeatable.
@@ -41,6 +42,7 @@ class Options:
         self.timeout_s: float | None = None
         self.max_run_s: float | None = None
         self.slots = 1
+        self.memory_mib: float | None = None
         self.keys: list[str] = []
         self.paths: list[str] = []
         self.pools: list[str] = []
@@ -63,6 +65,8 @@ class Options:
                 self.max_run_s = length_s
             case "--slots" if number is not None or value == "all":
                 self.slots = ALL_SLOTS if number is None else min(number, ALL_SLOTS)
+            case "--memory" if (mib := text.mebibytes(value)) is not None:
+                self.memory_mib = mib
             case "--key" if value:
                 self.keys.append(value)
             case "--protect" if value:
@@ -84,6 +88,7 @@ _NEEDS = {
     "--timeout": text.A_TIME,
     "--max-run": f"{text.A_TIME}, above 0",
     "--slots": "a whole number or `all`",
+    "--memory": text.A_SIZE,
     "--key": "a name",
     "--protect": "a path",
     "--pool": "a pool's name",

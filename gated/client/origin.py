@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from gated import text
-from gated.lean import suppress
+from gated.lean import digest, suppress
 from gated.rules.model import Origin
 
 _AGENTS = {
@@ -54,7 +54,23 @@ def _commit(git: str, ref: str) -> str:
     return ""
 
 
-def describe(*, with_commit: bool) -> Origin:
+def _kinds(command: list[str], label: str, cwd: str, worktree: str, git: str) -> tuple[str, ...]:
+    """The same in every worktree of a repository."""
+    repository = os.path.realpath(os.path.join(git, _first_line(f"{git}/commondir"))) if git else cwd
+    line = "\0".join([cwd, *command]).replace(worktree, "") if worktree else "\0".join(command)
+    return tuple(digest(f"{repository}\0{each}", 4) for each in (f"line {line}", label and f"label {label}") if each)
+
+
+def _checkout_digest(place: str) -> str:
+    """Git writes one of these files when it makes a worktree or a clone, and not again."""
+    for path in (f"{place}/.git/description", f"{place}/.git"):
+        if os.path.isfile(path):
+            return digest(f"{place}\0{os.stat(path).st_mtime_ns}", 3)
+    return digest(place, 3)
+
+
+def describe(command: list[str], label: str, *, with_commit: bool) -> Origin:
+    """`label` is one that may stand in for the command line, or empty."""
     cwd = ""
     with suppress(OSError):  # it may have been removed
         cwd = os.getcwd()
@@ -69,4 +85,6 @@ def describe(*, with_commit: bool) -> Origin:
         commit=_variable(_COMMIT) or detached or (_commit(git, ref) if with_commit and ref else ""),
         ci_job=_variable(_CI_JOB),
         agent=next((agent for name, agent in _AGENTS.items() if os.environ.get(name)), ""),
+        kinds=_kinds(command, label, cwd, worktree, git),
+        checkout=_checkout_digest(worktree or cwd),
     )

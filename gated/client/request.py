@@ -21,12 +21,14 @@ def job_of(options: Options, policy: Policy) -> Job:
     """It has no name yet, since that holds its rank."""
     call, now_s = tools.read(options.command), time.monotonic()
     label, scheme = options.label or text.plain(call.label)[:MAX_LABEL], text.plain(call.scheme)[:MAX_LABEL]
+    is_known = options.shimmed or call.name in tools.TOOLS
+    source = origin.describe(options.command, label if is_known else options.label, with_commit=bool(options.keys))
     job = Job(
         name="",
         id="".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in os.urandom(6)),
         need=_need(options, call, policy.table("pools")),
-        origin=replace(origin.describe(with_commit=bool(options.keys)), label=label, scheme=scheme),
-        ties=_ties(call.name if options.shimmed or call.name in tools.TOOLS else ""),
+        origin=replace(source, label=label, scheme=scheme),
+        ties=_ties(call.name if is_known else ""),
         pid=os.getpid(),
         space=host.space(),
         arrived_at=time.time(),
@@ -60,6 +62,8 @@ def _need(options: Options, call: tools.Call, pools: dict[str, tuple[str, ...]])
         pools=tuple((name, pools[name]) for name in dict.fromkeys(options.pools)),
         templates=tuple(PATH + os.path.realpath(each) for each in filter(is_template, options.paths + call.outputs())),
         caseless=host.IGNORES_CASE,
+        declared_mib=options.memory_mib,
+        works_elsewhere=tools.works_elsewhere(options.command),
     )
     if Locks().choose(need) is None:
         raise GateError(f"the pools {', '.join(options.pools)} share too many members to give this job one of each")

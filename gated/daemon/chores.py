@@ -9,11 +9,13 @@ from gated import text
 from gated.folders import keys, meter, recovery
 from gated.folders.gate import Gate
 from gated.history import intake
+from gated.host.tree import Tree
+from gated.lean import replace
 from gated.rules.model import Holder, Remains, Running
 
 log = logging.getLogger("gated")
 
-_FILE_S = 2.5
+_FILE_S = 0.5  # the sooner a job is filed, the sooner the next of its kind has a forecast
 _SWEEP_S = 3600.0
 
 
@@ -21,6 +23,7 @@ class Chores:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
         self._fault = ""  # the last that was logged
+        self._trees: dict[str, Tree | None] = {}  # a second trace is cheaper than a first
         self._filed_s = 0.0
         self._swept_s = -_SWEEP_S
 
@@ -31,9 +34,9 @@ class Chores:
         dead = [each for each in holders if isinstance(each, Remains)]
         if dead or any(_owner(path) not in ("", *running) for folder in lock_dirs for path in keys.listing(folder)):
             yield partial(self._recover, dead, lock_dirs)
-        for holder in running.values():
-            if now_s >= meter.due_s(holder, holder.usage) and not holder.damaged:
-                yield partial(self._measure, holder)
+        self._trees = {name: tree for name, tree in self._trees.items() if name in running}
+        if due := [each for each in running.values() if now_s >= meter.due_s(each, each.usage) and not each.damaged]:
+            yield partial(self._measure, due)
         # The first time tells other callers which history is the gate's.
         if not self._filed_s or (now_s - self._filed_s > _FILE_S and intake.is_due(gate, take_over=True)):
             self._filed_s = now_s
@@ -42,14 +45,19 @@ class Chores:
             self._swept_s = now_s
             yield gate.sweep
 
-    def _measure(self, holder: Running) -> None:
-        """A job that can't be measured keeps neither the others nor the history from their turn."""
-        try:
-            meter.measure(self._gate, holder)
-        except Exception as error:
-            if repr(error) != self._fault:
-                self._fault = repr(error)
-                log.warning("cannot measure job %s: %s", text.plain(holder.job.id), text.plain(self._fault))
+    def _measure(self, holders: list[Running]) -> bool:
+        """Says whether a light job has turned heavy. One that can't be measured keeps no other from its turn."""
+        turned = False
+        for holder in holders:
+            try:
+                tree = self._trees[holder.name] = meter.trace(self._gate, holder, self._trees.get(holder.name))
+                usage = meter.measure(self._gate, holder, tree)
+                turned |= holder.is_light and not replace(holder, usage=usage).is_light
+            except Exception as error:
+                if repr(error) != self._fault:
+                    self._fault = repr(error)
+                    log.warning("cannot measure job %s: %s", text.plain(holder.job.id), text.plain(self._fault))
+        return turned
 
     def _recover(self, dead: list[Remains], lock_dirs: set[str]) -> bool:
         freed = recovery.recover(self._gate, dead, lock_dirs)

@@ -1,4 +1,4 @@
-"""Measures a running job's processes, for the history and to show when it has stalled."""
+"""Measures a running job's processes, for the memory budget, the history, and to show when it has stalled."""
 
 from __future__ import annotations
 
@@ -11,46 +11,46 @@ from gated.folders.gate import Gate
 from gated.host.tree import Root, Tree
 from gated.rules.model import Running, Usage
 
-_FIRST_S = 1.0
-_EVERY_S = 10.0
-_IDLE_CPU_S = 0.05  # between two samples; a hung tool's timers use less
+_FIRST_S = 0.5
+_EVERY_S = 3.0
+_LIGHT_EVERY_S = 0.5  # it counts against the slots as soon as it has turned heavy
+_IDLE_CORES = 0.005  # a hung tool's timers use less
 _LOAD_EVERY_S = 10.0
 _MOST_LOADS_BYTES = files.MAX_BYTES
 
 
 def due_s(holder: Running, last: Usage) -> float:
-    started_s = holder.claim.started_s
-    return last.at_s + min(_EVERY_S, (last.at_s - started_s) / 2) if last.at_s else started_s + _FIRST_S
+    started_s, most_s = holder.claim.started_s, _LIGHT_EVERY_S if holder.is_light else _EVERY_S
+    return last.at_s + min(most_s, last.at_s - started_s) if last.at_s else started_s + _FIRST_S
 
 
-def measure(gate: Gate, holder: Running, tree: Tree | None = None) -> None:
-    """If that is due. The daemon does it for all jobs, and without one each does it with its own `tree`."""
+def measure(gate: Gate, holder: Running, tree: Tree | None) -> Usage:
+    """If that is due. The daemon does it for all jobs, and without one each does it for itself."""
     now_s, last = time.monotonic(), records.read_usage(gate, holder.name)
     if now_s < due_s(holder, last):
-        return
-    tree = tree or _trace(gate, holder)
+        return last
     costs = [cost for pid in (tree.members if tree else ()) if (cost := host.cost(pid))]
     cpu_s, memory = sum(each.cpu_s for each in costs), sum(each.memory_bytes for each in costs)
-    busy = not costs or abs(cpu_s - last.cpu_s) > _IDLE_CPU_S  # what can't be seen is never called idle
+    busy = (
+        not costs or abs(cpu_s - last.cpu_s) > _IDLE_CORES * (now_s - (last.at_s or now_s)) + host.TICK_S
+    )  # what can't be seen is never called idle
     busy_s, memory_mib = now_s if busy else last.busy_s or holder.claim.started_s, memory / 2**20
     usage = Usage(now_s, busy_s, cpu_s, max(cpu_s, last.most_cpu_s), memory_mib, max(memory_mib, last.peak_mib))
     records.write_usage(gate, holder.name, usage)
     _note_load(gate)
+    return usage
 
 
-def _trace(gate: Gate, holder: Running) -> Tree | None:
-    """Another's job, from what it has on record. None if it can't be seen from here."""
-    job, (known, stamp) = holder.job, records.read_processes(gate, holder.name)
-    commands = host.local_pids(job.space, holder.claim.pids[:1])
-    if not commands:
-        return None
-    command, wrapper = commands[0], (host.local_pids(job.space, (job.pid,)) or commands)[0]
-    caller = host.inspect(wrapper) or host.inspect(command)
-    if not caller:
-        return None
-    tree = Tree(Root(job.id, wrapper, caller.group, caller.session, command, holder.claim.stamp))
-    tree.members |= dict.fromkeys(host.local_pids(job.space, known) or (), stamp)
-    tree.trace()
+def trace(gate: Gate, holder: Running, tree: Tree | None) -> Tree | None:
+    """Another's job, from the last trace and what it has on record. None if it can't be seen from here."""
+    space, (known, stamp) = holder.job.space, records.read_processes(gate, holder.name)
+    if not tree and (commands := host.local_pids(space, holder.claim.pids[:1])):
+        command, wrapper = commands[0], (host.local_pids(space, (holder.pid,)) or commands)[0]
+        if caller := host.inspect(wrapper) or host.inspect(command):
+            tree = Tree(Root(holder.job.id, wrapper, caller.group, caller.session, command, holder.claim.stamp))
+    if tree:
+        tree.members = dict.fromkeys(host.local_pids(space, known) or (), stamp) | tree.members
+        tree.trace()
     return tree
 
 

@@ -18,6 +18,7 @@ from gated.rules.model import Claim, Job, Running, Share, Snapshot, key_lock, ru
 from gated.rules.room import Room
 from gated.rules.verdict import Verdict
 from gated.rules.waiter import ANSWER_S
+from gated.settings import MAX_SLOTS
 
 
 class Place:
@@ -126,7 +127,7 @@ class Place:
             if (share.pressing or not capacity.closed) and self._take(self.holding, capacity.slots):
                 holders = Holders(self.gate, [self.job.need]).all
                 others = [each for each in holders if each.name != self.job.name]
-                won = Room(others, policy.limit(Snapshot(claim.started_s, holders))[0]).fits(self.holding)
+                won = Room(others, policy.capacity(Snapshot(claim.started_s, holders))).fits(self.holding)
         finally:
             if not won:
                 self.release()
@@ -134,8 +135,10 @@ class Place:
 
     def _take(self, holder: Running, limit: int) -> bool:
         wanted, numbers = min(holder.share.slots, limit) - len(holder.share.borrowed), list[int]()
-        for number in range(limit):
-            if len(numbers) < wanted and number not in holder.share.borrowed and self._claim_slot(holder, number):
+        for number in range(limit, limit + 2 * MAX_SLOTS) if holder.share.is_extra else range(limit):
+            if len(numbers) >= wanted:
+                break
+            if number not in holder.share.borrowed and self._claim_slot(holder, number):
                 numbers.append(number)
         self.holding = replace(holder, numbers=tuple(numbers))
         own_keys = (key for key in self.job.need.keys if key_lock(key) not in holder.share.borrowed_keys)

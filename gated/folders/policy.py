@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from gated import GateError, settings, text, wire
+from gated import GateError, codec, host, settings, text, wire
 from gated.folders import files
 from gated.folders.gate import Gate
-from gated.lean import digest, suppress
+from gated.lean import Value, digest, suppress
 from gated.rules.model import Capacity, Running, Snapshot
 from gated.settings import Values
+
+
+class Machine(Value):
+    memory_mib: float
+    cores: int
 
 
 class Policy:
@@ -21,6 +26,7 @@ class Policy:
         self._defaults = settings.defaults()
         self._heed_daemon = heed_daemon
         self._data = b""
+        self._machine: Machine | None = None
         self.refresh()
 
     def refresh(self) -> None:
@@ -60,9 +66,30 @@ class Policy:
 
     def publish(self) -> None:
         """Makes these the values of callers that can't reach the socket. Only the daemon does this."""
-        values = {"slots": self.values["slots"], "load": self.values["load"], **self.file}
-        if _stored(self.gate.daemon_settings, "daemon") != values:
-            files.replace(self.gate.daemon_settings, wire.pack({"daemon": values}))
+        values = {key: self.values[key] for key in ("slots", "load", "memory")} | self.file
+        data = wire.pack({"daemon": values, "machine": codec.encode(self.machine)})
+        if files.read(self.gate.daemon_settings) != data:
+            files.replace(self.gate.daemon_settings, data)
+
+    @property
+    def machine(self) -> Machine:
+        """As the daemon sees it, if there is one: a sandbox may hide a container's limits."""
+        if self._machine is None and self.daemon:
+            with suppress(ValueError):  # it has just gone
+                self._machine = codec.decode(
+                    Machine, wire.unpack(files.read(self.gate.daemon_settings) or b"").get("machine")
+                )
+        self._machine = self._machine or Machine((host.total_memory_bytes() or 0) / 2**20, host.cores())
+        return self._machine
+
+    @property
+    def auto(self) -> bool:
+        return bool(self.values["slots"] == settings.AUTO)
+
+    @property
+    def nice(self) -> int:
+        """Of all but light jobs."""
+        return int(self.values.get("nice", settings.AUTO_NICE if self.auto else 0))
 
     @property
     def timeout_s(self) -> float:
@@ -79,7 +106,8 @@ class Policy:
     def limit(self, snapshot: Snapshot) -> tuple[int, str]:
         """With where it comes from."""
         if self.fixes_the_limit:
-            return self.values["slots"], "the daemon" if self.daemon or not self._heed_daemon else settings.file_path()
+            slots = settings.AUTO_SLOTS if self.auto else self.values["slots"]
+            return slots, "the daemon" if self.daemon or not self._heed_daemon else settings.file_path()
         # Each job records the limit that it found, so the first one's lasts until the gate is empty.
         jobs = [each.job for each in snapshot.holders if isinstance(each, Running)]
         jobs += [each.job for each in snapshot.line if each.job.limit][:1]
@@ -88,7 +116,17 @@ class Policy:
         return self.values["slots"], "IOS_GATE_MAX" if "slots" in self.variables else "the default"
 
     def capacity(self, snapshot: Snapshot) -> Capacity:
-        return Capacity(self.limit(snapshot)[0], self.values["load"], self.pause(), self.gate.is_settling())
+        values, machine = self.values, self.machine
+        return Capacity(
+            self.limit(snapshot)[0],
+            values["load"],
+            self.pause(),
+            self.gate.is_settling(),
+            settings.budget_mib(values["memory"], machine.memory_mib) or 0.0,
+            self.auto,
+            values.get("max_jobs", max(settings.AUTO_JOBS, machine.cores)) if self.auto else 0,
+            max(1, machine.cores),
+        )
 
     def pause(self) -> str:
         """Who paused the gate and when, or "" if it is open."""

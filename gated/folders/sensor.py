@@ -7,9 +7,9 @@ import time
 from gated import codec, host, wire
 from gated.folders import files
 from gated.folders.gate import Gate
-from gated.lean import suppress
+from gated.lean import replace, suppress
 from gated.rules import brake
-from gated.rules.model import Readings
+from gated.rules.model import Capacity, Readings
 
 _SAMPLE_S = 0.2  # the CPU's share is of the time between two readings
 _STALE_S = 3.0  # the job before may have only just ended, so an older reading misleads
@@ -19,38 +19,46 @@ class Sensor:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
         self._ticks: tuple[float, float] | None = None
-        self._ticks_s = -_STALE_S
+        self._since_s = self._ticks_s = -_STALE_S
         self._cpu_percent: float | None = None
         self._published = False
 
-    def read(self, max_load: float) -> Readings:
+    def read(self, max_load: float, *, for_lending: bool = False) -> Readings:
         load = host.load()
-        if brake.overloaded(load, max_load):
+        if for_lending or brake.overloaded(load, max_load):
             self._sample_cpu()
         fresh = time.monotonic() - self._ticks_s < _STALE_S
         measuring = fresh and self._ticks is not None and self._cpu_percent is None
-        return Readings(load, self._cpu_percent if fresh else None, measuring, host.memory_critical())
+        free = host.available_memory_bytes() if for_lending else None
+        cpu_percent, free_mib = self._cpu_percent if fresh else None, free and free / 2**20
+        return Readings(load, cpu_percent, measuring, host.memory_critical(), self._since_s, free_mib)
 
     def _sample_cpu(self) -> None:
         now_s, before = time.monotonic(), self._ticks
-        if now_s - self._ticks_s >= _SAMPLE_S:
-            ticks, self._cpu_percent = host.cpu_ticks(), None
-            if ticks and before and now_s - self._ticks_s < _STALE_S:
-                self._cpu_percent = 100 * (ticks[0] - before[0]) / max(ticks[1] - before[1], 1e-9)
-            self._ticks, self._ticks_s = ticks, now_s
+        recent = now_s - self._ticks_s < _STALE_S
+        if now_s - self._ticks_s < _SAMPLE_S:
+            return
+        ticks = host.cpu_ticks()
+        if ticks and before and recent and ticks[1] <= before[1]:
+            return  # macOS repeats its last answer to those who ask often
+        self._cpu_percent = (
+            100 * (ticks[0] - before[0]) / (ticks[1] - before[1]) if ticks and before and recent else None
+        )
+        self._ticks, self._since_s, self._ticks_s = ticks, self._ticks_s, now_s
 
-    def read_and_publish(self, max_load: float) -> Readings:
+    def read_and_publish(self, capacity: Capacity, in_use: bool) -> Readings:
         """Only readings that may hold a job, so that an idle daemon writes nothing."""
-        readings = self.read(max_load)
-        notable = bool(readings.memory_critical) or brake.overloaded(readings.load, max_load)
+        readings = self.read(capacity.max_load, for_lending=capacity.auto and in_use)
+        notable = bool(readings.memory_critical) or brake.overloaded(readings.load, capacity.max_load)
         if notable or self._published:
-            files.replace(self._gate.readings, wire.pack(codec.flatten(readings) | {"at_s": time.monotonic()}))
+            fields = codec.flatten(replace(readings, free_mib=None))  # two lenders would lend two at a time
+            files.replace(self._gate.readings, wire.pack(fields | {"at_s": time.monotonic()}))
         self._published = notable
         return readings
 
-    def published_or_own(self, max_load: float) -> Readings:
+    def published_or_own(self, capacity: Capacity, in_use: bool) -> Readings:
         with suppress(ValueError):  # there is no daemon, or nothing notable
             fields = wire.unpack(files.read(self._gate.readings) or b"")
             if 0 <= time.monotonic() - codec.decode(float, fields.get("at_s")) < _STALE_S:
                 return codec.unflatten(Readings, fields)
-        return self.read(max_load)
+        return self.read(capacity.max_load)

@@ -1,4 +1,4 @@
-"""Moves ended jobs from the gate folder into the history, and leaves behind how long jobs usually take."""
+"""Moves ended jobs from the gate folder into the history, and leaves behind what they usually take and cost."""
 
 import os
 import sqlite3
@@ -7,11 +7,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from gated import codec, host, text, wire
-from gated.folders import files, usual
+from gated.folders import files, forecasts, usual
 from gated.folders.gate import Gate
-from gated.history import store
+from gated.history import costs, store
 from gated.rules import estimate
-from gated.rules.model import Job
+from gated.rules.model import Forecast, Job
 
 _RECENT_JOBS = 2000
 
@@ -32,31 +32,35 @@ def is_due(gate: Gate, *, take_over: bool = False) -> bool:
 def absorb(gate: Gate, warn: Callable[[str], None], patience_s: float = store.PATIENCE_S) -> None:
     """Any number of processes may do this at once: a note is removed only when it is stored, and stored only once."""
     paths = [f"{gate.done}/{name}" for name in files.names(gate.done) if name.isalnum()]
+    paths.sort(key=lambda path: -(files.age_s(path) or 0))  # so that each is judged by those before it
     notes = [data for path in paths if (data := files.read(path))]
     loads = files.read(gate.loads) or b""
 
-    def work(database: sqlite3.Connection) -> dict[str, float | None]:
+    def work(database: sqlite3.Connection) -> tuple[dict[str, float | None], dict[str, forecasts.Past], str]:
+        secret = costs.secret()
         for note in notes:
             with suppress(ValueError):  # a damaged note is lost, and nothing else
-                _insert(database, wire.unpack(note))
+                _insert(database, wire.unpack(note), secret)
         for at, _, load in (line.partition(" ") for line in loads.decode(errors="replace").splitlines()):
             if (row := (text.whole_number(at), text.number(load))) and None not in row:
                 database.execute("INSERT OR REPLACE INTO loads VALUES (? / 10 * 10, ?)", row)
         if notes:
             store.trim(database)
-        return _usual_lengths(database)
+        return _usual_lengths(database), costs.pasts(database), secret
 
-    lengths_s = store.use(work, warn, patience_s)
+    lengths_s, pasts, secret = store.use(work, warn, patience_s, writes=True)
+    forecasts.write(gate, pasts, secret)
     for path in [*paths, gate.loads]:
         files.unlink(path)
     usual.write(gate, lengths_s, store.path())
 
 
-def _insert(database: sqlite3.Connection, note: wire.Message) -> None:
+def _insert(database: sqlite3.Connection, note: wire.Message, secret: str) -> None:
     job, status = codec.unflatten(Job, note), note.get("status")
     origin, outcome = job.origin, codec.decode(str, note.get("outcome"))
     started_s, ended_s = codec.decode(float, note.get("started_s", 0.0)), codec.decode(float, note.get("ended_s"))
     cpu_s, peak_kib = (codec.decode(float | None, note.get(name)) for name in ("cpu_s", "peak_kib"))
+    counted = not note.get("nested")  # or else the job above counts it
     row = (
         job.arrived_at,
         *map(text.plain, (job.id, origin.label, origin.worktree or origin.cwd, origin.branch, origin.agent)),
@@ -65,14 +69,18 @@ def _insert(database: sqlite3.Connection, note: wire.Message) -> None:
         job.limit or 1,
         max(0.0, (started_s or ended_s) - job.arrived_s),
         max(0.0, ended_s - started_s) if started_s else None,
-        cpu_s,
-        peak_kib and int(peak_kib * 1024),
+        cpu_s if counted else None,
+        int(peak_kib * 1024) if counted and peak_kib else None,
         text.plain(outcome),
         status if type(status) is int and abs(status) < 256 else None,
+        bool(note.get("light")) or costs.would_be_light(database, job, secret),
     )
     # A job's own word, which has a status, beats that of an observer who took it for lost.
     verb = "INSERT OR IGNORE" if status is None else "INSERT OR REPLACE"
     database.execute(f"{verb} INTO jobs VALUES ({', '.join('?' * len(row))})", row)
+    if started_s and cpu_s is not None and peak_kib is not None:
+        run = Forecast(cpu_s, peak_kib / 1024, max(0.0, ended_s - started_s), (outcome, status) == ("exited", 0))
+        costs.learn(database, job, run, secret)
 
 
 def _usual_lengths(database: sqlite3.Connection) -> dict[str, float | None]:

@@ -12,6 +12,7 @@ PAGE = 1000
 _ENDED_AT = "arrived_at + wait_s + coalesce(run_s, 0)"
 _SINCE = f"FROM jobs WHERE {_ENDED_AT} >= :since"
 _SLOT_S = f"slots * min(run_s, {_ENDED_AT} - :since)"
+_GOT_AN_ANSWER = "(run_s IS NOT NULL OR outcome = 'timed out')"  # a timeout is a wait too, and the longest
 _WAITED_S = 1.0
 _MOST_WORKTREES = 10
 
@@ -57,8 +58,7 @@ def stats(database: sqlite3.Connection, since: float, now: float, running: list[
     count, first_at, full_s = ask(f"count(*), min(arrived_at), total({_SLOT_S} / slot_limit)").fetchone()
     start = max(since, min([first_at or now, *(at for at, _ in running)]))
     full_s += sum(share * (now - max(at, start)) for at, share in running)
-    # A timeout is a wait too, and the longest.
-    waits_s = sorted(row[0] for row in ask("wait_s", "AND (run_s IS NOT NULL OR outcome = 'timed out')"))
+    waits_s = sorted(row[0] for row in ask("wait_s", f"AND {_GOT_AN_ANSWER}"))
     outcomes = dict(ask("outcome, count(*)", "GROUP BY outcome").fetchall())
     worktrees = ask(
         f"worktree, count(*) AS jobs, round(total({_SLOT_S}), 1) AS slot_s, round(total(cpu_s), 1) AS cpu_s, "
@@ -72,6 +72,8 @@ def stats(database: sqlite3.Connection, since: float, now: float, running: list[
         "waited": sum(wait_s >= _WAITED_S for wait_s in waits_s),
         "wait_p50_s": _percentile(waits_s, 50),
         "wait_p95_s": _percentile(waits_s, 95),
+        "wait_total_s": round(sum(waits_s), 1),
+        "wait_light_s": round(ask("total(wait_s)", f"AND light AND {_GOT_AN_ANSWER}").fetchone()[0], 1),
         "slot_use": round(min(1.0, full_s / (now - start)), 4) if now > start else None,
         "timeouts": outcomes.get("timed out", 0),
         "failures": ask("count(*)", "AND outcome IN ('exited', 'signalled') AND status != 0").fetchone()[0],

@@ -11,21 +11,31 @@ from gated import GateError, settings
 
 T = TypeVar("T")
 
-VERSION = 1
 MAX_BYTES = 64 * 1024 * 1024
 PATIENCE_S = 10.0  # with someone else who has it locked
-_SCHEMA = (
-    """CREATE TABLE jobs (
-        arrived_at REAL NOT NULL, id TEXT NOT NULL,
-        label TEXT NOT NULL, worktree TEXT NOT NULL, branch TEXT NOT NULL, agent TEXT NOT NULL, keys TEXT NOT NULL,
-        slots INTEGER NOT NULL, slot_limit INTEGER NOT NULL,
-        wait_s REAL NOT NULL, run_s REAL, cpu_s REAL, peak_bytes INTEGER,
-        outcome TEXT NOT NULL, status INTEGER,
-        PRIMARY KEY (arrived_at, id)
-    ) WITHOUT ROWID""",
-    "CREATE TABLE loads (at INTEGER PRIMARY KEY, load REAL NOT NULL)",
-    f"PRAGMA user_version = {VERSION}",
+_STEPS = (  # each leads to the next format
+    (
+        """CREATE TABLE jobs (
+            arrived_at REAL NOT NULL, id TEXT NOT NULL,
+            label TEXT NOT NULL, worktree TEXT NOT NULL, branch TEXT NOT NULL, agent TEXT NOT NULL, keys TEXT NOT NULL,
+            slots INTEGER NOT NULL, slot_limit INTEGER NOT NULL,
+            wait_s REAL NOT NULL, run_s REAL, cpu_s REAL, peak_bytes INTEGER,
+            outcome TEXT NOT NULL, status INTEGER,
+            PRIMARY KEY (arrived_at, id)
+        ) WITHOUT ROWID""",
+        "CREATE TABLE loads (at INTEGER PRIMARY KEY, load REAL NOT NULL)",
+    ),
+    (
+        "ALTER TABLE jobs ADD COLUMN light INTEGER",
+        """CREATE TABLE costs (
+            kind TEXT NOT NULL, arrived_at REAL NOT NULL, checkout TEXT NOT NULL, is_first INTEGER NOT NULL,
+            cpu_s REAL NOT NULL, peak_mib REAL NOT NULL, run_s REAL NOT NULL, succeeded INTEGER NOT NULL,
+            PRIMARY KEY (kind, arrived_at)
+        ) WITHOUT ROWID""",
+        "CREATE INDEX costs_by_time ON costs (arrived_at)",
+    ),
 )
+VERSION = len(_STEPS)
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)  # the last: not this schema
 
 
@@ -33,34 +43,41 @@ def path() -> str:
     return os.path.join(settings.state_dir(), "history.db")
 
 
-def use(work: Callable[[sqlite3.Connection], T], warn: Callable[[str], None], patience_s: float = PATIENCE_S) -> T:
+def use(
+    work: Callable[[sqlite3.Connection], T],
+    warn: Callable[[str], None],
+    patience_s: float = PATIENCE_S,
+    *,
+    writes: bool = False,
+) -> T:
     """Does `work` in one transaction. A damaged file is set aside, and the work is done on a new one."""
     try:
         os.makedirs(settings.state_dir(), 0o700, exist_ok=True)
         before = os.stat(path()) if os.path.exists(path()) else None
         try:
-            return _transact(work, patience_s)
+            return _transact(work, patience_s, writes)
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _DAMAGE or before is None:
                 raise
             _set_aside(before, warn)
-            return _transact(work, patience_s)
+            return _transact(work, patience_s, writes)
     except (OSError, sqlite3.Error) as error:
         raise GateError(f"cannot use the history in {path()}: {getattr(error, 'strerror', error)}") from error
 
 
-def _transact(work: Callable[[sqlite3.Connection], T], patience_s: float) -> T:
+def _transact(work: Callable[[sqlite3.Connection], T], patience_s: float, writes: bool) -> T:
     with closing(sqlite3.connect(path(), timeout=patience_s, isolation_level=None)) as database:
         database.row_factory = sqlite3.Row
         database.text_factory = lambda data: data.decode(errors="replace")  # a damaged label spoils only itself
-        if _version(database) == 0:
+        if 0 <= _version(database) < VERSION:
             database.execute("BEGIN IMMEDIATE")
-            for statement in _SCHEMA if _version(database) == 0 else ():
-                database.execute(statement)
+            for version in range(_version(database), VERSION):  # read again, since another may have been quicker
+                for statement in (*_STEPS[version], f"PRAGMA user_version = {version + 1}"):
+                    database.execute(statement)
             database.commit()
         if (version := _version(database)) != VERSION:
             raise GateError(f"{path()} has format {version}, from a later gated; upgrade this one to use it")
-        database.execute("BEGIN")
+        database.execute("BEGIN IMMEDIATE" if writes else "BEGIN")  # a reader that turns writer does not wait its turn
         result = work(database)
         database.commit()
         return result

@@ -31,8 +31,11 @@ class Brake:
         elif overloaded(readings.load, max_load) and (readings.cpu_percent or 0) > BUSY_PERCENT:
             self._pressure = Braked("cpu", readings.load or 0, max_load, readings.cpu_percent or 0)
 
-    def hold(self, waiter: Waiter) -> Braked | None:
-        if self._now_s < min((waiter.braked_s or self._now_s) + LONGEST_S, waiter.job.deadline_s):
+    def hold(self, waiter: Waiter, *, light: bool) -> Braked | None:
+        in_time = self._now_s < min((waiter.braked_s or self._now_s) + LONGEST_S, waiter.job.deadline_s)
+        if light:  # it would add nothing to the CPU's load
+            return self._pressure if in_time and self._pressure == Braked("memory") else None
+        if in_time:
             too_soon = waiter.braked_s and self._now_s < self._last_start_s + APART_S
             if self._pressure or self._holding or too_soon:
                 self._holding = True

@@ -4,8 +4,8 @@ Its own kin are none, and if they hold the lock, then nor is anyone outside thei
 """
 
 from gated.rules.locks import Locks
-from gated.rules.model import Holder, Job, KeyOwner, Running, Snapshot, Waiter
-from gated.rules.room import Request, locked
+from gated.rules.model import Holder, Job, KeyOwner, Remains, Running, Snapshot, Waiter
+from gated.rules.request import Request, locked
 from gated.rules.verdict import Replaced, Skipped
 
 
@@ -27,15 +27,14 @@ class Rivalry:
         return next((lock for lock in locks if lock in _named_by(other) and not inherited.conflicts([lock])), "")
 
     def skipped(self) -> dict[str, Skipped]:
-        """By name. Of several that come together, the first runs. A claim that may yet fail is waited for."""
+        """By name. Of several that come together, the first runs."""
         found: dict[str, Skipped] = {}
         for job in (each.job for each in self._present if each.job.need.if_busy == "skip"):
-            others: list[Holder | Waiter] = [each for each in self._holders if not each.unsettled]
+            others: list[Holder | Waiter] = [*self._holders]
             others += [each for each in self._line if each.job.arrived_s < job.arrived_s and each.name not in found]
-            for other in others:
-                if lock := self._contested(job, other):
-                    found[job.name] = Skipped(locked(job.need, lock, other))
-                    break
+            rival, lock = next(((each, lock) for each in others if (lock := self._contested(job, each))), (None, ""))
+            if rival and not _may_soon_be_gone(rival):
+                found[job.name] = Skipped(locked(job.need, lock, rival))
         return found
 
     def replaced(self) -> dict[str, Replaced]:
@@ -50,9 +49,14 @@ class Rivalry:
         }
 
 
+def _may_soon_be_gone(rival: Holder | Waiter) -> bool:
+    """A claim may yet fail, and a dead job's paths are freed unless a writer is found."""
+    return isinstance(rival, Holder) and (rival.unsettled or (isinstance(rival, Remains) and not rival.tag.writer))
+
+
 def _named_by(party: Holder | Waiter) -> set[str]:
     if isinstance(party, Waiter):
         return set(party.job.need.named)
-    if isinstance(party, Running):
+    if isinstance(party, Running | Remains):
         return set(party.job.need.named).intersection(party.locks)
     return set(party.locks if isinstance(party, KeyOwner) else ())

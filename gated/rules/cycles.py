@@ -1,7 +1,8 @@
 """Finds waits that can never end: a running job waits for a call in it, which waits for another such job, and so on."""
 
-from gated.rules.model import Holder, Share
-from gated.rules.room import Request, Room
+from gated.rules.model import Capacity, Holder, Share
+from gated.rules.request import Request
+from gated.rules.room import Room
 from gated.rules.verdict import Cycle
 
 
@@ -9,7 +10,7 @@ def find(requests: list[Request], limit: int) -> dict[str, Cycle]:
     """The call that gives way, by name: the latest to have joined a cycle."""
     stuck = [each for each in requests if each.hosts]
     while True:  # every holder that waits for nothing ends some day, and lets others end in turn
-        room = Room(list({host.name: host for each in stuck for host in each.hosts}.values()), limit)
+        room = Room(list({host.name: host for each in stuck for host in each.hosts}.values()), Capacity(limit))
         waits = [(each, wait) for each in stuck if not isinstance(wait := room.offer(each), Share)]
         if len(waits) == len(stuck):
             break

@@ -21,6 +21,17 @@ class Short(Value):
     behind: Tag | None = None  # the waiter that has the rest reserved
 
 
+class ShortOfMemory(Value):
+    needed_mib: float
+    used_mib: float
+    budget_mib: float
+    behind: Tag | None = None  # the waiter that needs the rest
+
+
+class Crowded(Value):
+    max_jobs: int
+
+
 class Locked(Value):
     lock: str
     spelt: str  # its name, as the waiter gave it
@@ -30,6 +41,9 @@ class Locked(Value):
 class PoolTaken(Value):
     pools: tuple[str, ...]
     by: Tag | None = None
+
+
+Blocked = Short | ShortOfMemory | Crowded | Locked | PoolTaken
 
 
 class Paused(Value):
@@ -70,10 +84,10 @@ class Cycle(Value):
 
     own: Tag
     other: Tag
-    wait: Short | Locked | PoolTaken
+    wait: Blocked
 
 
-Reason = Go | Short | Locked | PoolTaken | Paused | Braked | Follows | Away | Unlisted | Skipped | Replaced | Cycle
+Reason = Go | Blocked | Paused | Braked | Follows | Away | Unlisted | Skipped | Replaced | Cycle
 
 
 class Verdict(Value):

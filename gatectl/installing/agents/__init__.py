@@ -12,6 +12,7 @@ from gatectl.installing.agents import claude, codex
 from gatectl.output import say
 from gated import settings
 from gated.agents import shim
+from gated.folders.policy import Policy
 
 AGENTS = {"claude": claude, "codex": codex}
 
@@ -46,3 +47,5 @@ def setup(
         say("There is nothing to change.")
     else:
         say("Nothing was changed." if dry_run else f"Done. It applies to new sessions of {agent}.")
+    if not remove and not Policy(open_gate()).auto:
+        say("Agents run many quick commands. `gatectl set slots auto` lets those pass the builds.")

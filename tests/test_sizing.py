@@ -1,0 +1,208 @@
+"""Memory, `slots = "auto"` and promotion, with real processes."""
+
+import json
+import os
+import shutil
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import psutil
+import pytest
+
+from gated import settings, text, tools
+from gated.folders.forecasts import Forecasts
+from gated.folders.gate import Gate
+from gated.history import costs, store
+from gated.rules.model import Forecast, Job, Origin
+from tests.world import patched, until
+
+AUTO = '"auto"'
+HOG = f"{sys.executable} -c 'held = b\"x\" * (100 << 20)'"
+GIT = "git -c user.name=a -c user.email=a@example.com"
+NO_SOCKET = patched("gated.wire.connect = lambda _: open('/nowhere')")
+
+
+def open_auto(world, more="", *, idle=False):
+    """The daemon reads a machine that is always idle, or always busy, whatever the other tests do."""
+    with_daemon, world.with_daemon = world.with_daemon, False
+    world.open(AUTO, more)
+    ticks = f"gated.host.cpu_ticks = lambda: ((now := __import__('time').time()) * {int(not idle)}, now)"
+    if with_daemon or idle:
+        world.start_daemon(patched(ticks, program="daemon"))
+    return world
+
+
+def teach(world, name, *options, **how):
+    assert world.call(name, *options, brief=True, **how).ends() == 0
+    world.ctl("history")
+    world.log.write_text("")
+
+
+def fill(world):
+    return [world.call(name).runs() for name in ("one", "two")]
+
+
+@pytest.mark.parametrize(
+    ("given", "mib"),
+    [
+        ("6G", 6144),
+        ("512 mb", 512),
+        ("1.5GiB", 1536),
+        ("25%", 250),
+        ("OFF", 0),
+        ("6", None),
+        ("120%", None),
+        ("G", None),
+    ],
+)
+def test_a_budget(given, mib):
+    assert settings.budget_mib(given, 1000) == mib and text.mebibytes("") is None
+
+
+def test_bad_sizes_and_settings_are_named(world):
+    assert "such as 6G" in world.refusal("gate-run", "--memory", "6", "true")
+    assert '"75%"' in world.refusal("gatectl", "set", "memory", "lots")
+    assert "gatectl set slots auto" in world.refusal("gate-run", "true", env={"IOS_GATE_MAX": "auto"})
+
+
+@pytest.mark.parametrize(
+    ("line", "elsewhere"),
+    [
+        ("./gradlew test", True),
+        ("env A=1 docker build .", True),
+        ("xcodebuild test", True),
+        ("xcodebuild build", False),
+    ],
+)
+def test_which_tools_work_outside_their_tree(line, elsewhere):
+    assert tools.works_elsewhere(line.split()) == tools.works_elsewhere(["sh", "-c", line]) == elsewhere
+
+
+def test_a_job_waits_for_memory_in_order_and_says_so(either):
+    first = either.open(3, 'memory = "1G"').call("first", "--memory", "700M").runs()
+    second, third = either.call("second", "--memory", "700M").waits(), either.call("third").waits()
+    assert "it needs 700 MiB, and other jobs have 700 MiB of the 1.0 GiB memory budget" in second.said
+    assert "Memory: 700 MiB of 1.0 GiB" in either.ctl("status")
+    assert first.finish() == 0 and second.runs() and third.runs()
+
+
+def test_memory_is_learned_and_a_folder_caller_gets_the_same_forecast(either):
+    teach(either.open(3, 'memory = "200M"'), "hog", prelude=HOG)
+    either.call("hog", prelude=HOG).runs()
+    either.log.write_text("")
+    assert "memory budget" in either.call("hog", prelude=HOG, through=NO_SOCKET).waits().said
+
+
+def test_a_holder_that_outgrows_its_forecast_keeps_others_out_and_is_left_alone(either):
+    grow = f"{sys.executable} -c 'import time; held = b\"x\" * (100 << 20); time.sleep(99)' &"
+    holder = either.open(3, 'memory = "150M"').call("holder", prelude=grow).runs()
+    until(lambda: holder.row("running")["memory_bytes"] > 100 << 20)
+    assert not either.admits("--memory", "100M") and either.admits("--memory", "5M")
+
+
+def test_a_light_job_passes_at_its_callers_priority_with_a_number_of_its_own(either):
+    show = f"echo $GATE_SLOT $({sys.executable} -c 'import os; print(os.nice(0))') >> seen"
+    teach(open_auto(either), "light", prelude=show)
+    fill(either)
+    heavy, light = either.call("heavy").waits(), either.call("light", prelude=show).runs()
+    assert (either.root / "seen").read_text().split() == ["0", str(max(10, os.nice(0))), "2", str(os.nice(0))]
+    assert light.row("running")["light"] and heavy.is_held_back() and either.status()["slots"] == 2
+    assert "light" in either.ctl("status") and "light: sh" in either.ctl("top")
+
+
+def test_one_that_turns_heavy_counts_from_then_and_is_lowered(either):
+    work = "echo $$ > pid; [ ! -e heavy ] || while :; do :; done"
+    teach(open_auto(either), "job", prelude=work)
+    for name in ("heavy", "pid"):
+        (either.root / name).write_text("")
+    either.call("one").runs()
+    job = either.call("job", prelude=work)
+    pid = either.number_in("pid")
+    until(lambda: not job.row("running")["light"])
+    assert not either.admits() and until(lambda: psutil.Process(pid).nice() >= 10)
+
+
+def test_a_kind_is_shared_by_worktrees_and_a_label_stands_in_but_sh_does_not(world):
+    script = f"{GIT} init -q a; cd a; {GIT} commit -q --allow-empty -m a; git worktree add -q ../b; git init -q ../c"
+    open_auto(world).run("sh", "-c", script)
+    for command in (["sh", "-c", "true"], ["--label", "lint", "echo", "one"]):
+        world.run("gate-run", *command, cwd=world.root / "a")
+    world.ctl("history")
+    fill(world)
+
+    def passes(folder, *command):
+        return world.run("gate-run", "--timeout", "0", *command, cwd=world.root / folder).returncode == 0
+
+    assert passes("b", "sh", "-c", "true") and passes("b", "--label", "lint", "echo", "two")
+    assert not passes("c", "sh", "-c", "true") and not passes("a", "sh", "-c", ":")
+
+
+def test_a_first_run_in_a_fresh_worktree_is_judged_by_first_runs_in_others():
+    def learn(database):
+        for at, cpu_s in enumerate([90.0] + [0.1] * 30):
+            job = Job("", arrived_at=at, origin=Origin(kinds=("make",), checkout="old"))
+            costs.learn(database, job, Forecast(cpu_s, 10, cpu_s, True), "secret")
+        return costs.pasts(database)
+
+    (past,) = store.use(learn, print).values()
+    assert (past.forecast("old").cpu_s, past.forecast("fresh").cpu_s) == (0.1, 90)
+
+
+def test_a_stored_kind_cannot_be_checked_against_a_guess(world):
+    kinds = []
+    for _ in range(2):
+        teach(world, "job")
+        with closing(sqlite3.connect(world.home / ".local/state/gated/history.db")) as database:
+            kinds += database.execute("SELECT kind FROM costs").fetchone()
+        shutil.rmtree(world.home / ".local/state")
+    assert kinds[0] != kinds[1]
+
+
+def test_a_damaged_summary_gives_no_forecast():
+    gate = Gate(settings.gate_dir())
+    gate.prepare()
+    Path(gate.forecasts).write_bytes(b"\xc1")
+    (forecasts := Forecasts(gate)).refresh()
+    assert forecasts.of(Job("", origin=Origin(kinds=("make",)))) is None
+
+
+def test_an_idle_machine_is_lent_in_order_up_to_max_jobs_and_to_folder_callers_too(world):
+    open_auto(world, "max_jobs = 4", idle=True).ctl("pause")
+    note = "echo $GATE_SLOT >> slots"
+    jobs = [world.call(str(n), prelude=note, through=NO_SOCKET if n % 2 else ["gate-run"]).waits() for n in range(5)]
+    world.ctl("resume")
+    assert [job.runs().row("running")["lent"] for job in jobs[:4]] == [False, False, True, True]
+    assert world.starts[2:] == ["2", "3"] and sorted((world.root / "slots").read_text().split()) == [*"0123"]
+    assert jobs[4].is_held_back() and "lent" in world.ctl("status")
+
+
+def test_promote_moves_a_waiter_to_the_front_and_through_a_pause(either):
+    holder = either.open().call("holder").runs()
+    early, late = either.call("early").waits(), either.call("late", brief=True).waits()
+    either.ctl("pause")
+    either.ctl("promote", late.row("waiting")["id"])
+    assert "is not waiting" in either.refusal("gatectl", "promote", holder.row("running")["id"], status=1)
+    assert (holder.finish(), late.ends()) == (0, 0) and early.is_held_back()
+
+
+def test_stats_say_how_much_waiting_auto_would_save(world):
+    teach(world.open(), "quick")
+    holder = world.call("holder").runs()
+    assert world.call("quick", "--timeout", "1.1").ends() == 75
+    holder.finish()
+    stats = json.loads(world.ctl("stats", "--json"))
+    assert stats["wait_light_s"] >= 1.1 and "`gatectl set slots auto` would let pass" in world.ctl("stats")
+
+
+def test_a_history_of_format_1_opens_whole(world):
+    """The file, and the JSON beside it, were written by version 0.1.0."""
+    released, state = Path(__file__).with_name("released"), world.home / ".local/state/gated"
+    state.mkdir(parents=True)
+    shutil.copy(released / "history-1.db", state / "history.db")
+    before = json.loads((released / "history-1.json").read_text())
+    teach(world, "new")
+    after = json.loads(world.ctl("history", "--json"))
+    kept = [{name: row[name] for name in before[0]} for row in after if row["id"] in {each["id"] for each in before}]
+    assert kept == before and len(after) == len(before) + 1 and not list(state.glob("*.damaged-*"))

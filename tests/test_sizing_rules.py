@@ -1,0 +1,143 @@
+"""Memory, light jobs, lending and promotion in the admission rule, with no I/O."""
+
+import pytest
+
+from gated.lean import replace
+from gated.rules.model import ALL_SLOTS, Capacity, Forecast, Readings, Size, Usage
+from gated.rules.room import Room
+from tests.parties import NOW_S, holder, kinds, reasons, waiter
+
+AUTO = {"auto": True, "max_jobs": 8, "cores": 4, "memory_mib": 1000.0}
+QUICK = Forecast(0.3, 50, 0.4, succeeded=True)
+LIGHT = Size(57.5, 0.3, 0.4, True, 1.0, 128.0)
+IDLE = Readings(0.1, 5.0, cpu_since_s=NOW_S - 0.3, free_mib=9000.0)
+ASLEEP = Usage(at_s=NOW_S)
+FULL = [holder("a", at=(0,), usage=ASLEEP), holder("b", at=(1,), usage=ASLEEP)]
+
+
+def having(name, mib, **fields):
+    return holder(name, size=Size(mib), **fields)
+
+
+def test_a_job_starts_only_if_its_peak_fits_and_is_not_overtaken():
+    line = [waiter("big", declared_mib=700), waiter("small", declared_mib=10), waiter("unknown")]
+    assert kinds([having("h", 700)], line, 9, memory_mib=1000) == "ShortOfMemory Short Short"
+    assert kinds([having("h", 290)], line, 9, memory_mib=1000) == kinds([having("h", 700)], line, 9) == "Go Go Go"
+
+
+def test_a_holder_counts_at_the_larger_of_expected_and_measured_and_a_past_peak_with_a_margin():
+    grown = having("h", 100, usage=Usage(memory_mib=500))
+    (short,) = reasons([grown], [waiter("w", forecast=Forecast(peak_mib=500))], 9, memory_mib=1000)
+    assert (short.needed_mib, short.used_mib) == (575, 500)
+    assert kinds([grown], [waiter("w", forecast=Forecast(peak_mib=500), declared_mib=400)], 9, memory_mib=1000) == "Go"
+
+
+def test_one_over_the_whole_budget_runs_alone():
+    assert kinds([holder("h")], [waiter("huge", declared_mib=5000)], 9, memory_mib=1000) == "ShortOfMemory"
+    assert kinds([], [waiter("huge", declared_mib=5000), waiter("any")], 9, memory_mib=1000) == "Go ShortOfMemory"
+
+
+def test_a_tree_counts_once_and_never_waits_for_itself():
+    lane, build = having("lane", 700, at=(0,)), having("build", 600, borrowed=(0,), above=("lane",))
+    assert kinds([lane, build], [waiter("w", declared_mib=300)], 9, memory_mib=1000) == "Go"
+    assert (
+        kinds([lane, having("other", 300)], [waiter("w", under="lane", declared_mib=700)], 9, memory_mib=1000) == "Go"
+    )
+    assert kinds([having("a", 700, writes="p")], [waiter("b", reads="p", declared_mib=700)], 9, memory_mib=1000) == "Go"
+
+
+def test_nested_calls_that_need_more_than_their_jobs_take_turns_and_never_deadlock():
+    jobs = [having("one", 400, at=(0,)), having("two", 400, at=(1,))]
+    line = [waiter("x", under="one", declared_mib=800), waiter("y", under="two", declared_mib=800)]
+    assert kinds(jobs, line, 9, memory_mib=1000) == "Go ShortOfMemory"
+
+
+def test_a_claim_is_checked_for_memory_and_max_jobs_too():
+    assert not Room([having("h", 700)], Capacity(9, memory_mib=1000)).fits(having("w", 700))
+    assert not Room(FULL, Capacity(2, max_jobs=2)).fits(holder("w", size=LIGHT))
+
+
+@pytest.mark.parametrize(
+    ("fields", "kind"),
+    [
+        ({"forecast": QUICK}, "Go"),
+        ({}, "Short"),
+        ({"forecast": replace(QUICK, cpu_s=3)}, "Short"),
+        ({"forecast": replace(QUICK, peak_mib=300)}, "Short"),
+        ({"forecast": replace(QUICK, succeeded=False)}, "Short"),
+        ({"forecast": QUICK, "works_elsewhere": True}, "Short"),
+        ({"forecast": QUICK, "declared_mib": 500}, "Short"),
+        ({"forecast": QUICK, "slots": 2}, "Short"),
+    ],
+)
+def test_only_a_kind_that_has_always_been_cheap_is_light(fields, kind):
+    assert kinds(FULL, [waiter("first"), waiter("w", **fields)], 2, **AUTO) == f"Short {kind}"
+    assert kinds(FULL, [waiter("w", **fields)], 2) == "Short"
+
+
+def test_cheap_is_measured_against_the_jobs_at_hand():
+    builds = [holder(name, size=Size(expected_cpu_s=600)) for name in "ab"]
+    line = [waiter(f"w{cpu_s}", forecast=replace(QUICK, cpu_s=cpu_s)) for cpu_s in (20, 200)]
+    assert kinds([*builds], line, 2, **AUTO) == "Go Short"
+
+
+def test_a_light_job_takes_no_slot_until_it_turns_heavy():
+    light = holder("light", at=(2,), size=LIGHT)
+    assert kinds([FULL[0], light], [waiter("w")], 2, **AUTO) == "Go"
+    for usage in (Usage(most_cpu_s=1.1), Usage(peak_mib=200)):
+        assert kinds([FULL[0], replace(light, usage=usage)], [waiter("w")], 2, **AUTO) == "Short"
+
+
+def test_a_light_job_has_no_slot_to_lend():
+    light = holder("light", at=(2,), size=LIGHT, writes="p")
+    assert (
+        kinds([*FULL, light], [waiter("nested", under="light"), waiter("piped", reads="p")], 2, **AUTO) == "Short Short"
+    )
+
+
+def test_locks_a_pause_slots_all_and_max_jobs_bind_light_jobs():
+    light = waiter("light", "key:k", forecast=QUICK)
+    assert kinds([holder("h", "key:k")], [light], 2, **AUTO) == "Locked"
+    assert kinds([], [light], 2, pause="paused", **AUTO) == "Paused"
+    assert kinds([holder("all", slots=ALL_SLOTS)], [light], 2, **AUTO) == "Short"
+    assert kinds(FULL, [waiter("all", slots=ALL_SLOTS), light], 2, **AUTO) == "Short Short"
+    assert kinds([holder("h", size=LIGHT)], [waiter("all", slots=ALL_SLOTS)], 2, **AUTO) == "Short"
+    assert kinds(FULL, [waiter("other", forecast=QUICK), light], 2, **AUTO | {"max_jobs": 3}) == "Go Crowded"
+
+
+@pytest.mark.parametrize(("first_mib", "kind"), [(400, "Go"), (580, "ShortOfMemory")])
+def test_a_light_job_leaves_the_memory_that_an_earlier_waiter_needs(first_mib, kind):
+    line = [waiter("first", declared_mib=first_mib), waiter("light", forecast=QUICK)]
+    assert kinds([having("a", 400), having("b", 400)], line, 2, **AUTO) == f"Short {kind}"
+
+
+def test_an_idle_machine_is_lent_to_the_head_of_the_line_alone():
+    go, short = reasons(FULL, [waiter("head"), waiter("next")], 2, readings=IDLE, **AUTO)
+    assert go.share.lent and short.limit == 2
+    assert kinds(FULL, [waiter("wide", slots=2), waiter("next")], 2, readings=IDLE, **AUTO) == "Short Short"
+    assert kinds(FULL, [waiter("head")], 2, readings=IDLE) == "Short"
+    assert kinds([holder("all", slots=ALL_SLOTS, usage=ASLEEP)], [waiter("head")], 2, readings=IDLE, **AUTO) == "Short"
+
+
+@pytest.mark.parametrize("change", [{"cpu_percent": 80}, {"cpu_percent": None}, {"free_mib": 50}, {"free_mib": None}])
+def test_nothing_is_lent_without_a_reading_that_shows_room(change):
+    assert kinds(FULL, [waiter("head")], 2, readings=replace(IDLE, **change), **AUTO) == "Short"
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"started_s": NOW_S - 0.2, "usage": ASLEEP},
+        {"started_s": NOW_S - 1},
+        {"started_s": NOW_S - 10, "usage": Usage(NOW_S, most_cpu_s=9)},
+        {"started_s": NOW_S - 10, "usage": ASLEEP, "size": Size(expected_cpu_s=300, expected_run_s=100)},
+    ],
+    ids=["the reading is older", "not measured yet", "unknown and at work", "known to get busy"],
+)
+def test_nothing_is_lent_beside_builds_that_are_only_starting(fields):
+    assert kinds([holder(name, **fields) for name in "ab"], [waiter("head")], 2, readings=IDLE, **AUTO) == "Short"
+
+
+def test_the_last_to_be_promoted_goes_first_and_past_a_pause():
+    line = [waiter("early"), waiter("once", promoted_s=1), waiter("latest", promoted_s=2)]
+    assert kinds([], line, 1, pause="paused") == "Paused Short Go"
