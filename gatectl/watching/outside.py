@@ -2,11 +2,9 @@
 
 import os
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass
 
-import psutil
-
+from gatectl import readings
 from gated import tools
 
 _INTERPRETERS = ("sh", "bash", "dash", "zsh", "ruby")  # where a tool is a script
@@ -33,18 +31,13 @@ def _call(name: str, command: list[str] | None) -> tools.Call | None:
 
 
 def _cwd(pid: int) -> str:
-    with suppress(psutil.Error, OSError):
-        return psutil.Process(pid).cwd()
-    return ""
+    return readings.process(pid, "cwd")["cwd"] or ""
 
 
 def builds(gated_pids: Collection[int]) -> list[Build]:
     """The topmost heavy processes that are not under one of `gated_pids`. Empty where a sandbox hides them."""
-    try:
-        found = psutil.process_iter(["ppid", "name", "cmdline", "uids", "username", "create_time", "status"])
-        table = {process.pid: process.info for process in found if process.info["status"] != psutil.STATUS_ZOMBIE}
-    except (psutil.Error, OSError):
-        return []
+    found = readings.processes("ppid", "name", "cmdline", "uids", "username", "create_time", "status")
+    table = {pid: info for pid, info in found.items() if info["status"] != readings.ZOMBIE}
     heavy = {pid: call for pid, info in table.items() if (call := _call(info["name"], info["cmdline"])) and call.heavy}
 
     def is_covered(pid: int) -> bool:

@@ -6,16 +6,15 @@ import termios
 import time
 import tty
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-import psutil
 from rich.console import Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from gatectl import output
+from gatectl import output, readings
 from gatectl.output import words
 from gatectl.watching import snapshot, status
 from gatectl.watching.snapshot import Row
@@ -29,8 +28,7 @@ _OUTSIDE_EVERY = 10  # frames; it reads every process
 def top() -> None:
     """Watch the slots, the line and the machine. q quits."""
     console = output.console()
-    with suppress(psutil.Error, OSError):
-        psutil.cpu_percent()  # each reading is since the one before
+    readings.cpu_percent()  # each reading is since the one before
     time.sleep(0.1)
     if not console.is_terminal:
         console.width = 120
@@ -69,11 +67,11 @@ def _machine(state: Row) -> Text:
     line = words(f"{time.strftime('%H:%M:%S')}  load ")
     line.append("?" if load is None else f"{load:.1f}", "red" if (load or 0) > state["max_load"] else "")
     line.append(f" (brake above {state['max_load']:g})")
-    with suppress(psutil.Error, OSError):
-        memory = psutil.virtual_memory()
-        line.append(
-            f"  CPU {psutil.cpu_percent():.0f}%  memory {memory.percent:.0f}% of {memory.total / 2**30:.0f} GiB"
-        )
+    if (cpu_percent := readings.cpu_percent()) is not None:
+        line.append(f"  CPU {cpu_percent:.0f}%")
+    if memory := readings.memory():
+        used_percent, total_bytes = memory
+        line.append(f"  memory {used_percent:.0f}% of {total_bytes / 2**30:.0f} GiB")
     return line.append("  pressure critical" if host.memory_critical() else "", "bold red")
 
 

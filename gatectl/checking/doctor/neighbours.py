@@ -4,10 +4,8 @@ import glob
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
 
-import psutil
-
+from gatectl import readings
 from gatectl.checking.doctor.finding import Finding, fault, note, ok
 from gatectl.watching import outside
 from gated import text
@@ -39,17 +37,14 @@ def check_bash_gates(gate: Gate) -> Iterator[Finding]:
 
 def _environment(pid: int) -> dict[str, str]:
     """Empty where it is hidden, as macOS hides /bin/bash's."""
-    with suppress(psutil.Error, OSError):
-        return psutil.Process(pid).environ()
-    return {}
+    return readings.process(pid, "environ")["environ"] or {}
 
 
 def _other_folders(gate: Gate) -> Iterator[Finding]:
     temps = {os.environ.get("TMPDIR") or "/tmp", "/tmp", *glob.glob("/tmp/claude*"), *glob.glob("/tmp/nix-shell.*")}
-    with suppress(psutil.Error, OSError):
-        for process in psutil.process_iter(["cmdline"]):
-            if _SCRIPT in map(os.path.basename, (process.info["cmdline"] or [])[:2]):
-                temps.add(_environment(process.pid).get("TMPDIR") or "/tmp")
+    for pid, info in readings.processes("cmdline").items():
+        if _SCRIPT in map(os.path.basename, (info["cmdline"] or [])[:2]):
+            temps.add(_environment(pid).get("TMPDIR") or "/tmp")
     for root in sorted({os.path.realpath(f"{temp}/{_FOLDER}") for temp in temps} - {os.path.realpath(gate.root)}):
         if os.path.isdir(f"{root}/slots") and os.stat(root).st_uid == os.geteuid():
             if jobs := len(_bash_gates(Scan(Gate(root)).snapshot)):
