@@ -203,3 +203,33 @@ def test_a_link_to_the_installers_script_works_and_is_replaced(world):
     assert world.run("cargo", "build").stdout == "ran\n" and "earlier version" in world.run("gatectl", "doctor").stdout
     world.ctl("shims", "install")
     assert world.run("cargo", "build", env={"PYTHONHOME": "/nowhere"}).stdout == "ran\n"
+
+
+def test_xcrun_gets_a_shim_only_by_name(world):
+    world.open().on_path("xcrun", "echo ran")
+    world.on_path("xcodebuild", "echo ran")
+    link = world.root / shimmed(world) / "xcrun"
+    world.ctl("setup", "claude")
+    assert not link.is_symlink() and "xcrun" not in world.run("gatectl", "doctor").stdout
+    world.ctl("shims", "install", "xcrun")
+    world.ctl("shims", "install")
+    world.call("holder").runs()
+    assert world.run("xcrun", "simctl", "list").stdout == "ran\n"
+    assert "did not run" in world.refusal("xcrun", "xcodebuild", "test", status=75)
+    assert "earlier version" not in world.run("gatectl", "doctor").stdout
+
+
+def test_the_interpreter_of_xcruns_shim_is_the_systems_own(world):
+    """`arch -arm64e` demands that architecture of a script's interpreter, and only Apple's programs have it."""
+    link = world.root / shimmed(world, "xcrun") / "xcrun"
+    assert link.read_text().split()[0] in ("#!/usr/bin/env", "#!/bin/sh")
+
+
+@pytest.mark.parametrize("remedy", ["shims install", "setup claude"])
+def test_the_xcrun_shim_of_an_earlier_version_is_reported_and_removed(world, remedy):
+    world.open().on_path("flutter", "echo ran")
+    link = world.root / shimmed(world) / "xcrun"
+    link.symlink_to(PROGRAMS / "gate-shim")
+    assert "FAULT  shims: the one for xcrun" in world.run("gatectl", "doctor").stdout
+    assert "gatectl shims install xcrun" in world.ctl(*remedy.split())
+    assert not link.is_symlink() and link.with_name("flutter").is_symlink()

@@ -17,21 +17,25 @@ from gated.agents import shim
 
 Tools = Annotated[list[str] | None, typer.Argument(metavar="[TOOL]...", autocompletion=lambda: list(tools.TOOLS))]
 _MAX_FIRST_LINE = 255  # what Linux reads of it; macOS reads more
+# On Apple silicon Flutter runs `arch -arm64e xcrun`, which demands that architecture of a script's interpreter too.
+# No Python has it. Apple's own programs should, but that is unconfirmed, so this shim is made only when it is named.
+XCRUN = "xcrun"
 
 
-def launcher() -> Path:
-    """What the shims are links to. The installer's own gate-shim would heed the PYTHONHOME that is meant for a tool."""
-    return Path(shim.folder()).with_name(shim.PROGRAM)
+def launcher(name: str) -> Path:
+    """What a shim is a link to. The installer's own gate-shim would heed the PYTHONHOME that is meant for a tool."""
+    return Path(shim.folder()).parent / ("arm64e" if name == XCRUN else "") / shim.PROGRAM
 
 
-def launcher_text(python: str) -> str:
+def launcher_text(python: str, *, direct: bool = True) -> str:
     home = str(Path(gated.__file__).parent.parent)  # isolation hides a user's own site-packages
-    return f"{_opening(python)}\nimport sys\nsys.path.append({home!a})\nfrom gated.agents.shim import main\nmain()\n"
+    code = f"import sys\nsys.path.append({home!a})\nfrom gated.agents.shim import main\nmain()\n"
+    return f"{_opening(python, direct)}\n{code}"
 
 
-def _opening(python: str) -> str:
+def _opening(python: str, direct: bool) -> str:
     """Starts an isolated Python. A shell is the last resort, since it adds to the environment and drops odd names."""
-    if re.fullmatch(r"\S+", python):
+    if direct and re.fullmatch(r"\S+", python):
         line = f"#!{python} -I"
     else:  # `env -S` reads \_ as a space, which the kernel would split at
         line = '#!/usr/bin/env -S "{}" -I'.format(re.sub(r'["$\\]', r"\\\g<0>", python).replace(" ", r"\_"))
@@ -40,16 +44,22 @@ def _opening(python: str) -> str:
     return f"#!/bin/sh\n'''exec' {shlex.quote(python)} -I \"$0\" \"$@\"\n'''"  # to Python, a string
 
 
-def _write_launcher() -> None:
-    draft = launcher().with_name(f".{shim.PROGRAM}.{os.getpid()}")
-    draft.write_bytes(os.fsencode(launcher_text(sys.executable)))
+def write_launcher(name: str, path: Path) -> None:
+    path.parent.mkdir(exist_ok=True)
+    draft = path.with_name(f".{shim.PROGRAM}.{os.getpid()}")
+    draft.write_bytes(os.fsencode(launcher_text(sys.executable, direct=name != XCRUN)))
     draft.chmod(0o755)
-    draft.replace(launcher())
+    draft.replace(path)
 
 
 def installed() -> list[Path]:
     folder = Path(shim.folder())
     return sorted(path for path in folder.iterdir() if shim.is_shim(str(path))) if folder.is_dir() else []
+
+
+def is_outdated(path: Path) -> bool:
+    """Whether an earlier version made this shim."""
+    return shim.is_shim(str(path)) and path.resolve() != launcher(path.name).resolve()
 
 
 def present() -> list[str]:
@@ -62,19 +72,22 @@ def link(names: list[str]) -> None:
     programs.lasting_path_of(shim.PROGRAM)
     folder = Path(shim.folder())
     folder.mkdir(parents=True, exist_ok=True)
-    _write_launcher()
+    if XCRUN not in names and is_outdated(folder / XCRUN):  # those were made unasked
+        (folder / XCRUN).unlink()
+        say("Removed the shim for xcrun, which breaks Flutter. For a new one: gatectl shims install xcrun")
     for path in {*installed(), *(folder / name for name in names)}:
         if path.exists() and not shim.is_shim(str(path)):
             raise GateError(f"{path} is not a shim; move it out of that folder")
+        write_launcher(path.name, launcher(path.name))
         draft = folder / f".{path.name}.draft"
         draft.unlink(missing_ok=True)
-        draft.symlink_to(launcher())
+        draft.symlink_to(launcher(path.name))
         draft.replace(path)
 
 
 def install(names: Tools = None) -> None:
     """Add shims: by default, for the usual build tools that are present."""
-    known = {*shim.USUAL, *tools.TOOLS, *settings.parse(settings.read_file()).get("shims", ())}
+    known = {XCRUN, *shim.USUAL, *tools.TOOLS, *settings.parse(settings.read_file()).get("shims", ())}
     for name in names or []:
         if "/" in name or name.startswith((".", "gate-")) or not name:
             raise GateError(f"{name!r} cannot have a shim; give a build tool's bare name")

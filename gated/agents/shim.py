@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from typing import NoReturn
 
 PROGRAM = "gate-shim"
-USUAL = ("xcodebuild", "xcrun", "swift", "fastlane", "tuist", "flutter", "gradle", "cargo")
+USUAL = ("xcodebuild", "swift", "fastlane", "tuist", "flutter", "gradle", "cargo")
 _TRIED = "GATE_SHIM"
 
 

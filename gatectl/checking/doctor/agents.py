@@ -23,7 +23,11 @@ def check_shims(gate: Gate) -> Iterator[Finding]:
             findings.append(fault(f"{path} leads to an installation that is gone", "gatectl shims install"))
         elif shim.folder() in launch.search_path() and first and not shim.is_shim(first):
             findings.append(fault(f"{first} comes before its shim on PATH", f"put {shim.folder()} first"))
-    if working - {shims.launcher().resolve()}:
+    outdated = {path.name for path in installed if path.resolve() in working and shims.is_outdated(path)}
+    if shims.XCRUN in outdated:
+        level = fault if shim.candidates("flutter") else note
+        findings.append(level("the one for xcrun breaks Flutter on Apple silicon", "gatectl shims install"))
+    if outdated:
         findings.append(note("a PYTHONHOME would break those that an earlier version made", "gatectl shims install"))
     if missing := [name for name in shims.present() if name not in names]:
         findings.append(note(f"there is none for {', '.join(missing)}", "gatectl shims install"))
