@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import typer
 
+from gatectl.checking import mac
 from gatectl.checking.scratch import DrillError, Scratch, eventually, expect
 from gatectl.output import say
 
@@ -90,9 +92,11 @@ _DRILLS: dict[str, Callable[[Scratch], None]] = {
 
 
 def drill() -> None:
-    """Rehearse failures in a scratch gate."""
+    """Rehearse failures in a scratch gate. On a Mac, also probe the system."""
     passed = [_rehearse(name, steps) for name, steps in _DRILLS.items()]
     passed.append(_rehearse("daemon death", _daemon_death, daemon_modes=(False,)))
+    if sys.platform == "darwin":
+        passed.append(mac.probe_all())
     if not all(passed):
         raise typer.Exit(1)
 

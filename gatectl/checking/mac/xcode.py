@@ -1,0 +1,90 @@
+"""Probes of Apple's build tools."""
+
+import os
+import plistlib
+import shlex
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from gatectl.checking.mac.outcome import PATIENCE_S, Outcome, UnavailableError, output_of, require, running, verdict
+from gatectl.installing import shims
+from gated import host
+from gated.agents import shim
+
+_LINGER_S = 2.0
+
+
+def xcrun_shim(folder: Path) -> Outcome:
+    require("arch", "-arm64e", "true", otherwise="this Mac does not run arm64e, so Flutter does not ask for it")
+    shims.write_launcher(shims.XCRUN, folder / shim.PROGRAM)
+    (folder / "true").symlink_to(shim.PROGRAM)  # a tool that needs no Xcode, and never queues
+    if output_of("env", f"XDG_CONFIG_HOME={folder}", "arch", "-arm64e", str(folder / "true")) is not None:
+        return Outcome("pass", "it starts")
+    in_use = shim.is_shim(f"{shim.folder()}/{shims.XCRUN}")
+    return Outcome("FAIL" if in_use else "note", "it does not start, so an xcrun shim breaks Flutter")
+
+
+def signalled(number: signal.Signals, folder: Path) -> Outcome:
+    """Signals xcodebuild alone, while it runs a build script. That script ends when the folder is removed."""
+    xcodebuild, version = _xcodebuild()
+    mark = folder / "pid"
+    project = _write_project(folder, mark)
+    places = (f"-IDECustomDerivedDataLocation={folder}", f"SYMROOT={folder}/sym", f"OBJROOT={folder}/obj")
+    with running(xcodebuild, "-project", str(project), "-target", "Probe", *places, output=subprocess.DEVNULL) as build:
+        _within(PATIENCE_S, lambda: mark.exists() or build.poll() is not None)
+        if not mark.exists():
+            raise UnavailableError(f"{version} does not build the probe's project")
+        script, since = int(mark.read_text()), host.stamp()
+        in_session = os.getsid(script) == os.getsid(build.pid)
+        build.send_signal(number)
+        _within(PATIENCE_S, lambda: build.poll() is not None)
+        script_ends = _within(_LINGER_S, lambda: not host.lives(script, since))
+        what = f"{version} {_ending(build.poll())}; its script {'ends' if script_ends else 'runs on'}"
+    # The gate signals each of a job's processes itself, so it relies only on finding them.
+    return verdict(in_session, what, f"{what}, and has a session of its own, so it is taken for a server")
+
+
+def _xcodebuild() -> tuple[str, str]:
+    """The real one, since a shim would queue at the real gate, and its version."""
+    absent = "Xcode is not installed"
+    require("xcode-select", "-p", otherwise=absent)  # without any tools, xcodebuild opens a dialog
+    if not (found := shim.candidates("xcodebuild")):
+        raise UnavailableError(absent)
+    return found[0], require(found[0], "-version", otherwise=absent).partition("\n")[0]
+
+
+def _write_project(folder: Path, mark: Path) -> Path:
+    """One target, whose only step puts its pid in `mark` and runs for as long as that exists."""
+    script = f'm={shlex.quote(str(mark))}; echo $$ > "$m.new"; mv "$m.new" "$m"; while [ -e "$m" ]; do sleep 0.1; done'
+    settings = {"ENABLE_USER_SCRIPT_SANDBOXING": "NO"}
+    objects = {
+        "P": {"isa": "PBXProject", "buildConfigurationList": "PL", "mainGroup": "G", "targets": ["T"]},
+        "G": {"isa": "PBXGroup", "children": [], "sourceTree": "<group>"},
+        "T": {"isa": "PBXAggregateTarget", "name": "Probe", "buildConfigurationList": "TL", "buildPhases": ["S"]},
+        "S": {"isa": "PBXShellScriptBuildPhase", "files": [], "shellPath": "/bin/sh", "shellScript": script},
+        "PL": {"isa": "XCConfigurationList", "buildConfigurations": ["PC"], "defaultConfigurationName": "Release"},
+        "TL": {"isa": "XCConfigurationList", "buildConfigurations": ["TC"], "defaultConfigurationName": "Release"},
+        "PC": {"isa": "XCBuildConfiguration", "name": "Release", "buildSettings": {}},
+        "TC": {"isa": "XCBuildConfiguration", "name": "Release", "buildSettings": settings},
+    }
+    project = folder / "Probe.xcodeproj"
+    project.mkdir()
+    content = {"archiveVersion": "1", "objectVersion": "46", "classes": {}, "rootObject": "P", "objects": objects}
+    (project / "project.pbxproj").write_bytes(plistlib.dumps(content))
+    return project
+
+
+def _within(patience_s: float, condition: Callable[[], bool]) -> bool:
+    deadline_s = time.monotonic() + patience_s
+    while not (met := condition()) and time.monotonic() < deadline_s:
+        time.sleep(0.05)
+    return met
+
+
+def _ending(status: int | None) -> str:
+    if status is None:
+        return "runs on"
+    return f"dies by {signal.Signals(-status).name}" if status < 0 else f"exits with {status}"

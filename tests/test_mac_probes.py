@@ -1,0 +1,162 @@
+"""The probes that `gatectl drill` adds on a Mac, with stand-ins for Apple's programs."""
+
+import os
+import re
+import shlex
+import sys
+
+import pytest
+
+from gatectl.checking import mac
+from gated import host
+from tests.world import is_gone, until
+
+pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="on a Mac, the drill's own test runs the real thing")
+
+XCODEBUILD = """
+import os, plistlib, signal, subprocess, sys
+if sys.argv[1] == "-version":
+    sys.exit(print("Xcode 16.2\\nBuild version 16C5032a"))
+with open(sys.argv[2] + "/project.pbxproj", "rb") as file:
+    project = plistlib.load(file)
+objects = project["objects"]
+phase = objects[objects[objects[project["rootObject"]]["targets"][0]]["buildPhases"][0]]
+signal.signal(signal.SIGINT, lambda *_: (os.killpg(script.pid, signal.SIGKILL), os._exit(75)))
+script = subprocess.Popen([phase["shellPath"], "-c", "sleep 0.1;" + phase["shellScript"]], {apart})
+with open(os.environ["LOG"], "a") as log:
+    print(script.pid, file=log)
+script.wait()
+"""
+
+
+def xcodebuild(apart="process_group=0"):
+    return f'exec {sys.executable} -c {shlex.quote(XCODEBUILD.format(apart=apart))} "$@"'
+
+
+def sandbox(change):
+    """A sandbox-exec in which Python first runs `change`."""
+    return f'shift 4; exec "$1" "$2" {shlex.quote(f"from gated import host; import fcntl, os; {change}; ")}"$3" "$4"'
+
+
+@pytest.fixture
+def apple(world):
+    programs = {
+        "sw_vers": "case $1 in -productVersion) echo 15.3;; *) echo 24D60;; esac",
+        "getconf": "echo /tmp",
+        "sysctl": "echo 1",
+        "sandbox-exec": 'shift 4; exec "$@"',
+        "taskpolicy": 'shift 2; exec "$@"',
+        "ps": "echo ' 20'",
+        "arch": 'shift; exec "$@"',
+        "xcode-select": "echo /Applications/Xcode.app",
+        "xcodebuild": xcodebuild(),
+    }
+    for name, script in programs.items():
+        world.on_path(name, script)
+    return world
+
+
+def probe(world, only="", change="", status=0):
+    """The lines of those probes whose names have `only`."""
+    code = f"""
+from gatectl.checking import mac
+from gated import host
+host.memory_critical = lambda: False
+{change}
+mac.PROBES = {{name: probe for name, probe in mac.PROBES.items() if {only!r} in name}}
+raise SystemExit(not mac.probe_all())
+"""
+    result = world.run(sys.executable, "-c", code)
+    assert (result.returncode, result.stderr) == (status, ""), result.stdout
+    assert "/" not in result.stdout and host.machine() not in result.stdout
+    return result.stdout.splitlines()
+
+
+def test_each_probe_has_a_line_with_the_version_and_nothing_is_left_behind(apple):
+    apple.ctl("shims", "install", "xcodebuild")
+    apple.env["PATH"] = f"{apple.ctl('shims', 'path').strip()}:{apple.env['PATH']}"
+    lines = probe(apple)
+    assert [line.partition(": ")[0] for line in lines] == [
+        f"pass  macOS 15.3 (24D60) {os.uname().machine}, {name}" for name in mac.PROBES
+    ]
+    assert lines[-3].endswith("Xcode 16.2 exits with 75; its script ends")
+    assert lines[-1].endswith("Xcode 16.2 dies by SIGKILL; its script runs on")
+    assert until(lambda: all(is_gone(int(pid)) for pid in apple.events)) and not apple.gate.exists()
+
+
+@pytest.mark.parametrize(
+    ("program", "only"),
+    [
+        ("xcode-select", "xcodebuild"),
+        ("xcodebuild", "xcodebuild"),
+        ("sandbox-exec", "Seatbelt"),
+        ("arch", "xcrun"),
+        ("taskpolicy", "QoS"),
+    ],
+)
+def test_a_probe_that_cannot_run_is_no_failure(apple, program, only):
+    apple.on_path(program, 'echo "no $HOME" >&2; exit 1')
+    assert {line.split()[0] for line in probe(apple, only)} == {"skip"}
+
+
+@pytest.mark.parametrize(
+    ("only", "change"),
+    [
+        ("temporary folder", "host.default_gate_dir = lambda: '/usr/gate'"),
+        ("peer", "host.peer_uid = lambda _: -1"),
+        ("peer", "host.peer_uid = lambda _: open('/Users/someone/secret')"),
+        ("peer", "host.peer_uid = lambda _: {}['/Users/someone']"),
+        ("pressure", "host.memory_critical = lambda: None"),
+        ("footprint", "cost = host.cost(mac.system.os.getpid()); host.cost = lambda _: cost"),
+        ("CPU", "cost = host.cost(mac.system.os.getpid()); host.cost = lambda _: cost"),
+        ("details", "process = host.inspect(mac.system.os.getpid()); host.inspect = lambda _: process"),
+        ("open files", "host.written_files = lambda _: None"),
+        ("pipe names", "host.pipe_name = lambda pid, fd: str(pid)"),
+    ],
+)
+def test_a_wrong_reading_fails(apple, only, change):
+    assert probe(apple, only, change, status=1)[0].startswith("FAIL")
+
+
+@pytest.mark.parametrize(
+    ("only", "change", "finding"),
+    [
+        ("flock", "fcntl.flock = lambda *_: None", "not told from a free one"),
+        ("named pipes", "os.mkfifo = lambda *_: os.mkdir('/nowhere/bell')", "No such file or directory"),
+        ("child", "from gated.host import tree; tree.Tree.trace = lambda _: True", "a stop would miss them"),
+        ("other", "host.lives = lambda *_: False", "taken for dead"),
+        ("machine", "host.machine = lambda: 'another'", "differs from the one outside"),
+        ("machine", "host.machine = lambda: os._exit(1)", "crashed or hung in the sandbox"),
+    ],
+)
+def test_what_a_sandbox_breaks_fails(apple, only, change, finding):
+    apple.on_path("sandbox-exec", sandbox(change))
+    (line,) = probe(apple, only, status=1)
+    assert line.startswith("FAIL") and line.endswith(finding)
+
+
+def test_a_build_script_in_a_session_of_its_own_fails(apple):
+    apple.on_path("xcodebuild", xcodebuild("start_new_session=True"))
+    assert probe(apple, "SIGINT", status=1)[0].endswith("taken for a server")
+
+
+def test_an_xcrun_shim_that_cannot_start_fails_only_where_there_is_one(apple):
+    apple.on_path("arch", '[ "$2" = true ]')
+    assert probe(apple, "xcrun")[0].startswith("note")
+    apple.ctl("shims", "install", "xcrun")
+    assert probe(apple, "xcrun", status=1)[0].startswith("FAIL")
+
+
+def test_the_drill_probes_on_a_mac_and_fails_with_a_probe(apple):
+    code = """
+import sys, types
+from gatectl.checking import drill, mac
+from gatectl.main import main
+drill.sys = types.SimpleNamespace(platform="darwin")
+drill._rehearse = lambda *_, **__: True
+mac.PROBES = {"memory pressure": mac.PROBES["memory pressure"]}
+main()
+"""
+    apple.on_path("sysctl", "echo 4")
+    result = apple.run(sys.executable, "-c", code, "drill")
+    assert result.returncode == 1 and re.match(r"FAIL  macOS 15\.3 .* memory pressure: the level is 4", result.stdout)
