@@ -23,6 +23,7 @@ int unit%d(std::map<std::string, std::vector<double>> table) {
 }
 """
 MAKEFILE = "CXXFLAGS = -O2\nall: $(patsubst %.cc,%.o,$(wildcard *.cc))\n"
+COMMIT = "git init -q; git add .; git -c user.name=a -c user.email=a@example.com commit -qm all"
 
 
 def _project(world):
@@ -31,24 +32,28 @@ def _project(world):
         (folder / "Makefile").write_text(MAKEFILE)
         for unit in range(UNITS):
             (folder / f"unit{unit}.cc").write_text(SOURCE % (unit, unit))
+
+
+def busy_repository(world):
     (repository := world.root / "repository").mkdir()
     for number in range(3000):
         (repository / f"file{number}").write_text(str(number))
-    script = (
-        "git init -q; git add .; git -c user.name=a -c user.email=a@example.com commit -qm all; sleep 1; git status"
-    )
-    world.run("sh", "-c", script, cwd=repository)
+    world.run("sh", "-c", f"{COMMIT}; sleep 1; git status", cwd=repository)
     return repository
 
 
-def _trial(name, nice=0):
-    while os.getloadavg()[0] > 1:
+def cool_down():
+    """So that one trial's load does not set off the next one's brake."""
+    while os.getloadavg()[0] > os.cpu_count():
         time.sleep(1)
-    with contender(name, SLOTS) as world:
+
+
+def _trial(name, slots=SLOTS):
+    cool_down()
+    with contender(name, slots) as world:
         del world.env["IOS_GATE_LOAD"]
-        repository = _project(world)
-        if nice:
-            world.ctl("set", "nice", str(nice))
+        _project(world)
+        repository = busy_repository(world)
         used_before, start_s = psutil.virtual_memory().used, time.monotonic()
         # One session for all, or Linux would share the CPU between sessions and hide the crowding.
         how = {"env": world.env, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -77,4 +82,4 @@ def builds():
     """Ten callers each run make -j (twice the cores) over 8 C++ files, through two slots"""
     for name in ["no gate", BASH, *filter(shutil.which, ["leasehold"]), DAEMON]:
         yield name, *_trial(name)
-    yield f"{DAEMON}, nice 10", *_trial(DAEMON, nice=10)
+    yield f"{DAEMON}, auto", *_trial(DAEMON, '"auto"')
