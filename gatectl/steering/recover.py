@@ -81,7 +81,7 @@ def _recover_key(gate: Gate, path: str, older_than_s: float, paths: list[str], f
             stale = lock.heartbeat_age_s > older_than_s
             heartbeat = Check("heartbeat", stale, f"{age}, {'over' if stale else 'under'} {text.span(older_than_s)}")
         since = job.claim.stamp if job else host.stamp() - (time.time() - lock.made_at) - REUSE_SLACK_S
-        writers = _writers(gate, paths + (job.share.paths if job else []), since)
+        writers = _writers(gate, paths + (job.share.paths if job else []), since, job.job.space if job else "")
         if not _report(f"key {lock.key}", [heartbeat, _owner(lock, life), writers], force):
             return False
         if not (files.unlink(path) if lock.fd is None else lock.discard()):
@@ -102,7 +102,7 @@ def _recover_paths(gate: Gate, job: Remains, force: bool) -> bool:
     checks = [
         Check("heartbeat", None, "a path has none"),
         Check("owner", True, f"{explain.title(job.tag)} is gone"),
-        _writers(gate, job.share.paths, job.claim.stamp),
+        _writers(gate, job.share.paths, job.claim.stamp, job.job.space),
     ]
     if not _report(
         ", ".join(explain.lock_name(lock, job.share.members, "member") for lock in job.locks), checks, force
@@ -125,10 +125,10 @@ def _owner(lock: keys.Lock, life: Life) -> Check:
     return Check("owner", False, f"{who} {where}cannot be judged from here{'' if where else ', or not yet'}")
 
 
-def _writers(gate: Gate, paths: list[str], since: float) -> Check:
+def _writers(gate: Gate, paths: list[str], since: float, space: str) -> Check:
     if not paths:
         return Check("writers", None, "not checked; name the holder's folder with --path")
-    writer = recovery.writer(gate, paths, since)
+    writer = recovery.writer(gate, paths, since, space)
     return Check("writers", not writer, writer or f"nobody is writing under {', '.join(paths)}")
 
 

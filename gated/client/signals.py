@@ -7,6 +7,7 @@ import resource
 import select
 import sys
 
+from gated import host
 from gated.lean import TYPE_CHECKING, signal, suppress
 
 if TYPE_CHECKING:
@@ -105,7 +106,9 @@ def in_foreground() -> bool:
 
 
 def die_by(number: int) -> NoReturn:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # the command's core is the one worth having
+    if number in host.REPORTED_SIGNALS:  # the command's crash report is the one worth having
+        os._exit(128 + number)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # and so is its core
     with suppress(OSError, ValueError):  # SIGKILL has no handler to reset
         signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 
+from gated.client.progress import say
 from gated.folders import records
 from gated.folders.holders import Holders
 from gated.folders.place import Place
@@ -27,6 +28,8 @@ class Stopping:
             place.show_pid(os.getpid())
         self._review()
         tree.send(signal.SIGKILL if forced else signal.SIGTERM)
+        if tree.blind:
+            say("this sandbox hides processes, so the stop may miss some of the command's")
 
     def force(self) -> None:
         self._forced = True

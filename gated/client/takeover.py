@@ -29,7 +29,7 @@ def take_over(line: Line, tree: Tree) -> None:
     remains = reap.bury(gate, holder, "killed", time.monotonic()) if isinstance(holder, Running) else None
     line.link.close()
     line.referee.announce()
-    if remains:
+    if remains and not tree.blind:  # or else some of the job may run on, and its locks are for one who can see
         recovery.free_all(gate, remains)
         line.referee.announce()
 

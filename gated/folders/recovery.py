@@ -15,21 +15,32 @@ from gated.rules.model import Remains, Share
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
+UNSEEN = "a sandbox hides who is writing there (check from outside it)"
 
-def writer(gate: Gate, paths: list[str], since: float) -> str:
-    """Describes a process that started after the stamp `since` and has a file open under `paths`, or returns ""."""
+
+def writer(gate: Gate, paths: list[str], since: float, space: str) -> str:
+    """Describes a process that started after the stamp `since` and has a file open under `paths`, or returns "".
+
+    The answer is UNSEEN if what a job of `space` left running can't be seen from here.
+    """
     if not paths:
         return ""
+    ended_with_it = space.endswith("!") and not gate.has_daemon()  # a pid namespace ends with its first process
+    if not (host.oversees(space) or ended_with_it):
+        return UNSEEN
     from gated.host import writers
 
     prefixes = tuple(path.rstrip("/") + "/" for path in paths)
     waiters = {each.job.pid for each in Scan(gate).snapshot.line if each.job.space == host.space()}
-    return writers.find(lambda path: (host.real_path(path) + "/").startswith(prefixes), since, waiters)
+    found = writers.find(lambda path: (host.real_path(path) + "/").startswith(prefixes), since, waiters)
+    return UNSEEN if found is None and not ended_with_it else found or ""
 
 
 def free_paths(gate: Gate, remains: Remains) -> bool:
-    """Frees a dead job's paths and pool members, or else notes who is writing. Anyone may do this."""
-    found = writer(gate, remains.share.paths, remains.claim.stamp)
+    """Frees a dead job's paths and pool members, or else notes who is writing. Anyone who can see may do this."""
+    found = writer(gate, remains.share.paths, remains.claim.stamp, remains.job.space)
+    if found == UNSEEN and (remains.tag.writer or gate.has_daemon()):
+        return False  # someone who can see has said more, or soon will
     if not found:
         forget_paths(gate, remains)
     elif found != remains.tag.writer and records.read_held(gate, remains.name) == remains:
@@ -77,6 +88,8 @@ def recover(gate: Gate, dead: Iterable[Remains], lock_dirs: Iterable[str]) -> li
     for path in (path for lock_dir in lock_dirs for path in keys.listing(lock_dir)):
         with keys.Lock(path) as lock:
             life, job = evidence.life_of_lock(gate, lock) if lock.job_name else ("unknown", None)
-            if life == "dead" and not (job and writer(gate, job.share.paths, job.claim.stamp)) and lock.discard():
+            if life != "dead" or (job and writer(gate, job.share.paths, job.claim.stamp, job.job.space)):
+                continue
+            if lock.discard():
                 freed.append(f"the key {lock.key}")
     return freed

@@ -22,22 +22,30 @@ else:
 DEFAULT_LOCK_DIR = _system.DEFAULT_LOCK_DIR
 IGNORES_CASE = _system.IGNORES_CASE
 MAXRSS_BYTES = _system.MAXRSS_BYTES
+REPORTED_SIGNALS = _system.REPORTED_SIGNALS
 TICK_S = _system.TICK_S
 adopt_orphans = _system.adopt_orphans
+available_memory_bytes = _system.available_memory_bytes
+become_utility = _system.become_utility
 confined = _system.confined
+cores = _system.cores
 cost = _system.cost
 cpu_ticks = _system.cpu_ticks
 default_gate_dir = _system.default_gate_dir
 ended_child = _system.ended_child
+group_pids = _system.group_pids
 inspect = _system.inspect
 machine = _system.machine
 memory_critical = _system.memory_critical
+oversees = _system.oversees
 peer_uid = _system.peer_uid
 pids = _system.pids
 pipe_name = _system.pipe_name
+simulator_pids = _system.simulator_pids
 space = _system.space
 stamp = _system.stamp
 startup_variable = _system.startup_variable
+total_memory_bytes = _system.total_memory_bytes
 variable = _system.variable
 written_files = _system.written_files
 
@@ -100,7 +108,7 @@ def pipes_in() -> tuple[str, ...]:
     poll = select.poll()
     poll.register(0, select.POLLHUP)
     if found and not poll.poll(0):  # or else its writers have gone
-        stages = [(pipe_name(pid, 1), pipe_name(pid, 0)) for pid in _system.group_pids(os.getpgrp()) or ()]
+        stages = [(pipe_name(pid, 1), pipe_name(pid, 0)) for pid in group_pids(os.getpgrp()) or ()]
         for name in found:  # which grows meanwhile
             found += {source for output, source in stages if output == name and source} - {*found}
     return tuple(found)

@@ -1,4 +1,4 @@
-"""macOS. The constants are from xnu's and Libc's headers; Python has no names for them."""
+"""macOS. It asks the kernel itself: psutil would double the cost of a call, and lists nothing in Codex's sandbox."""
 
 from __future__ import annotations
 
@@ -9,39 +9,46 @@ import sys
 import time
 
 from gated import GateError
+from gated.host import abi, xnu
 from gated.host.process import Cost, Process
-from gated.lean import TYPE_CHECKING, digest, suppress
+from gated.lean import TYPE_CHECKING, digest, signal, suppress
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from types import ModuleType
-    from typing import TypeVar
-
-    T = TypeVar("T")
+    from collections.abc import Collection
 
 DEFAULT_LOCK_DIR = "~/Library/Caches/ci-locks"
 IGNORES_CASE = True  # volumes do unless formatted otherwise, and a needless wait is the safe mistake
 MAXRSS_BYTES = 1
 TICK_S = 1e-6  # start times are rounded down to this
+# A death by one of these gets a crash report, whatever the limit on cores.
+REPORTED_SIGNALS: tuple[int, ...] = (
+    *(signal.SIGQUIT, signal.SIGILL, signal.SIGTRAP, signal.SIGABRT, abi.SIGEMT),
+    *(signal.SIGFPE, signal.SIGBUS, signal.SIGSEGV, signal.SIGSYS),
+)
 
-_CS_DARWIN_USER_TEMP_DIR = 65537
-_SOL_LOCAL, _LOCAL_PEERCRED, _XUCRED_BYTES = 0, 1, 76
-_PRESSURE_CRITICAL = 4
-_NODEV = -1
-_PROC_PIDFDVNODEPATHINFO, _VNODE_FDINFOWITHPATH_BYTES, _FWRITE = 2, 1200, 2
+_LAUNCHD = 1
 
 
 def default_gate_dir() -> str:
     temp = ""
-    with suppress(OSError):
-        temp = os.confstr(_CS_DARWIN_USER_TEMP_DIR) or ""
-    if "/var/folders/" not in temp:  # on failure it answers with TMPDIR, which would make a second gate
-        raise GateError("macOS does not tell this process the user's temporary folder; set GATE_DIR for every caller")
-    return os.path.join(temp, "claude-ios-build-gate")
+    with suppress(OSError):  # a sandbox refuses, and has no writable TMPDIR
+        temp = os.confstr(abi.CS_DARWIN_USER_TEMP_DIR) or ""
+    # On failure it answers with TMPDIR, which would make a second gate unless it is the same folder.
+    match os.path.normpath(temp).removeprefix("/private").split("/"):
+        case ["", "var", "folders", _, _, "T"]:
+            return os.path.join(temp, "claude-ios-build-gate")
+    raise GateError("macOS does not tell this process the user's temporary folder; set GATE_DIR for every caller")
 
 
 def confined() -> bool:
     return False  # Seatbelt hides processes, but a pid means the same everywhere
+
+
+def oversees(where: str) -> bool:
+    """Anyone may ask this of launchd, unless a sandbox keeps them to its own processes."""
+    with suppress(OSError):
+        return bool(xnu.process_info(_LAUNCHD, abi.PROC_PIDT_SHORTBSDINFO, abi.PROC_PIDT_SHORTBSDINFO_SIZE))
+    return False
 
 
 def space() -> str:
@@ -57,58 +64,112 @@ def stamp() -> float:
     return time.time()
 
 
-def inspect(pid: int) -> Process | None:
-    """The start time is the kernel's. psutil's moves when the clock is set, which would look like a reused pid."""
-    import ctypes
-    import struct
+def _table(kind: int, number: int) -> bytes:
+    """A kinfo_proc for each process with that pid, or in that group. The agents' sandboxes allow both."""
+    return xnu.sysctl((abi.CTL_KERN, abi.KERN_PROC, kind, number), abi.KINFO_PROC.size)
 
-    info, size = ctypes.create_string_buffer(648), ctypes.c_size_t(648)  # kinfo_proc
-    name = (ctypes.c_int * 4)(1, 14, 1, pid)  # CTL_KERN, KERN_PROC, KERN_PROC_PID
-    if ctypes.CDLL(None).sysctl(name, 4, info, ctypes.byref(size), None, ctypes.c_size_t(0)) or not size.value:
+
+def inspect(pid: int) -> Process | None:
+    row, session = b"", 0
+    with suppress(OSError):  # a sandbox refuses
+        row = _table(abi.KERN_PROC_PID, pid)
+    if not row:
         return None
-    seconds, microseconds = struct.unpack_from("qi", info)
-    parent, group, _, terminal = struct.unpack_from("iihi", info, 560)
-    state, command, session = info.raw[36], os.fsdecode(info.raw[243:260].partition(b"\0")[0]), 0
+    seconds, microseconds, state, _, name, _, parent, group, terminal = abi.KINFO_PROC.format.unpack(row)
     with suppress(OSError):  # a zombie has none
         session = os.getsid(pid)
-    started = seconds + microseconds / 1e6
-    return Process(command, parent, group, session, started, terminal != _NODEV, state == 5, state == 4)
+    started, has_terminal = seconds + microseconds / 1e6, terminal != abi.NODEV
+    return Process(_text(name), parent, group, session, started, has_terminal, state == abi.SZOMB, state == abi.SSTOP)
 
 
-def _ask(question: Callable[[ModuleType], T]) -> T | None:
-    import psutil
-
-    with suppress(psutil.Error, OSError, RuntimeError, SystemError):  # psutil raises the last two for some refusals
-        return question(psutil)
-    return None
+def _text(field: bytes) -> str:
+    return os.fsdecode(field.partition(b"\0")[0])
 
 
 def pids() -> list[int] | None:
-    return _ask(lambda psutil: psutil.pids())
+    with suppress(OSError):  # a sandbox refuses
+        return [pid for pid in xnu.all_pids() if pid] or None  # 0 is the kernel
+    return None
+
+
+def group_pids(group: int) -> list[int] | None:
+    with suppress(OSError):  # a sandbox refuses
+        return [pid for _, _, _, pid, *_ in abi.KINFO_PROC.format.iter_unpack(_table(abi.KERN_PROC_PGRP, group))]
+    return None
 
 
 def cost(pid: int) -> Cost | None:
-    return _ask(lambda psutil: Cost(sum((each := psutil.Process(pid)).cpu_times()[:4]), each.memory_info().rss))
+    """The memory is its footprint, which counts what has been compressed, and not what is shared and clean."""
+    with suppress(OSError):  # it has ended, is another user's, or is outside this sandbox
+        user, system, footprint, *children = abi.RUSAGE.format.unpack(xnu.rusage(pid))
+        numerator, denominator = abi.TIMEBASE.format.unpack(xnu.timebase())
+        return Cost((user + system + sum(children)) * numerator / denominator / 1e9, footprint)
+    return None
+
+
+def _given(pid: int) -> tuple[list[str], list[str]] | None:
+    """Its arguments and environment. They come after a count, the program's path and some padding."""
+    with suppress(OSError):  # it has ended, is another user's, or a sandbox refuses
+        block = xnu.sysctl((abi.CTL_KERN, abi.KERN_PROCARGS2, pid), os.sysconf("SC_ARG_MAX"))
+        count = int.from_bytes(block[:4], sys.byteorder)
+        words = os.fsdecode(block[4:].partition(b"\0")[2].lstrip(b"\0")).split("\0")
+        rest = [*words[count:], ""]
+        return words[:count], rest[: rest.index("")]
+    return None
+
+
+def _value(environment: list[str], name: str) -> str | None:
+    return next((each.partition("=")[2] for each in environment if each.startswith(f"{name}=")), None)
 
 
 def variable(pid: int, name: str) -> str | None:
-    """As the process was given it. Empty if it was not."""
-    given = _ask(lambda psutil: psutil.Process(pid).environ())
-    return given.get(name, "") if given else None
+    """As the process was given it. Empty if it was not. The environment of Apple's own programs is withheld."""
+    given = _given(pid)
+    return _value(given[1], name) or "" if given and given[1] else None
+
+
+def startup_variable(name: str) -> str | None:
+    """A variable as this process was given it, before Python changed anything."""
+    given = _given(os.getpid())
+    return _value(given[1], name) if given else os.environ.get(name)
+
+
+def simulator_folder(pid: int) -> str | None:
+    """That of the device whose launchd_sim this is."""
+    given = _given(pid)
+    for argument in given[0] if given else ():
+        folder, found, _ = argument.partition("/data/var/run/launchd_bootstrap")
+        if found:
+            return folder
+    return None
 
 
 def written_files(pid: int) -> list[str] | None:
-    """The regular files that it has open for writing."""
-    return _ask(lambda psutil: [file.path for file in psutil.Process(pid).open_files() if _writes(pid, file.fd)])
+    try:
+        listed = abi.FD.format.iter_unpack(xnu.descriptors(pid))
+        return [path for fd, kind in listed if kind == abi.PROX_FDTYPE_VNODE and (path := _written_file(pid, fd))]
+    except ProcessLookupError:
+        return []
+    except OSError:
+        return [] if _is_anothers(pid) else None
 
 
-def _writes(pid: int, fd: int) -> bool:
-    """psutil has no mode here. A file whose mode can't be read may be written."""
-    import ctypes
+def _written_file(pid: int, fd: int) -> str:
+    try:
+        info = xnu.descriptor_info(pid, fd, abi.PROC_PIDFDVNODEPATHINFO, abi.VNODE.size)
+    except PermissionError:
+        raise
+    except OSError:  # it has been closed, revoked or unmounted
+        return ""
+    flags, mode, path = abi.VNODE.format.unpack(info)
+    return _text(path) if flags & abi.FWRITE and stat.S_ISREG(mode) else ""
 
-    info = ctypes.create_string_buffer(_VNODE_FDINFOWITHPATH_BYTES)  # it starts with fi_openflags
-    size = ctypes.CDLL(None).proc_pidfdinfo(pid, fd, _PROC_PIDFDVNODEPATHINFO, info, len(info))
-    return size <= 0 or bool(int.from_bytes(info.raw[:4], sys.byteorder) & _FWRITE)
+
+def _is_anothers(pid: int) -> bool:
+    with suppress(OSError):  # a sandbox refuses
+        rows = abi.KINFO_PROC.format.iter_unpack(_table(abi.KERN_PROC_PID, pid))
+        return all(user != os.geteuid() for *_, user, _, _, _ in rows)
+    return False
 
 
 def adopt_orphans() -> None:
@@ -119,12 +180,10 @@ def ended_child() -> int | None:
     return None  # nobody is adopted, and the forks are reaped by their pids
 
 
-def group_pids(group: int) -> list[int] | None:
-    import ctypes
-
-    found = (ctypes.c_int * 1024)()
-    count = ctypes.CDLL(None).proc_listpgrppids(group, found, ctypes.sizeof(found))
-    return list(found[:count]) if count > 0 else None
+def become_utility(path: str, argv: list[str]) -> None:
+    """Execs with every thread and descendant held to utility priority. Returns if that can't be done."""
+    with suppress(OSError, AttributeError):  # the function is private, so a later macOS may not have it
+        xnu.exec_clamped(path, argv, abi.POSIX_SPAWN_PROC_CLAMP_UTILITY)
 
 
 def pipe_name(pid: int, fd: int) -> str:
@@ -132,55 +191,63 @@ def pipe_name(pid: int, fd: int) -> str:
 
     Each end of an unnamed pipe is a kernel object of its own, with its own inode number, and knows the other's handle.
     """
-    import ctypes
-    import struct
-
-    info = ctypes.create_string_buffer(184)  # pipe_fdinfo
-    if ctypes.CDLL(None).proc_pidfdinfo(pid, fd, 6, info, len(info)) == len(info):  # PROC_PIDFDPIPEINFO
-        handles = struct.unpack_from("QQ", info, 160)
+    with suppress(OSError):  # it is something else, which may be a named pipe
+        handles = abi.PIPE.format.unpack(xnu.descriptor_info(pid, fd, abi.PROC_PIDFDPIPEINFO, abi.PIPE.size))
         return "{:x}:{:x}".format(*sorted(handles)) if all(handles) else ""
-    status = os.fstat(fd) if pid == os.getpid() else None
-    return f"{status.st_dev}:{status.st_ino}" if status and stat.S_ISFIFO(status.st_mode) else ""
+    with suppress(OSError):  # it is closed
+        if pid == os.getpid() and stat.S_ISFIFO((status := os.fstat(fd)).st_mode):
+            return f"{status.st_dev}:{status.st_ino}"
+    return ""
+
+
+def peer_uid(connection: _socket.socket) -> int:
+    return xnu.peer_uid(connection.fileno())
 
 
 def machine() -> str:
     """The same after a reboot, and on another network, where the host name may change."""
-    import ctypes
+    with suppress(OSError):  # a sandbox refuses
+        return digest(xnu.host_uuid(), 8)
+    return digest(os.uname().nodename, 8)
 
-    uuid, patience = ctypes.create_string_buffer(16), (ctypes.c_long * 2)(1, 0)
-    failed = ctypes.CDLL(None).gethostuuid(uuid, patience)
-    return digest(os.uname().nodename if failed else uuid.raw, 8)
+
+def cores() -> int:
+    return os.cpu_count() or 1
 
 
 def cpu_ticks() -> tuple[float, float] | None:
     """How long the cores have been busy, and how long they have been there."""
-    import psutil
-
-    with suppress(psutil.Error, OSError):  # a sandbox refuses
-        times = psutil.cpu_times()
-        return sum(times) - times.idle, sum(times)
+    with suppress(OSError):  # a sandbox refuses
+        ticks = xnu.host_statistics(abi.HOST_CPU_LOAD_INFO, abi.CPU_LOAD.size)
+        user, system, idle, nice = abi.CPU_LOAD.format.unpack(ticks)
+        return user + system + nice, user + system + nice + idle
     return None
 
 
-def peer_uid(connection: _socket.socket) -> int:
-    xucred = connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERCRED, _XUCRED_BYTES)  # version, uid, groups
-    return int.from_bytes(xucred[4:8], sys.byteorder)
+def total_memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def available_memory_bytes() -> int | None:
+    """What a new job can have before anything is compressed: all but what is wired, compressed or programs' own."""
+    with suppress(OSError):  # a sandbox refuses
+        counts = xnu.host_statistics(abi.HOST_VM_INFO64, abi.VM_STATISTICS.size)
+        wired, purgeable, compressor, anonymous = abi.VM_STATISTICS.format.unpack(counts)
+        used: int = (wired + compressor + anonymous - purgeable) * xnu.page_bytes()
+        return max(0, total_memory_bytes() - used)
+    return None
 
 
 def memory_critical() -> bool | None:
-    import ctypes
-
-    level = ctypes.c_int()
-    size = ctypes.c_size_t(ctypes.sizeof(level))
-    name = b"kern.memorystatus_vm_pressure_level"
-    failed = ctypes.CDLL(None).sysctlbyname(name, ctypes.byref(level), ctypes.byref(size), None, ctypes.c_size_t(0))
-    return None if failed else level.value >= _PRESSURE_CRITICAL
+    with suppress(OSError):  # the agents' sandboxes refuse
+        return xnu.sysctl_number("kern.memorystatus_vm_pressure_level") >= abi.DISPATCH_MEMORYPRESSURE_CRITICAL
+    return None
 
 
-def startup_variable(name: str) -> str | None:
-    """A variable as this process was given it, before Python changed anything."""
-    import psutil
+def simulator_pids(devices: Collection[str]) -> list[int] | None:
+    """The processes of the booted simulators with these folded ids or names. An unknown name stands for them all."""
+    if not devices:
+        return []
+    from gated.host import simulators  # plistlib is slow to load
 
-    with suppress(psutil.Error, OSError):
-        return (psutil.Process().environ() or os.environ).get(name)
-    return os.environ.get(name)
+    return simulators.pids(devices)

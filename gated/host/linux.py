@@ -9,7 +9,10 @@ import sys
 import time
 
 from gated.host.process import Cost, Process
-from gated.lean import digest, suppress
+from gated.lean import TYPE_CHECKING, digest, suppress
+
+if TYPE_CHECKING:
+    from collections.abc import Collection
 
 assert sys.platform == "linux"
 
@@ -17,12 +20,14 @@ DEFAULT_LOCK_DIR = "~/.cache/ci-locks"
 IGNORES_CASE = False
 MAXRSS_BYTES = 1024
 TICK_S = 1 / os.sysconf("SC_CLK_TCK")  # start times are rounded down to this
+REPORTED_SIGNALS: tuple[int, ...] = ()  # with no core there is no crash report
 
 _FIRST_NAMESPACE = "4026531836"  # a constant of the kernel
 _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/run/secrets/kubernetes.io", "/run/WSL")
 _SANDBOX_INITS = (b"bwrap", b"codex", b"unshare", b"firejail")
 _CRITICAL_STALL_PERCENT = 10.0
 _PR_SET_CHILD_SUBREAPER = 36
+_OWN_CGROUPS, _CGROUP_ROOT = "/proc/self/cgroup", "/sys/fs/cgroup"
 
 
 def _read(path: str) -> bytes:
@@ -36,6 +41,12 @@ def _link(path: str) -> str:
     with suppress(OSError):
         return os.readlink(path)
     return ""
+
+
+def _figure(table: bytes, label: bytes) -> int | None:
+    """The number on the line that starts with `label`."""
+    words = (b"\n" + table).partition(b"\n" + label)[2].split(maxsplit=1)
+    return int(words[0]) if words and words[0].isdigit() else None
 
 
 def _namespace_of(pid: str) -> str:
@@ -63,6 +74,11 @@ def confined() -> bool:
     if not _own_proc or init.startswith(_SANDBOX_INITS):
         return True
     return init != b"systemd\n" and not any(map(os.path.exists, _CONTAINER_MARKS))
+
+
+def oversees(where: str) -> bool:
+    """Whether this process can look into all that a job of the space `where` may have left running."""
+    return _own_proc and (where == space() or not confined())
 
 
 def space() -> str:
@@ -114,8 +130,12 @@ def inspect(pid: int) -> Process | None:
 
 
 def cost(pid: int) -> Cost | None:
-    fields = _stat(pid)[1]
-    return Cost(sum(map(int, fields[11:15])) * TICK_S, int(fields[21]) * os.sysconf("SC_PAGE_SIZE")) if fields else None
+    """The memory is its PSS, in which those who share a page each count a part of it."""
+    if not (fields := _stat(pid)[1]):
+        return None
+    pss_kib = _figure(_read(f"/proc/{pid}/smaps_rollup"), b"Pss:")  # hidden if the program is set-uid
+    memory = int(fields[21]) * os.sysconf("SC_PAGE_SIZE") if pss_kib is None else pss_kib * 1024
+    return Cost(sum(map(int, fields[11:15])) * TICK_S, memory)
 
 
 def variable(pid: int, name: str) -> str | None:
@@ -125,11 +145,25 @@ def variable(pid: int, name: str) -> str | None:
 
 
 def written_files(pid: int) -> list[str] | None:
-    """The regular files that it has open for writing."""
-    with suppress(OSError):
-        paths = {fd: _link(f"/proc/{pid}/fd/{fd}") for fd in os.listdir(f"/proc/{pid}/fd")}
-        return [path for fd, path in paths.items() if path[:1] == "/" and _writes(pid, fd) and os.path.isfile(path)]
-    return None
+    """The regular files that it has open for writing.
+
+    Another user's process is taken to have none: nobody could ever say otherwise, and the system starts many.
+    """
+    folder = f"/proc/{pid}/fd"
+    with suppress(FileNotFoundError, ProcessLookupError):  # it has ended
+        try:
+            return [path for fd in os.listdir(folder) if (path := _written_file(pid, fd))]
+        except PermissionError:
+            with suppress(PermissionError):  # /proc is mounted to hide other users' processes
+                return None if os.stat(folder).st_uid == os.geteuid() else []
+    return []
+
+
+def _written_file(pid: int, fd: str) -> str:
+    with suppress(FileNotFoundError):  # it has been closed
+        path = os.readlink(f"/proc/{pid}/fd/{fd}")
+        return path if path[:1] == "/" and _writes(pid, fd) and os.path.isfile(path) else ""
+    return ""
 
 
 def _writes(pid: int, fd: str) -> bool:
@@ -152,6 +186,14 @@ def ended_child() -> int | None:
         ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         return ended.si_pid if ended else None
     return None
+
+
+def become_utility(path: str, argv: list[str]) -> None:
+    """Linux has no such class, and `nice` reaches every thread."""
+
+
+def simulator_pids(devices: Collection[str]) -> list[int] | None:
+    return []
 
 
 def peer_uid(connection: _socket.socket) -> int:
@@ -184,6 +226,53 @@ def cpu_ticks() -> tuple[float, float] | None:
     """How long the cores have been busy, and how long they have been there."""
     ticks = [int(word) for word in _read("/proc/stat").partition(b"\n")[0].split()[1:9]]
     return (sum(ticks) - ticks[3] - ticks[4], sum(ticks)) if ticks else None  # less idle and iowait
+
+
+def _cgroups(controller: str) -> list[str]:
+    """The folders of this process's group and those above it, in version 1 or 2. A container has only some of them."""
+    folders = []
+    for line in os.fsdecode(_read(_OWN_CGROUPS)).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            root, steps = f"{_CGROUP_ROOT}/{controller}" if controllers else _CGROUP_ROOT, path.rstrip("/").split("/")
+            folders += [root + "/".join(steps[: depth + 1]) for depth in range(len(steps))]
+    return folders
+
+
+def _setting(folder: str, *names: str) -> int | None:
+    """Under its name in either version. None if there is no limit."""
+    return _figure(b"".join(_read(f"{folder}/{name}") for name in names), b"")
+
+
+def cores() -> int:
+    counts = [len(os.sched_getaffinity(0))]
+    for folder in _cgroups("cpu"):
+        words = b" ".join(_read(f"{folder}/cpu.{name}") for name in ("max", "cfs_quota_us", "cfs_period_us")).split()
+        if len(words) == 2 and words[0].isdigit():
+            counts.append(-(-int(words[0]) // int(words[1])))  # rounded up
+    return min(counts)
+
+
+def _memory_limits() -> dict[str, int]:
+    limits = {folder: _setting(folder, "memory.max", "memory.limit_in_bytes") for folder in _cgroups("memory")}
+    return {folder: limit for folder, limit in limits.items() if limit is not None}
+
+
+def total_memory_bytes() -> int:
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_memory_limits().values()])
+
+
+def available_memory_bytes() -> int | None:
+    """What a new job can have without swapping. Cached files make way for it."""
+    if (available_kib := _figure(_read("/proc/meminfo"), b"MemAvailable:")) is None:
+        return None
+    rooms = [available_kib * 1024]
+    for folder, limit in _memory_limits().items():
+        used, table = _setting(folder, "memory.current", "memory.usage_in_bytes") or 0, _read(f"{folder}/memory.stat")
+        labels = (b"active_file ", b"inactive_file ")  # version 1 counts the groups below only in its totals
+        cached = sum(_figure(table, b"total_" + label) or _figure(table, label) or 0 for label in labels)
+        rooms.append(limit - used + cached)
+    return max(0, min(rooms))
 
 
 def memory_critical() -> bool | None:

@@ -7,7 +7,7 @@ class Process(Value):
     name: str
     parent: int
     group: int
-    session: int  # 0 if its leader can't be seen from here
+    session: int  # 0 if its leader can't be seen from here, or on macOS if it has ended
     started: float  # on the clock of `host.stamp`
     terminal: bool  # it has a controlling one
     zombie: bool

@@ -13,6 +13,8 @@ A process whose parent has ended shows no descent. It is known by any of these:
 - it has the job's GATE_JOB.
 
 The caller's own group says nothing, since the rest of a pipeline is in it too.
+
+Where a sandbox refuses the list of all processes, only the caller's group and those already known are searched.
 """
 
 from __future__ import annotations
@@ -45,6 +47,7 @@ class Tree:
     def __init__(self, root: Root) -> None:
         self._root = root
         self.members = {root.command: root.since}  # each with a stamp, which tells it from a later owner of the pid
+        self.blind = False  # the last trace may have missed some, so no members is no proof of none
         self._circles = {root.command}  # the ids of the groups and sessions that they have made
         self._strangers: set[int] = set()  # a trace skips them, which makes it cheap
 
@@ -62,7 +65,7 @@ class Tree:
         """Brings `members` up to date, and says whether there are any."""
         # The members come before the list, which then has whatever one of them forked just before it ended.
         table, hidden = self._review()
-        listed = set(host.pids() or ())
+        listed = self._list()
         self._strangers &= listed
         for pid in listed - self._strangers - table.keys():
             if process := host.inspect(pid):
@@ -70,12 +73,21 @@ class Tree:
         self._circles = {each for each in self._circles if each in self.members or not self._is_reused(each)}
         ours = self._select(table)
         self.members = hidden | {pid: table[pid].started for pid in sorted(ours) if not table[pid].zombie}
-        made = {each for pid in ours for each in (table[pid].group, table[pid].session)}
+        # macOS does not tell a zombie's session, so it may have been a server's first process.
+        placed = (table[pid] for pid in ours if table[pid].session or not self._root.session)
+        made = {each for process in placed for each in (process.group, process.session)}
         self._circles = (made | ours & {self._root.command}) - {0, self._root.group, self._root.session}
         # Look again at one whose parent ended just now, and at a server of ours, which may be about to open a terminal.
         settled = (self._strangers | table.keys() | {0}) - ours - {self._root.wrapper}
         self._strangers |= {pid for pid in table.keys() - ours if table[pid].parent in settled}
         return bool(self.members)
+
+    def _list(self) -> set[int]:
+        listed = host.pids()
+        self.blind = listed is None
+        if listed is None:
+            listed = [pid for group in {self._root.group, *self._circles} for pid in host.group_pids(group) or ()]
+        return set(listed)
 
     def _review(self) -> tuple[dict[int, Process], dict[int, float]]:
         """Drops the members that have ended. Returns the rest: those that can be inspected, and those that can't."""

@@ -12,15 +12,24 @@ if TYPE_CHECKING:
 _PIPELINE_S = 1.0
 
 
-def find(is_protected: Callable[[str], bool], since: float, waiters: Collection[int]) -> str:
-    """Describes a process that started after the stamp `since` and writes a protected file, or returns ""."""
-    for pid in host.pids() or ():
+def find(is_protected: Callable[[str], bool], since: float, waiters: Collection[int]) -> str | None:
+    """Describes a process that started after the stamp `since` and writes a protected file, or may.
+
+    Returns "" if there is none, and None if processes can't be listed.
+    """
+    if (listed := host.pids()) is None:
+        return None
+    doubt = ""
+    for pid in listed:
         process = host.inspect(pid)
-        if process and process.started + host.TICK_S > since:
-            path = next(filter(is_protected, host.written_files(pid) or ()), None)
-            if path and not any(_goes_with(pid, process, waiter) for waiter in waiters):
-                return f"{process.name} (pid {pid}) has {path} open"
-    return ""
+        if process and not process.zombie and process.started + host.TICK_S > since:
+            written = host.written_files(pid)
+            path = next(filter(is_protected, written or ()), None)
+            if (path or written is None) and not any(_goes_with(pid, process, waiter) for waiter in waiters):
+                if path:
+                    return f"{process.name} (pid {pid}) has {path} open"
+                doubt = f"{process.name} (pid {pid}) hides which files it has open"
+    return doubt
 
 
 def _goes_with(pid: int, process: Process, waiter: int) -> bool:
