@@ -1,10 +1,22 @@
+import runpy
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from tests.world import World
+from tests.world import STAND_IN, World
+
+
+def pytest_addoption(parser):
+    parser.addoption("--mac", choices=["plain", "sandbox"], help="run the macOS code on Linux, against tests/mac")
+
+
+def pytest_configure(config):
+    if config.getoption("mac"):
+        sys.path.append(STAND_IN)
+        runpy.run_path(f"{STAND_IN}/sitecustomize.py")
 
 
 @pytest.fixture(autouse=True)
@@ -15,10 +27,12 @@ def _no_real_home(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def world():
+def world(pytestconfig):
     """With no daemon, unless the test starts one."""
     root = Path(tempfile.mkdtemp(prefix="gated-", dir="/tmp")).resolve()  # short, for the socket's address
     world = World(root)
+    if mac := pytestconfig.getoption("mac"):
+        world.pretend_mac(sandbox="seatbelt" if mac == "sandbox" else None)
     yield world
     world.close()
     shutil.rmtree(root, ignore_errors=True)

@@ -58,9 +58,11 @@ def test_the_heartbeat_is_touched(world):
 
 def test_only_the_holder_whose_token_matches_removes_a_lock(either):
     holder = either.open(slots=2).call("holder", "--key", "k").runs()
+    holder.process.send_signal(signal.SIGSTOP)  # or it would put the lock back
     shutil.rmtree(either.locks / "k.lock")
     assert not either.admits("--key", "k")
     either.call("script", through=[BASH_LOCK, "k"]).runs()
+    holder.process.send_signal(signal.SIGCONT)
     holder.finish()
     assert owner_of(either.locks / "k.lock")["token"].startswith("script-")
 

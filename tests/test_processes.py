@@ -11,7 +11,7 @@ import pytest
 from gated import host
 from tests.world import is_gone, is_stopped, patched, until
 
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs adoption, or a shell's environment")
+on_linux = pytest.mark.skipif(host.space() == "darwin", reason="macOS adopts no orphans")
 
 NAP = "open('pid', 'w').write(str(os.getpid())); time.sleep(99)"
 AWAIT = "exec(\"while not os.path.exists('detach'): time.sleep(0.01)\")"
@@ -61,7 +61,6 @@ def end(world, job, how):
         job.signal_group(signal.Signals[how])
 
 
-@on_linux
 @pytest.mark.parametrize("how", ["cancel", "kill command", "SIGTERM", "SIGKILL"])
 @pytest.mark.parametrize("step", STEPS)
 def test_every_step_has_ended_before_the_key_moves_on(world, start, step, how):
@@ -72,7 +71,6 @@ def test_every_step_has_ended_before_the_key_moves_on(world, start, step, how):
     assert waiter.runs() and is_gone(pid)
 
 
-@on_linux
 def test_a_step_that_was_never_traced_is_found_after_a_kill(world, start):
     job, pid = start(STEPS["orphan in its own group"], through=patched("gated.client.running.INSTANT_S = 99"))
     job.kill_group()
@@ -177,7 +175,6 @@ def test_max_run_ends_a_command_whose_processes_cannot_be_traced(world):
     assert world.run(*blind, "--max-run", "0.2", "sleep", "99").returncode == 124
 
 
-@on_linux
 def test_a_job_is_stopped_and_measured_without_psutil(world):
     through = patched("gated.client.running.x = os.sys.modules.update(psutil=None)")
     job = world.open().call("job", through=through, prelude="sleep 99 & echo $! > pid").runs()
@@ -188,8 +185,8 @@ def test_a_job_is_stopped_and_measured_without_psutil(world):
 
 def test_an_instant_command_loads_nothing_about_processes(world):
     loaded = "[name for name in os.sys.modules if name.endswith(('.tree', '.stopping', '.meter', 'psutil'))]"
-    check = f"gated.client.filing.file_notes = lambda *_: print({loaded}, flush=True)"
-    assert world.run(*patched("gated.client.running.INSTANT_S = 99", check), "true").stdout == "[]\n"
+    check = f"gated.client.filing.file_notes = lambda *_: print({loaded}, file=os.sys.stderr)"
+    assert world.run(*patched("gated.client.running.INSTANT_S = 99", check), "true").stderr == "[]\n"
 
 
 def test_a_reader_is_not_a_writer(tmp_path):

@@ -1,7 +1,6 @@
 """Kills, cancellations, and what is left behind."""
 
 import signal
-import sys
 
 import pytest
 
@@ -86,7 +85,6 @@ def test_what_a_command_leaves_behind_is_left_alone_and_holds_nothing(either):
     assert not is_gone(either.number_in("server"))
 
 
-@pytest.mark.skipif(sys.platform == "darwin", reason="macOS hides the shell's environment")
 def test_a_signal_to_the_whole_group_also_holds_the_slot_for_the_descendants(either):
     holder = either.open().call("holder", prelude=SLOW_CHILD).runs()
     child, waiter = either.number_in("child"), either.call("waiter").waits()

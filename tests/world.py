@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import signal
 import subprocess
@@ -15,6 +16,7 @@ import psutil
 PROGRAMS = Path(sys.executable).parent
 BASH_GATE = str(Path(__file__).with_name("bash_gate.sh"))
 BASH_LOCK = str(Path(__file__).with_name("bash_lock.sh"))
+STAND_IN = str(Path(__file__).with_name("mac"))
 PATIENCE_S = 30
 
 
@@ -133,6 +135,14 @@ class World:
         }
         self.processes = []
         self.daemon = None
+        self.is_mac = sys.platform == "darwin"
+        self.sandbox = None
+
+    def pretend_mac(self, sandbox=None):
+        """Puts every Python from now on under the stand-in, and each caller in a `sandbox` of its own."""
+        self.env["PYTHONPATH"] = STAND_IN
+        self.is_mac, self.sandbox = True, sandbox
+        return self
 
     def open(self, slots=1, more=""):
         self.settings.write_text(f"slots = {slots}\n{more}\n")
@@ -140,7 +150,10 @@ class World:
             self.start_daemon()
         return self
 
-    def spawn(self, command, env=None, **how):
+    def spawn(self, command, env=None, outside=False, **how):
+        if self.sandbox and not outside and command[0] != "gatectl":
+            mark = 2 * random.randrange(2**40) + (self.sandbox == "blind")  # see mac/libsystem.py
+            command = ["prlimit", f"--rttime={mark}:", *command]
         how = {"cwd": self.root, "stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "umask": 0o022} | how
         env = {name: value for name, value in (self.env | (env or {})).items() if value is not None}
         self.processes.append(subprocess.Popen(command, env=env, start_new_session=True, **how))
@@ -182,7 +195,7 @@ class World:
     def start_daemon(self, command=("gated",), **how):
         log = self.root / "gated.log"
         with log.open("w") as stderr:
-            self.daemon = self.spawn(command, stderr=stderr, **how)
+            self.daemon = self.spawn(command, stderr=stderr, outside=True, **how)
         until(lambda: "serving" in log.read_text() or self.daemon.poll() is not None)
         assert self.daemon.poll() is None, log.read_text()
 
