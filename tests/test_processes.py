@@ -38,7 +38,9 @@ def start(world):
         (world.root / "step.py").write_text(f"import os, pty, signal, time\n{code}")
         job = world.call("job", *options, prelude=f"env -i {sys.executable} step.py &", **how).runs()
         nap = psutil.Process(world.number_in("pid"))
-        strays.extend([nap, *(each for each in nap.parents() if "step.py" in each.cmdline())])
+        strays.append(nap)
+        with suppress(psutil.NoSuchProcess):  # an orphan's parent is just ending
+            strays.extend(each for each in nap.parents() if "step.py" in each.cmdline())
         return job, nap.pid
 
     world.open()
