@@ -11,6 +11,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from gated.folders import records
+from gated.folders.gate import Gate
 from tests.world import is_gone, patched, until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-in is made from /proc")
@@ -85,6 +87,17 @@ def test_a_writer_is_found_in_a_members_folder(mac):
         writer = mac.spawn(["sleep", "99"], stdout=file)
     holder.kill_everything()
     until(lambda: f"sleep (pid {writer.pid}) has" in mac.run("gatectl", "recover").stdout)
+
+
+@pytest.mark.parametrize(("work", "stalls"), [("sh -c 'while :; do :; done'", False), ("sleep 99", True)])
+def test_a_test_is_stalled_only_if_its_simulator_is_idle_too(mac, work, stalls):
+    mac.open(more='[pools]\nsim = ["AB-12"]')
+    boot(mac, "AB-12", "iPhone", work)
+    mac.call("holder", "--pool", "sim").runs()
+    gate, (name,) = Gate(str(mac.gate)), os.listdir(mac.gate / "held")
+    first_s = until(lambda: records.read_usage(gate, name).at_s)
+    usage = until(lambda: (found := records.read_usage(gate, name)).at_s > first_s and found)
+    assert (usage.busy_s < usage.at_s) == stalls
 
 
 def test_a_stop_in_a_sandbox_reaches_the_compilers(mac, build):

@@ -1,5 +1,7 @@
 """Nested calls and pipelines, with real processes."""
 
+import shutil
+
 import pytest
 
 from tests.world import BASH_LOCK, until
@@ -65,8 +67,19 @@ def test_of_crossed_keys_one_call_exits_75_and_names_both_jobs(either):
     assert all(part in said for part in ("did not run", "job a (", "job b (")) and "deadlock" in either.ctl("history")
 
 
-@pytest.mark.parametrize("middle", ["gate-run cat", "cat", "cat | gate-run --key k cat | cat"])
+@pytest.mark.parametrize(
+    "middle",
+    [
+        "gate-run cat",
+        "cat",
+        "timeout 99 cat",
+        "xargs -n 50000 gate-run printf '%s\\n'",
+        "cat | gate-run --key k cat | cat",
+    ],
+)
 def test_a_pipeline_with_more_stages_than_slots_finishes(either, middle):
+    if not shutil.which(middle.split()[0], path=either.env["PATH"]):
+        pytest.skip("needs GNU timeout")
     script = f"gate-run --key k seq 200000 | {middle} | gate-run wc -l"
     assert either.open().run("sh", "-c", script).stdout.strip() == "200000"
 

@@ -71,9 +71,9 @@ def _need(options: Options, call: tools.Call, pools: dict[str, tuple[str, ...]])
 
 
 def _ties(tool: str) -> Ties:
-    writes = host.pipe_name(os.getpid(), 1)
-    reads = tuple(pipe for pipe in host.pipes_in() if pipe != writes)
-    return Ties(text.plain(os.environ.get("GATE_JOB", ""))[:20], host.lineage(), tool, reads, writes)
+    writes, lineage = host.pipe_name(os.getpid(), 1), host.lineage()
+    reads = tuple(pipe for pipe in host.pipes_in(lineage) if pipe != writes)
+    return Ties(text.plain(os.environ.get("GATE_JOB", ""))[:20], lineage, tool, reads, writes)
 
 
 def members(holder: Running) -> dict[str, str]:

@@ -9,7 +9,7 @@ from gated import host
 from gated.folders import files, records
 from gated.folders.gate import Gate
 from gated.host.tree import Root, Tree
-from gated.rules.model import Running, Usage
+from gated.rules.model import MEMBER, Running, Usage
 
 _FIRST_S = 0.5
 _EVERY_S = 3.0
@@ -30,15 +30,22 @@ def measure(gate: Gate, holder: Running, tree: Tree | None) -> Usage:
     if now_s < due_s(holder, last):
         return last
     costs = [cost for pid in (tree.members if tree else ()) if (cost := host.cost(pid))]
-    cpu_s, memory = sum(each.cpu_s for each in costs), sum(each.memory_bytes for each in costs)
-    busy = (
-        not costs or abs(cpu_s - last.cpu_s) > _IDLE_CORES * (now_s - (last.at_s or now_s)) + host.TICK_S
-    )  # what can't be seen is never called idle
-    busy_s, memory_mib = now_s if busy else last.busy_s or holder.claim.started_s, memory / 2**20
-    usage = Usage(now_s, busy_s, cpu_s, max(cpu_s, last.most_cpu_s), memory_mib, max(memory_mib, last.peak_mib))
+    own_cpu_s, memory_mib = sum(each.cpu_s for each in costs), sum(each.memory_bytes for each in costs) / 2**20
+    simulators = _simulator_pids(holder)
+    cpu_s = own_cpu_s + sum(cost.cpu_s for pid in simulators or () if (cost := host.cost(pid)))
+    unseen = not costs or simulators is None  # what can't be seen is never called idle
+    busy = unseen or abs(cpu_s - last.cpu_s) > _IDLE_CORES * (now_s - (last.at_s or now_s)) + host.TICK_S
+    busy_s = now_s if busy else last.busy_s or holder.claim.started_s
+    usage = Usage(now_s, busy_s, cpu_s, max(own_cpu_s, last.most_cpu_s), memory_mib, max(memory_mib, last.peak_mib))
     records.write_usage(gate, holder.name, usage)
     _note_load(gate)
     return usage
+
+
+def _simulator_pids(holder: Running) -> list[int] | None:
+    """Of those that it may be driving. They outlast the job, so they only show that it is busy."""
+    devices = [lock.removeprefix(MEMBER) for lock in holder.locks if lock.startswith(MEMBER)]
+    return host.simulator_pids(devices or ["any"]) if devices or holder.job.need.works_elsewhere else []
 
 
 def trace(gate: Gate, holder: Running, tree: Tree | None) -> Tree | None:

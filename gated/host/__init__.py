@@ -102,16 +102,24 @@ def lineage() -> tuple[int, ...]:
     return tuple(found)
 
 
-def pipes_in() -> tuple[str, ...]:
-    """The pipe on stdin, and those that feed it through other programs of the pipeline, such as `grep` or `tee`."""
+def pipes_in(above: tuple[int, ...]) -> tuple[str, ...]:
+    """The pipes that lead here: to stdin, through programs such as `grep`, or to a program `above`, such as `xargs`."""
     found = [name] if (name := pipe_name(os.getpid(), 0)) else []
     poll = select.poll()
     poll.register(0, select.POLLHUP)
     if found and not poll.poll(0):  # or else its writers have gone
-        stages = [(pipe_name(pid, 1), pipe_name(pid, 0)) for pid in group_pids(os.getpgrp()) or ()]
+        listed = pids() or group_pids(os.getpgrp()) or ()
+        stages = [(pipe_name(pid, 1), pipe_name(pid, 0)) for pid in listed if _is_in_this_session(pid)]
         for name in found:  # which grows meanwhile
             found += {source for output, source in stages if output == name and source} - {*found}
-    return tuple(found)
+    found += [pipe_name(pid, 0) for pid in above if _is_in_this_session(pid)]
+    return tuple(dict.fromkeys(filter(None, found)))
+
+
+def _is_in_this_session(pid: int) -> bool:
+    with suppress(OSError):  # it has ended
+        return os.getsid(pid) == os.getsid(0)
+    return False
 
 
 def load() -> float | None:

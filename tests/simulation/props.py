@@ -31,7 +31,7 @@ class Command:
         self.pid, self.stamp = kernel.new_pid(self.caller.pid), kernel.now_s
         self.started, self.status, self.usage, self.stopped_by = False, None, None, 0
 
-    def start(self, variables, members, _nice):
+    def start(self, variables, members, _priority):
         caller = self.caller
         self.started, caller.command, caller.given = True, self.pid, variables
         caller.numbers = caller.place.holding.slot_numbers
@@ -71,6 +71,7 @@ class Tree:
 
     def __init__(self, kernel, command):
         self.kernel, self.members = kernel, {command.pid: command.stamp}
+        self.blind = False
 
     def trace(self):
         self.members = {pid: stamp for pid, stamp in self.members.items() if pid in self.kernel.pids}
@@ -147,7 +148,7 @@ def stand_ins(kernel, machine):
         "host.space": lambda: "simulated",
         "host.confined": lambda: False,
         "host.pipe_name": lambda _, fd: kernel.actor.pipes[fd],
-        "host.pipes_in": lambda: tuple(filter(None, [kernel.actor.pipes[0]])),
+        "host.pipes_in": lambda _: tuple(filter(None, [kernel.actor.pipes[0]])),
         "host.load": lambda: 1e4 * (machine.pressure == "cpu"),
         "host.cpu_ticks": machine.cpu_ticks,
         "host.memory_critical": lambda: machine.pressure == "memory",
