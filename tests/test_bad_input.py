@@ -85,7 +85,7 @@ def test_another_users_gate_is_refused(world):
 
 
 @pytest.mark.parametrize(
-    ("limit", "values"), [(resource.RLIMIT_FSIZE, range(0, 700, 100)), (resource.RLIMIT_NOFILE, range(6, 16))]
+    ("limit", "values"), [(resource.RLIMIT_FSIZE, range(0, 1500, 200)), (resource.RLIMIT_NOFILE, range(6, 16))]
 )
 def test_running_out_of_disk_or_descriptors_at_any_step_loses_no_slot(either, limit, values):
     either.open().run("gate-run", "true")

@@ -94,7 +94,7 @@ def test_a_pause_does_not_use_up_the_brakes_time(either):
     first_s = float((folder / "braked").readlink().name)
     either.ctl("pause")
     until(lambda: not (folder / "braked").is_symlink())
-    either.ctl("resume")
+    (either.gate / "paused").write_text("")  # gatectl would decide by the real sensors
     until((folder / "braked").is_symlink)
     assert float((folder / "braked").readlink().name) > first_s and not job.has_started
 

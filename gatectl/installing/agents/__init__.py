@@ -47,5 +47,5 @@ def setup(
         say("There is nothing to change.")
     else:
         say("Nothing was changed." if dry_run else f"Done. It applies to new sessions of {agent}.")
-    if not remove and not Policy(open_gate()).auto:
+    if any(plan.changes for plan in plans) and not remove and not Policy(open_gate()).auto:
         say("Agents run many quick commands. `gatectl set slots auto` lets those pass the builds.")
