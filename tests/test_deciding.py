@@ -1,7 +1,10 @@
 """Who decides: the daemon while it answers, and otherwise the callers."""
 
 import signal
+import sys
+from pathlib import Path
 
+import gated
 from gated.folders.gate import Gate
 from gated.folders.reap import reap
 from gated.folders.scan import Scan
@@ -34,6 +37,18 @@ def test_a_prompt_start_does_not_wait_for_the_fallback_to_load(world):
     world.open().start_daemon()
     check = "gated.client.command.Command.start = lambda *_: os._exit(7 + ('gated.folders.referee' in os.sys.modules))"
     assert world.run(*patched(check), "true").returncode == 7
+
+
+def test_once_the_rest_is_loaded_nothing_is_left_to_import(world):
+    code = "import sys, gated.client.call as call; call.Line.load_the_rest(); print(*sys.modules)"
+    loaded = set(world.run(sys.executable, "-c", code).stdout.split())
+    root = Path(gated.__file__).parent
+    core = {
+        f"gated.{folder}.{path.stem}"
+        for folder in ("client", "folders", "rules")
+        for path in (root / folder).glob("[!_]*.py")
+    }
+    assert core - loaded == {"gated.client.main"}
 
 
 def test_a_waiter_does_not_time_out_at_a_free_slot_because_the_daemon_froze(world):

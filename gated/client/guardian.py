@@ -36,7 +36,6 @@ class Guardian:
                 os._exit(0)
         os.close(watch)
         os.set_blocking(self._lifeline, False)  # a suspended guardian must not hold gate-run up
-        host.adopt_orphans()
 
     def new_tree(self) -> Tree:
         """The job's processes, before any trace."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _socket
 import os
 import stat
 import sys
@@ -14,6 +13,7 @@ from gated.host.process import Cost, Process
 from gated.lean import TYPE_CHECKING, digest, signal, suppress
 
 if TYPE_CHECKING:
+    import _socket
     from collections.abc import Collection
 
 DEFAULT_LOCK_DIR = "~/Library/Caches/ci-locks"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _socket
 import os
 import stat
 import sys
@@ -12,6 +11,7 @@ from gated.host.process import Cost, Process
 from gated.lean import TYPE_CHECKING, digest, suppress
 
 if TYPE_CHECKING:
+    import _socket
     from collections.abc import Collection
 
 assert sys.platform == "linux"
@@ -197,7 +197,9 @@ def simulator_pids(devices: Collection[str]) -> list[int] | None:
 
 
 def peer_uid(connection: _socket.socket) -> int:
-    credentials = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)  # pid, uid, gid
+    import socket  # only the daemon asks
+
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)  # pid, uid, gid
     return int.from_bytes(credentials[4:8], sys.byteorder)
 
 

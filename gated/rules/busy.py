@@ -5,8 +5,8 @@ Its own kin are none, and if they hold the lock, then nor is anyone outside thei
 
 from gated.rules.locks import Locks
 from gated.rules.model import Holder, Job, KeyOwner, Remains, Running, Snapshot, Waiter
-from gated.rules.request import Request, locked
-from gated.rules.verdict import Replaced, Skipped
+from gated.rules.request import Request
+from gated.rules.verdict import Replaced, Skipped, locked
 
 
 class Rivalry:

@@ -2,8 +2,7 @@
 
 from gated.lean import Value, replace
 from gated.rules.kin import Family, caller_of
-from gated.rules.model import KEY, Holder, KeyOwner, Need, Running, Share, Size, Waiter, key_lock
-from gated.rules.verdict import Locked
+from gated.rules.model import KEY, Holder, KeyOwner, Need, Running, Share, Size, Waiter
 
 
 class Request(Value):
@@ -47,7 +46,3 @@ def request_of(waiter: Waiter, family: Family, size: Size) -> Request:
     # A script's lock is taken without a turn, and so is a pipe's other end that needed no slot.
     inside = any(not isinstance(each, KeyOwner) for each in ancestors) or any(each.has_a_slot for each in hosts)
     return Request(waiter, need, size, kin, ancestors, hosts, caller, inside)
-
-
-def locked(need: Need, lock: str, by: Holder | Waiter) -> Locked:
-    return Locked(lock, next((key for key in need.keys if key_lock(key) == lock), lock.partition(":")[2]), by.tag)

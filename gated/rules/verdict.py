@@ -1,7 +1,7 @@
 """What a waiter is told. Reasons are values: `gated.explain` has the words."""
 
 from gated.lean import Literal, Value
-from gated.rules.model import Share, Tag
+from gated.rules.model import Holder, Need, Share, Tag, Waiter, key_lock
 
 ACT = "act"  # the gist of a verdict that ends the wait
 
@@ -36,6 +36,10 @@ class Locked(Value):
     lock: str
     spelt: str  # its name, as the waiter gave it
     by: Tag
+
+
+def locked(need: Need, lock: str, by: Holder | Waiter) -> Locked:
+    return Locked(lock, next((key for key in need.keys if key_lock(key) == lock), lock.partition(":")[2]), by.tag)
 
 
 class PoolTaken(Value):

@@ -146,6 +146,7 @@ def stand_ins(kernel, machine):
         "host.inspect": kernel.inspect,
         "host.stamp": kernel.time.monotonic,
         "host.space": lambda: "simulated",
+        "host.adopt_orphans": lambda: None,
         "host.confined": lambda: False,
         "host.pipe_name": lambda _, fd: kernel.actor.pipes[fd],
         "host.pipes_in": lambda _: tuple(filter(None, [kernel.actor.pipes[0]])),
