@@ -149,7 +149,10 @@ def _short(given: why.Short, now_s: float) -> str:
 def _short_of_memory(given: why.ShortOfMemory) -> str:
     needed, budget = text.size(given.needed_mib), text.size(given.budget_mib)
     if given.needed_mib > given.budget_mib:
-        return f"it needs {needed} of memory, more than the budget of {budget}, so it waits to run alone"
+        return (
+            f"it needs {needed} of memory, more than the budget of {budget}, so it waits to run alone; "
+            "--memory overrides what its earlier runs needed"
+        )
     words = f"other jobs have {text.size(given.used_mib)} of the {budget} memory budget"
     words = f"it needs {needed}, and {words}" if given.needed_mib else words
     return f"{words}; {title(given.behind)} is ahead in line for the rest" if given.behind else words

@@ -112,7 +112,7 @@ KEYS: dict[str, tuple[Callable[[object], object], str]] = {
     "load": (_amount, "a number, 0 or more"),
     "timeout": (_time, text.A_TIME),
     "nice": (lambda value: _whole(value, 0, 19), "a whole number from 0 to 19"),
-    "qos": (lambda value: value if value in ("utility", "off") else None, '"utility" or "off"'),
+    "qos": (lambda value: word if (word := str(value).lower()) in ("utility", "off") else None, '"utility" or "off"'),
     "pools": (_lists, 'a table of lists of quoted names, such as simulators = ["UDID-1", "UDID-2"]'),
     "shims": (_lists, 'a table of lists of quoted words, such as bazel = ["build", "test"]'),
 }

@@ -21,10 +21,22 @@ from gated.rules.model import (
 NOW_S = 1000.0
 
 
-def job(name, *locks, under=None, reads="", writes="", tool="", arrived_s=NOW_S, deadline_s=9999.0, label="", **need):
+def job(
+    name,
+    *locks,
+    under=None,
+    reads="",
+    writes="",
+    tool="",
+    arrived_s=NOW_S,
+    deadline_s=9999.0,
+    label="",
+    kinds=(),
+    **need,
+):
     ties = Ties(marker=under or "", tool=tool, reads=(reads,) * bool(reads), writes=writes)
     need = Need(locks=locks, named=locks, **need)
-    return Job(name, name, need, Origin(label or name), ties, arrived_s=arrived_s, deadline_s=deadline_s)
+    return Job(name, name, need, Origin(label or name, kinds=kinds), ties, arrived_s=arrived_s, deadline_s=deadline_s)
 
 
 def waiter(name, *locks, asked_s=0.0, awake_s=0.0, braked_s=0.0, promoted_s=0.0, forecast=None, **fields):

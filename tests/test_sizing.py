@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from gated import settings, text, tools
-from gated.folders.forecasts import Forecasts
+from gated.folders.forecasts import Forecasts, forecast_of, stored
 from gated.folders.gate import Gate
 from gated.history import costs, store
 from gated.rules.model import Forecast, Job, Origin
@@ -139,11 +139,34 @@ def test_a_kind_is_shared_by_worktrees_and_a_label_stands_in_but_sh_does_not(wor
     assert not passes("c", "sh", "-c", "true") and not passes("a", "sh", "-c", ":")
 
 
-def test_a_first_run_in_a_fresh_worktree_is_judged_by_first_runs_in_others():
+def test_a_question_teaches_nothing_of_its_tool_and_a_script_that_runs_docker_is_never_light(world):
+    open_auto(world).on_path("make", "")
+    (world.root / "bin/docker").symlink_to(shutil.which("sh"))
+    script = world.program("ci", "docker -c 'until ls $GATE_DIR/jobs/*/ | grep -q usage; do sleep 0.05; done; :'; :")
+    assert [world.run("gate-run", *each).returncode for each in (["make", "--version"], [script])] == [0, 0]
+    world.ctl("history")
+    fill(world)
+    calls = (["make", "--version"], ["make", "app"], [script])
+    assert [world.run("gate-run", "--timeout", "0", *each).returncode for each in calls] == [0, 75, 75]
+
+
+def test_a_label_covers_a_line_that_has_only_failed_but_learns_no_runaway():
+    def learn(database):
+        for at, (line, run) in enumerate([("a", (9, 200, 9, True)), ("b", (0, 5, 0)), ("c", (9, 9000, 9))]):
+            costs.learn(database, Job("", arrived_at=at, origin=Origin(kinds=(line, "label"))), Forecast(*run), "")
+        return costs.pasts(database)
+
+    pasts = store.use(learn, print)
+    jobs = [Job("", origin=Origin(kinds=(line, "label"))) for line in ("b", "c", "new")]
+    assert [forecast_of(job, lambda kind: pasts.get(stored(kind, ""))).peak_mib for job in jobs] == [200, 9000, 200]
+
+
+@pytest.mark.parametrize("succeeded", [True, False])
+def test_a_first_run_in_a_fresh_worktree_is_judged_by_first_runs_in_others(succeeded):
     def learn(database):
         for at, cpu_s in enumerate([90.0] + [0.1] * 30):
             job = Job("", arrived_at=at, origin=Origin(kinds=("make",), checkout="old"))
-            costs.learn(database, job, Forecast(cpu_s, 10, cpu_s, True), "secret")
+            costs.learn(database, job, Forecast(cpu_s, 10, cpu_s, succeeded or at > 0), "secret")
         return costs.pasts(database)
 
     (past,) = store.use(learn, print).values()

@@ -37,6 +37,11 @@ def test_one_over_the_whole_budget_runs_alone():
     assert kinds([], [waiter("huge", declared_mib=5000), waiter("any")], 9, memory_mib=1000) == "Go ShortOfMemory"
 
 
+def test_a_job_that_only_holds_a_key_neither_waits_for_memory_nor_is_waited_for():
+    line = [waiter("huge", declared_mib=5000), waiter("upload", slots=0, declared_mib=9)]
+    assert kinds([having("idle", 9, slots=0)], line, 9, memory_mib=1000) == "Go Go"
+
+
 def test_a_tree_counts_once_and_never_waits_for_itself():
     lane, build = having("lane", 700, at=(0,)), having("build", 600, borrowed=(0,), above=("lane",))
     assert kinds([lane, build], [waiter("w", declared_mib=300)], 9, memory_mib=1000) == "Go"
@@ -65,6 +70,7 @@ def test_a_claim_is_checked_for_memory_and_max_jobs_too():
         ({"forecast": replace(QUICK, cpu_s=3)}, "Short"),
         ({"forecast": replace(QUICK, peak_mib=300)}, "Short"),
         ({"forecast": replace(QUICK, succeeded=False)}, "Short"),
+        ({"forecast": replace(QUICK, elsewhere=True)}, "Short"),
         ({"forecast": QUICK, "works_elsewhere": True}, "Short"),
         ({"forecast": QUICK, "declared_mib": 500}, "Short"),
         ({"forecast": QUICK, "slots": 2}, "Short"),
@@ -86,6 +92,24 @@ def test_a_light_job_takes_no_slot_until_it_turns_heavy():
     assert kinds([FULL[0], light], [waiter("w")], 2, **AUTO) == "Go"
     for usage in (Usage(most_cpu_s=1.1), Usage(peak_mib=200)):
         assert kinds([FULL[0], replace(light, usage=usage)], [waiter("w")], 2, **AUTO) == "Short"
+
+
+def test_jobs_that_are_light_only_by_analogy_are_tried_one_at_a_time():
+    line = [waiter(name, kinds=("make",), forecast=replace(QUICK, by_analogy=True)) for name in "xy"]
+    assert kinds(FULL, line, 2, **AUTO) == "Go Short"
+    trial = holder("x", kinds=("make",), size=replace(LIGHT, on_trial=True), started_s=NOW_S - 1)
+    outcomes = [
+        kinds([*FULL, replace(trial, usage=Usage(NOW_S, most_cpu_s=cpu_s))], line[1:], 2, **AUTO)
+        for cpu_s in (0.9, 0.1)
+    ]
+    assert outcomes == ["Short", "Go"]
+
+
+def test_a_light_job_that_waits_for_memory_is_not_overtaken():
+    assert (
+        kinds([having("h", 990)], [waiter("light", forecast=QUICK), waiter("unknown")], 2, **AUTO)
+        == "ShortOfMemory Short"
+    )
 
 
 def test_a_light_job_has_no_slot_to_lend():

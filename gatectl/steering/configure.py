@@ -61,6 +61,8 @@ def set_(
     policy = announce(gate)
     if policy.fault:
         raise GateError(f"it does not apply yet: {policy.fault}")
+    if name == "max_jobs" and not policy.auto:
+        say("It applies only after `gatectl set slots auto`.")
     if name in policy.daemon and policy.daemon[name] != policy.file.get(name):
         say("The daemon still has the old value: it is frozen, or reads another file. See `gatectl doctor`.", "red")
         raise typer.Exit(1)

@@ -22,7 +22,7 @@ def job_of(options: Options, policy: Policy) -> Job:
     call, now_s = tools.read(options.command), time.monotonic()
     label, scheme = options.label or text.plain(call.label)[:MAX_LABEL], text.plain(call.scheme)[:MAX_LABEL]
     is_known = options.shimmed or call.name in tools.TOOLS
-    source = origin.describe(options.command, label if is_known else options.label, with_commit=bool(options.keys))
+    source = origin.describe(options.command, label if call.heavy else options.label, with_commit=bool(options.keys))
     job = Job(
         name="",
         id="".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in os.urandom(6)),

@@ -5,12 +5,12 @@ from __future__ import annotations
 from gated import codec, wire
 from gated.folders import files
 from gated.folders.gate import Gate
-from gated.lean import TYPE_CHECKING, Value, digest, suppress
+from gated.lean import TYPE_CHECKING, Value, digest, replace, suppress
 from gated.rules.forecast import costliest
 from gated.rules.model import Forecast, Job
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
 
 
 class Past(Value):
@@ -18,10 +18,24 @@ class Past(Value):
 
     recent: Forecast
     first: Forecast  # the costliest first run in a worktree, which starts with nothing built
-    worktrees: tuple[str, ...]  # where it has run
+    worktrees: tuple[str, ...]  # where it has succeeded
 
     def forecast(self, worktree: str) -> Forecast:
-        return self.recent if worktree in self.worktrees else costliest([self.recent, self.first])
+        if worktree in self.worktrees:
+            return self.recent
+        return replace(costliest([self.recent, self.first]), by_analogy=True)
+
+
+def forecast_of(job: Job, past_of: Callable[[str], Past | None]) -> Forecast | None:
+    """By its command line. Until that has succeeded, by its label too."""
+    line, label, *_ = (
+        *(past.forecast(job.origin.checkout) if past else None for past in map(past_of, job.origin.kinds)),
+        None,
+        None,
+    )
+    if label is None or (line and line.succeeded):
+        return line
+    return replace(costliest([label, line or label]), by_analogy=True)
 
 
 def stored(kind: str, secret: str) -> str:
@@ -31,7 +45,7 @@ def stored(kind: str, secret: str) -> str:
 
 def write(gate: Gate, pasts: Mapping[str, Past], secret: str) -> None:
     def row(run: Forecast) -> tuple[object, ...]:
-        return run.cpu_s, run.peak_mib, run.run_s, run.succeeded
+        return run.cpu_s, run.peak_mib, run.run_s, run.succeeded, run.elsewhere
 
     rows = {kind: (row(past.recent), row(past.first), past.worktrees) for kind, past in pasts.items()}
     files.replace(gate.forecasts, wire.pack({"secret": secret, **rows}))
@@ -51,16 +65,14 @@ class Forecasts:
                 self._rows = wire.unpack(data)
 
     def of(self, job: Job) -> Forecast | None:
-        """By its command line, or else by its label."""
         question = (job.origin.checkout, *job.origin.kinds)
         if question not in self._found:
-            past = next(filter(None, map(self._past, job.origin.kinds)), None)
-            self._found[question] = past.forecast(job.origin.checkout) if past else None
+            self._found[question] = forecast_of(job, self._past)
         return self._found[question]
 
     def _past(self, kind: str) -> Past | None:
         with suppress(ValueError):  # there is none
-            run = tuple[float, float, float, bool]
+            run = tuple[float, float, float, bool, bool]
             row = self._rows.get(stored(kind, str(self._rows.get("secret"))))
             recent, first, worktrees = codec.decode(tuple[run, run, tuple[str, ...]], row)
             return Past(Forecast(*recent), Forecast(*first), worktrees)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from gated import host
+from gated import host, tools
 from gated.folders import files, records
 from gated.folders.gate import Gate
 from gated.host.tree import Root, Tree
@@ -36,10 +36,18 @@ def measure(gate: Gate, holder: Running, tree: Tree | None) -> Usage:
     unseen = not costs or simulators is None  # what can't be seen is never called idle
     busy = unseen or abs(cpu_s - last.cpu_s) > _IDLE_CORES * (now_s - (last.at_s or now_s)) + host.TICK_S
     busy_s = now_s if busy else last.busy_s or holder.claim.started_s
-    usage = Usage(now_s, busy_s, cpu_s, max(own_cpu_s, last.most_cpu_s), memory_mib, max(memory_mib, last.peak_mib))
+    elsewhere_s = last.elsewhere_s or now_s * _works_elsewhere(gate, holder, tree)
+    most_cpu_s, peak_mib = max(own_cpu_s, last.most_cpu_s), max(memory_mib, last.peak_mib)
+    usage = Usage(now_s, busy_s, cpu_s, most_cpu_s, memory_mib, peak_mib, elsewhere_s)
     records.write_usage(gate, holder.name, usage)
     _note_load(gate)
     return usage
+
+
+def _works_elsewhere(gate: Gate, holder: Running, tree: Tree | None) -> bool:
+    """A script's command line does not show which tools it runs."""
+    names = {process.name for pid in (tree.members if tree else ()) if (process := host.inspect(pid))}
+    return bool(records.note(gate, holder.name, records.ELSEWHERE)) or any(tools.works_elsewhere([n]) for n in names)
 
 
 def _simulator_pids(holder: Running) -> list[int] | None:

@@ -122,6 +122,8 @@ class Place:
             records.write_held(self.gate, self.holding)
             for name in share.kin if share.borrowed or share.borrowed_keys else ():
                 records.set_note(self.gate, name, records.LENT, "yes")
+            for name in share.ancestors if self.job.need.works_elsewhere else ():
+                records.set_note(self.gate, name, records.ELSEWHERE, "yes")
             policy.refresh()  # only now, so that whoever pauses or lowers the limit later sees this claim
             capacity = policy.capacity(Snapshot(claim.started_s, (self.holding,)))
             if (share.pressing or not capacity.closed) and self._take(self.holding, capacity.slots):

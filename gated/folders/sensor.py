@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 
 from gated import codec, host, wire
@@ -23,14 +24,16 @@ class Sensor:
         self._cpu_percent: float | None = None
         self._published = False
 
-    def read(self, max_load: float, *, for_lending: bool = False) -> Readings:
+    def read(self, capacity: Capacity, *, for_lending: bool = False) -> Readings:
         load = host.load()
-        if for_lending or brake.overloaded(load, max_load):
+        if for_lending or brake.overloaded(load, capacity.max_load):
             self._sample_cpu()
         fresh = time.monotonic() - self._ticks_s < _STALE_S
         measuring = fresh and self._ticks is not None and self._cpu_percent is None
         free = host.available_memory_bytes() if for_lending else None
         cpu_percent, free_mib = self._cpu_percent if fresh else None, free and free / 2**20
+        if for_lending and cpu_percent:  # a container may be full on a machine that is all but idle
+            cpu_percent = min(100.0, cpu_percent * max(1, (os.cpu_count() or 1) / capacity.cores))
         return Readings(load, cpu_percent, measuring, host.memory_critical(), self._since_s, free_mib)
 
     def _sample_cpu(self) -> None:
@@ -48,7 +51,7 @@ class Sensor:
 
     def read_and_publish(self, capacity: Capacity, in_use: bool) -> Readings:
         """Only readings that may hold a job, so that an idle daemon writes nothing."""
-        readings = self.read(capacity.max_load, for_lending=capacity.auto and in_use)
+        readings = self.read(capacity, for_lending=capacity.auto and in_use)
         notable = bool(readings.memory_critical) or brake.overloaded(readings.load, capacity.max_load)
         if notable or self._published:
             fields = codec.flatten(replace(readings, free_mib=None))  # two lenders would lend two at a time
@@ -61,4 +64,4 @@ class Sensor:
             fields = wire.unpack(files.read(self._gate.readings) or b"")
             if 0 <= time.monotonic() - codec.decode(float, fields.get("at_s")) < _STALE_S:
                 return codec.unflatten(Readings, fields)
-        return self.read(capacity.max_load)
+        return self.read(capacity)

@@ -6,13 +6,13 @@ from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 
-from gated.folders.forecasts import Past, stored
+from gated.folders.forecasts import Past, forecast_of, stored
 from gated.history import store
 from gated.rules import forecast
 from gated.rules.model import Forecast, Job
 
 _MOST_KINDS = 1000
-_MOST_WORKTREES = 16  # of a kind. One that is forgotten counts as fresh, which errs on the safe side
+_MOST_FIRSTS = 16  # of a kind. A worktree that is forgotten counts as fresh, which errs on the safe side
 
 
 def secret() -> str:
@@ -29,13 +29,13 @@ def secret() -> str:
 
 
 def _runs(rows: list[sqlite3.Row]) -> list[Forecast]:
-    return [Forecast(row["cpu_s"], row["peak_mib"], row["run_s"], bool(row["succeeded"])) for row in rows]
+    return [Forecast(r["cpu_s"], r["peak_mib"], r["run_s"], bool(r["succeeded"]), bool(r["elsewhere"])) for r in rows]
 
 
 def _past(rows: list[sqlite3.Row]) -> Past:
     """`rows` are the latest first."""
     recent, firsts = rows[: forecast.RECENT], [row for row in rows if row["is_first"]]
-    worktrees = tuple(row["checkout"] for row in firsts)
+    worktrees = tuple(row["checkout"] for row in firsts if row["succeeded"])
     return Past(forecast.costliest(_runs(recent)), forecast.costliest(_runs(firsts or recent)), worktrees)
 
 
@@ -45,23 +45,34 @@ def _rows(database: sqlite3.Connection, kind: str) -> list[sqlite3.Row]:
 
 def would_be_light(database: sqlite3.Connection, job: Job, key: str) -> bool:
     """As `auto` would have judged it, beside the jobs just before it."""
-    rows = next(filter(None, (_rows(database, stored(kind, key)) for kind in job.origin.kinds)), None)
     before = database.execute("SELECT * FROM costs ORDER BY arrived_at DESC LIMIT ?", (forecast.RECENT,)).fetchall()
-    expected = _past(rows).forecast(job.origin.checkout) if rows else None
+    expected = forecast_of(job, lambda kind: _past(rows) if (rows := _rows(database, stored(kind, key))) else None)
     return forecast.is_light(job.need, expected, forecast.cheap_beside(_runs(before), 0.0))
 
 
 def learn(database: sqlite3.Connection, job: Job, run: Forecast, key: str) -> None:
-    for kind in (stored(each, key) for each in job.origin.kinds):
-        # A first run that failed may have built nothing, so the next is a first run too.
-        firsts = [row for row in _rows(database, kind) if row["is_first"]]
-        is_first = run.succeeded and all(row["checkout"] != job.origin.checkout for row in firsts)
-        row = (kind, job.arrived_at, job.origin.checkout, is_first, run.cpu_s, run.peak_mib, run.run_s, run.succeeded)
-        database.execute("INSERT OR IGNORE INTO costs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+    for index, kind in enumerate(stored(each, key) for each in job.origin.kinds):
+        # A first run that failed may have built everything or nothing, so the next is a first run too.
+        is_first = not any(
+            r["is_first"] and r["succeeded"] and r["checkout"] == job.origin.checkout for r in _rows(database, kind)
+        )
+        peak_mib = run.peak_mib if run.succeeded or not index else 0.0  # one runaway says nothing of its whole label
+        row = (
+            kind,
+            job.arrived_at,
+            job.origin.checkout,
+            is_first,
+            run.cpu_s,
+            peak_mib,
+            run.run_s,
+            run.succeeded,
+            run.elsewhere,
+        )
+        database.execute("INSERT OR IGNORE INTO costs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         latest = "SELECT arrived_at FROM costs WHERE kind = :kind AND {} ORDER BY arrived_at DESC LIMIT {}"
         database.execute(
             f"DELETE FROM costs WHERE kind = :kind AND arrived_at NOT IN ({latest.format(1, forecast.RECENT)}) "
-            f"AND arrived_at NOT IN ({latest.format('is_first', _MOST_WORKTREES)})",
+            f"AND arrived_at NOT IN ({latest.format('is_first', _MOST_FIRSTS)})",
             {"kind": kind},
         )
 

@@ -79,7 +79,13 @@ def _insert(database: sqlite3.Connection, note: wire.Message, secret: str) -> No
     verb = "INSERT OR IGNORE" if status is None else "INSERT OR REPLACE"
     database.execute(f"{verb} INTO jobs VALUES ({', '.join('?' * len(row))})", row)
     if started_s and cpu_s is not None and peak_kib is not None:
-        run = Forecast(cpu_s, peak_kib / 1024, max(0.0, ended_s - started_s), (outcome, status) == ("exited", 0))
+        run = Forecast(
+            cpu_s,
+            peak_kib / 1024,
+            max(0.0, ended_s - started_s),
+            (outcome, status) == ("exited", 0),
+            bool(note.get("elsewhere")),
+        )
         costs.learn(database, job, run, secret)
 
 

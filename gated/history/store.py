@@ -30,6 +30,7 @@ _STEPS = (  # each leads to the next format
         """CREATE TABLE costs (
             kind TEXT NOT NULL, arrived_at REAL NOT NULL, checkout TEXT NOT NULL, is_first INTEGER NOT NULL,
             cpu_s REAL NOT NULL, peak_mib REAL NOT NULL, run_s REAL NOT NULL, succeeded INTEGER NOT NULL,
+            elsewhere INTEGER NOT NULL,
             PRIMARY KEY (kind, arrived_at)
         ) WITHOUT ROWID""",
         "CREATE INDEX costs_by_time ON costs (arrived_at)",

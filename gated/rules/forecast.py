@@ -22,7 +22,8 @@ _MEMORY_SHARE, _CHEAP_MIB, _BUDGET_SHARE = 0.25, 128.0, 0.02
 def costliest(runs: list[Forecast]) -> Forecast:
     heaviest = max(runs, key=lambda run: run.cpu_s)
     peak_mib = max(run.peak_mib for run in runs)
-    return Forecast(heaviest.cpu_s, peak_mib, heaviest.run_s, any(run.succeeded for run in runs))
+    succeeded, elsewhere = any(run.succeeded for run in runs), any(run.elsewhere for run in runs)
+    return Forecast(heaviest.cpu_s, peak_mib, heaviest.run_s, succeeded, elsewhere)
 
 
 def cheap_beside(costs: Iterable[Forecast], budget_mib: float) -> Forecast:
@@ -35,7 +36,7 @@ def cheap_beside(costs: Iterable[Forecast], budget_mib: float) -> Forecast:
 
 def is_light(need: Need, forecast: Forecast | None, cheap: Forecast) -> bool:
     """Runs that all failed prove nothing: they may have stopped before the work."""
-    if forecast is None or not forecast.succeeded or need.works_elsewhere or need.slots > 1:
+    if forecast is None or not forecast.succeeded or forecast.elsewhere or need.works_elsewhere or need.slots > 1:
         return False
     return forecast.cpu_s <= cheap.cpu_s and max(forecast.peak_mib, need.declared_mib or 0) <= cheap.peak_mib
 
@@ -53,11 +54,18 @@ class Sizer:
         # A run that is still going counts too, once it has cost too much.
         costly = (each for each in heavy if each.share.size.light or each.usage.most_cpu_s > self._cheap.cpu_s)
         self._costly_kinds = {kind for each in costly for kind in each.job.origin.kinds[:1]}
+        # Those that are light only by analogy are tried one of a kind at a time, until that one ends or rests.
+        trials = (each for each in snapshot.holders if isinstance(each, Running) and each.share.size.on_trial)
+        self._kinds_on_trial = {kind for each in trials if not each.is_idle for kind in each.job.origin.kinds}
 
     def size(self, waiter: Waiter) -> Size:
+        """For each waiter in turn."""
         need, past, cheap = waiter.job.need, waiter.forecast or Forecast(), self._cheap
         expected_mib = MARGIN * past.peak_mib if need.declared_mib is None else need.declared_mib
         light = self._auto and is_light(need, waiter.forecast, cheap)
-        if light and self._costly_kinds.isdisjoint(waiter.job.origin.kinds[:1]):
-            return Size(expected_mib, past.cpu_s, past.run_s, True, cheap.cpu_s, cheap.peak_mib)
-        return Size(expected_mib, past.cpu_s, past.run_s)
+        kinds = waiter.job.origin.kinds
+        in_doubt = past.by_analogy and not self._kinds_on_trial.isdisjoint(kinds)
+        if not light or in_doubt or not self._costly_kinds.isdisjoint(kinds[:1]):
+            return Size(expected_mib, past.cpu_s, past.run_s)
+        self._kinds_on_trial.update(kinds if past.by_analogy else ())
+        return Size(expected_mib, past.cpu_s, past.run_s, True, cheap.cpu_s, cheap.peak_mib, past.by_analogy)

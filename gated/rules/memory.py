@@ -9,6 +9,8 @@ from gated.rules.verdict import ShortOfMemory
 if TYPE_CHECKING:
     from collections.abc import Container, Iterable, Sequence
 
+_NEGLIGIBLE = 0.01  # of the budget: a job with no slot and no more than this neither waits nor is waited for
+
 
 class _Part(Value):
     party: Holder | Waiter
@@ -30,13 +32,20 @@ class Ledger:
     def __init__(self, holders: Iterable[Holder], budget_mib: float) -> None:
         self._budget_mib = budget_mib
         jobs = [each for each in holders if isinstance(each, Running | BashGate)]
-        self._parts = [_Part(each, each.memory_mib, each.share.ancestors) for each in jobs]
+        self._parts = [
+            _Part(each, each.memory_mib, each.share.ancestors)
+            for each in jobs
+            if self._counts(each.share, each.memory_mib)
+        ]
         self._smallest_mib = min(
             (each.memory_mib for each in jobs if each.share.slots and not each.is_light), default=0
         )
         self.used_mib = _total_mib(self._parts)
         self._reserved_mib = 0.0
         self._reserver: Waiter | None = None
+
+    def _counts(self, share: Share, mib: float) -> bool:
+        return bool(share.slots) or mib > _NEGLIGIBLE * self._budget_mib
 
     def shortage(self, waiter: Waiter, share: Share, stuck: Container[str] = ()) -> ShortOfMemory | None:
         """A call inside a job waits neither for that job's share, nor for jobs that are `stuck` behind such a call."""
@@ -46,7 +55,9 @@ class Ledger:
                 return None
             others = [each for each in others if each.party.name not in share.kin and each.party.name not in stuck]
             used_mib = _total_mib(others)
-        if not (self._budget_mib and others):  # one that is over the whole budget runs alone
+        if not (
+            self._budget_mib and others and self._counts(share, wanted_mib)
+        ):  # one that is over the whole budget runs alone
             return None
         if used_mib + wanted_mib > self._budget_mib:
             return ShortOfMemory(wanted_mib, used_mib, self._budget_mib)
@@ -58,6 +69,8 @@ class Ledger:
         return [part.party for part in self._parts] + ([self._reserver] if self._reserver else [])
 
     def give(self, waiter: Waiter, share: Share) -> None:
+        if not self._counts(share, share.size.expected_mib):
+            return
         self._parts.append(_Part(waiter, share.size.expected_mib, share.ancestors))
         self.used_mib = _total_mib(self._parts) if share.ancestors else self.used_mib + share.size.expected_mib
 
