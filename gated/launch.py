@@ -50,20 +50,24 @@ def undo_locale() -> None:
             os.environ["LC_CTYPE"] = given
 
 
-def become(path: str, command: list[str], *, utility: bool = False) -> NoReturn:
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+def _exec(path: str, command: list[str], utility: bool) -> NoReturn:
     if utility:
         from gated import host
 
         host.become_utility(path, command)
+    os.execv(path, command)
+
+
+def become(path: str, command: list[str], *, utility: bool = False) -> NoReturn:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     try:
         try:
-            os.execv(path, command)
+            _exec(path, command, utility)
         except OSError as error:
             if error.errno != errno.ENOEXEC:
                 raise
-            os.execv("/bin/sh", ["/bin/sh", path, *command[1:]])  # a script with no #! line
+            _exec("/bin/sh", ["/bin/sh", path, *command[1:]], utility)  # a script with no #! line
     except FileNotFoundError as error:
         raise GateError(f"cannot run {path}: it or its interpreter is not found", 127) from error
     except OSError as error:

@@ -115,7 +115,8 @@ def test_a_child_from_before_the_call_is_not_the_jobs(world):
 
 @on_linux
 def test_adopted_orphans_are_reaped(world, start):
-    job, pid = start(STEPS["orphan"])
+    traced = "import glob\nwhile not glob.glob('gate/jobs/*/processe[s]'): time.sleep(0.01)\n"
+    job, pid = start(traced + STEPS["orphan"])
     until(lambda: psutil.Process(pid).ppid() == job.pid)
     os.kill(pid, signal.SIGKILL)
     assert until(lambda: not psutil.pid_exists(pid)) and job.finish() == 0

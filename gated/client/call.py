@@ -62,7 +62,7 @@ def _call(options: Options, gate: Gate) -> Ending:
     assert line.place.holding and forks.command
     light, heavy = line.place.holding.share.size.light, Priority(policy.nice, policy.values["qos"] == "utility")
     variables = request.variables(line.place.holding, options.command)
-    if not variables["GATE_JOB"]:  # any other job's first orphans are known by that, and adopting takes a moment
+    if not variables["GATE_JOB"]:  # then nothing else would find an orphan, so take no chances
         host.adopt_orphans()
     forks.command.start(variables, request.members(line.place.holding), Priority() if light else heavy)
     return Run(line, forks, options.max_run_s, unmarked=not variables["GATE_JOB"]).run()

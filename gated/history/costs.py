@@ -4,8 +4,8 @@ import os
 import sqlite3
 from contextlib import suppress
 from itertools import groupby
-from pathlib import Path
 
+from gated.folders import files
 from gated.folders.forecasts import Past, forecast_of, stored
 from gated.history import store
 from gated.rules import forecast
@@ -17,15 +17,13 @@ _MOST_FIRSTS = 16  # of a kind. A worktree that is forgotten counts as fresh, wh
 
 def secret() -> str:
     """It is beside the history and not in it, so that the history can be shown to others."""
-    path = Path(f"{store.path()}.secret")
-    draft = path.with_name(f".draft.{os.urandom(6).hex()}")
-    if not path.exists():
-        draft.touch(0o600)
-        draft.write_text(os.urandom(16).hex())
+    path = f"{store.path()}.secret"
+    if not os.path.exists(path):
+        files.create(draft := files.draft_in(os.path.dirname(path)), os.urandom(16).hex().encode())
         with suppress(FileExistsError):  # another process was quicker
             os.link(draft, path)
-        draft.unlink()
-    return path.read_text(errors="replace")
+        os.unlink(draft)
+    return (files.read(path) or b"").hex()
 
 
 def _runs(rows: list[sqlite3.Row]) -> list[Forecast]:
