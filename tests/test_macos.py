@@ -190,6 +190,12 @@ def test_a_simulators_processes_are_found_by_its_id_or_name(mac):
     assert ask(mac.pretend_mac("blind"), "host.simulator_pids(['ipad'])") is None
 
 
+def test_looking_for_simulators_loads_no_file_that_an_upgrade_may_have_replaced(mac):
+    boot(mac, PHONE, "iPhone 17")
+    setup = "import sys; before = set(sys.modules); host.simulator_pids(['iphone 17'])"
+    assert ask(mac, "[name for name in sys.modules.keys() - before if name.startswith('gated')]", setup) == []
+
+
 def test_a_busy_simulator_shows_its_work_and_a_stop_leaves_it_booted(mac):
     phone = boot(mac, PHONE, "iPhone 17", work="while :; do :; done")
     job = mac.open(more=f'[pools]\nsims = ["{PHONE}"]').call("test", "--pool", "sims").runs()
@@ -229,10 +235,11 @@ def test_a_sandbox_leaves_a_dead_jobs_path_to_someone_outside(mac, sandbox, by):
     assert waiter.ends() == 0
 
 
-def test_the_cost_is_in_seconds_and_the_memory_is_the_footprint(mac):
+@pytest.mark.parametrize("env", [{}, {"ROSETTA": "1"}], ids=["native", "rosetta"])
+def test_the_cost_is_in_seconds_and_the_memory_is_the_footprint(mac, env):
     setup = "import mmap, sys, time\nwhile time.process_time() < 0.3: pass\nown = b'x' * 2**26\n"
     setup += "shared = mmap.mmap(-1, 2**26); shared.write(own); cost = host.cost(os.getpid())"
-    cpu_s, memory, spent_s = ask(mac, "(cost.cpu_s, cost.memory_bytes, time.process_time())", setup)
+    cpu_s, memory, spent_s = ask(mac, "(cost.cpu_s, cost.memory_bytes, time.process_time())", setup, env=env)
     assert cpu_s == pytest.approx(spent_s, abs=0.05) and 2**26 < memory < 2**27
 
 

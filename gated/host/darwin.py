@@ -9,7 +9,7 @@ import sys
 import time
 
 from gated import GateError
-from gated.host import abi, xnu
+from gated.host import abi, simulators, xnu
 from gated.host.process import Cost, Process
 from gated.lean import TYPE_CHECKING, digest, signal, suppress
 
@@ -27,6 +27,7 @@ REPORTED_SIGNALS: tuple[int, ...] = (
 )
 
 _LAUNCHD = 1
+_APPLE_SILICON_TICK_NS = 125 / 3
 
 
 def default_gate_dir() -> str:
@@ -102,9 +103,17 @@ def cost(pid: int) -> Cost | None:
     """The memory is its footprint, which counts what has been compressed, and not what is shared and clean."""
     with suppress(OSError):  # it has ended, is another user's, or is outside this sandbox
         user, system, footprint, *children = abi.RUSAGE.format.unpack(xnu.rusage(pid))
-        numerator, denominator = abi.TIMEBASE.format.unpack(xnu.timebase())
-        return Cost((user + system + sum(children)) * numerator / denominator / 1e9, footprint)
+        return Cost((user + system + sum(children)) * _tick_ns() / 1e9, footprint)
     return None
+
+
+def _tick_ns() -> float:
+    """The kernel's. Rosetta tells an Intel program that a tick is a nanosecond, but does not convert CPU times."""
+    system = os.uname()
+    if system.machine == "x86_64" and "ARM64" in system.version:
+        return _APPLE_SILICON_TICK_NS
+    numerator, denominator = abi.TIMEBASE.format.unpack(xnu.timebase())
+    return float(numerator / denominator)
 
 
 def _given(pid: int) -> tuple[list[str], list[str]] | None:
@@ -134,14 +143,14 @@ def startup_variable(name: str) -> str | None:
     return _value(given[1], name) if given else os.environ.get(name)
 
 
-def simulator_folder(pid: int) -> str | None:
-    """That of the device whose launchd_sim this is."""
+def _simulator_folder(pid: int) -> str:
+    """That of the device whose launchd_sim this is. Empty if it is hidden."""
     given = _given(pid)
     for argument in given[0] if given else ():
         folder, found, _ = argument.partition("/data/var/run/launchd_bootstrap")
         if found:
             return folder
-    return None
+    return ""
 
 
 def written_files(pid: int) -> list[str] | None:
@@ -248,6 +257,8 @@ def simulator_pids(devices: Collection[str]) -> list[int] | None:
     """The processes of the booted simulators with these folded ids or names. An unknown name stands for them all."""
     if not devices:
         return []
-    from gated.host import simulators  # plistlib is slow to load
-
-    return simulators.pids(devices)
+    if (listed := pids()) is None:
+        return None
+    table = {pid: process for pid in listed if (process := inspect(pid)) and not process.zombie}
+    booted = {pid: _simulator_folder(pid) for pid, process in table.items() if process.name == "launchd_sim"}
+    return simulators.pids(devices, booted, table)

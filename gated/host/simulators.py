@@ -6,10 +6,8 @@ They are measured, and never signalled: the user may have booted the device, and
 from __future__ import annotations
 
 import os
-import plistlib
-from xml.parsers.expat import ExpatError
 
-from gated.host import darwin
+from gated.host.process import Process
 from gated.lean import TYPE_CHECKING, suppress
 from gated.text import fold
 
@@ -19,16 +17,11 @@ if TYPE_CHECKING:
 _CLONES = "XCTestDevices"  # where parallel testing makes copies of its device, with ids of their own
 
 
-def pids(devices: Collection[str]) -> list[int] | None:
-    if (listed := darwin.pids()) is None:
-        return None
-    booted: dict[int, str] = {}
+def pids(devices: Collection[str], booted: dict[int, str], table: dict[int, Process]) -> list[int]:
+    """`booted` has the pid of each launchd_sim, with its device's folder."""
     below: dict[int, list[int]] = {}
-    for pid in listed:
-        if (process := darwin.inspect(pid)) and not process.zombie:
-            below.setdefault(process.parent, []).append(pid)
-            if process.name == "launchd_sim":
-                booted[pid] = darwin.simulator_folder(pid) or ""
+    for pid, process in table.items():
+        below.setdefault(process.parent, []).append(pid)
     found = sorted({pid for device in devices for pid in _roots(device, booted)})
     for pid in found:  # which grows meanwhile
         found += below.pop(pid, ())
@@ -44,6 +37,9 @@ def _roots(device: str, booted: dict[int, str]) -> list[int]:
 
 
 def _name(folder: str) -> str:
+    import plistlib  # it is slow to load
+    from xml.parsers.expat import ExpatError
+
     with suppress(OSError, ValueError, ExpatError, KeyError), open(f"{folder}/device.plist", "rb") as file:
         return fold(plistlib.load(file)["name"])
     return ""

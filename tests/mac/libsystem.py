@@ -5,6 +5,8 @@ It has its own copy of each number, so that a slip in the product's does not can
 A sandbox is a value of RLIMIT_RTTIME, since that is inherited and others can read it. In one, as under the agents'
 Seatbelt profiles, only its own processes can be signalled or looked into, the priority can't be changed, and the only
 sysctls are those for a pid and a group. An odd value also refuses libproc's list of pids, which Codex's may do.
+
+With ROSETTA in the environment, the process is an Intel one on Apple silicon.
 """
 
 import _socket
@@ -212,7 +214,7 @@ def proc_pid_rusage(pid, version, buffer):
 
 
 def mach_timebase_info(buffer):
-    buffer[:8] = struct.pack("II", *MACH_TICK)
+    buffer[:8] = struct.pack("II", *((1, 1) if "ROSETTA" in os.environ else MACH_TICK))
     return 0
 
 
@@ -287,6 +289,7 @@ def posix_spawn(pid, path, actions, attributes, arguments, environment):
 def replace_os_functions():
     """Those of Python's own that behave otherwise on a Mac."""
     real_kill, real_nice, real_getsid, real_confstr = os.kill, os.nice, os.getsid, os.confstr
+    real_setpriority, real_uname = os.setpriority, os.uname
 
     def kill(pid, number):
         _check_reach(pid)
@@ -295,6 +298,14 @@ def replace_os_functions():
     def nice(increment):
         _refuse_if(_sandbox() is not None)  # Libc calls setpriority even for 0
         return real_nice(increment)
+
+    def setpriority(kind, who, priority):
+        _refuse_if(_sandbox() is not None)
+        real_setpriority(kind, who, priority)
+
+    def uname():
+        version = "Darwin Kernel Version 24.3.0: root:xnu-11215.81.4~3/RELEASE_ARM64_T6000"
+        return os.uname_result((*real_uname()[:3], version, "x86_64")) if "ROSETTA" in os.environ else real_uname()
 
     def getsid(pid):
         session = real_getsid(pid)
@@ -308,3 +319,4 @@ def replace_os_functions():
         return "/var/folders/zz/stand-in/T/" if _sandbox() is None else os.environ.get("TMPDIR", "/var/tmp/")
 
     os.kill, os.nice, os.getsid, os.confstr = kill, nice, getsid, confstr
+    os.setpriority, os.uname = setpriority, uname
