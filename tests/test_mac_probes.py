@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 
+import psutil
 import pytest
 
 from gatectl.checking import mac
@@ -27,6 +28,14 @@ with open(os.environ["LOG"], "a") as log:
     print(script.pid, file=log)
 script.wait()
 """
+VM_STAT = """Mach Virtual Memory Statistics: (page size of 16384 bytes)
+Pages free:                                4100.
+Pages wired down:                          3000.
+Pages purgeable:                            500.
+"Translation faults":                 987654321.
+Anonymous pages:                           7000.
+Pages stored in compressor:               90000.
+Pages occupied by compressor:              2000."""
 
 
 def xcodebuild(apart="process_group=0"):
@@ -42,18 +51,18 @@ def sandbox(change):
 def apple(world):
     programs = {
         "sw_vers": "case $1 in -productVersion) echo 15.3;; *) echo 24D60;; esac",
-        "getconf": "echo /tmp",
-        "sysctl": "echo 1",
+        "getconf": "echo /var/folders/zz/stand-in/T/",
+        "sysctl": f"case $2 in hw.memsize) echo {psutil.virtual_memory().total};; *) echo 1;; esac",
+        "vm_stat": f"echo '{VM_STAT}'",
         "sandbox-exec": 'shift 4; exec "$@"',
-        "taskpolicy": 'shift 2; exec "$@"',
-        "ps": "echo ' 20'",
+        "ps": "chrt -p $4 | grep -q BATCH && echo ' 20' || echo ' 31'",
         "arch": 'shift; exec "$@"',
         "xcode-select": "echo /Applications/Xcode.app",
         "xcodebuild": xcodebuild(),
     }
     for name, script in programs.items():
         world.on_path(name, script)
-    return world
+    return world.pretend_mac()
 
 
 def probe(world, only="", change="", status=0):
@@ -61,7 +70,8 @@ def probe(world, only="", change="", status=0):
     code = f"""
 from gatectl.checking import mac
 from gated import host
-host.memory_critical = lambda: False
+host.TICK_S = 0.02  # the stand-in's start times are Linux's, rounded up
+host.pids = lambda: [mac.system.os.getpid()]  # this machine's others may hide their files
 {change}
 mac.PROBES = {{name: probe for name, probe in mac.PROBES.items() if {only!r} in name}}
 raise SystemExit(not mac.probe_all())
@@ -91,7 +101,8 @@ def test_each_probe_has_a_line_with_the_version_and_nothing_is_left_behind(apple
         ("xcodebuild", "xcodebuild"),
         ("sandbox-exec", "Seatbelt"),
         ("arch", "xcrun"),
-        ("taskpolicy", "QoS"),
+        ("ps", "QoS"),
+        ("vm_stat", "available"),
     ],
 )
 def test_a_probe_that_cannot_run_is_no_failure(apple, program, only):
@@ -107,6 +118,10 @@ def test_a_probe_that_cannot_run_is_no_failure(apple, program, only):
         ("peer", "host.peer_uid = lambda _: open('/Users/someone/secret')"),
         ("peer", "host.peer_uid = lambda _: {}['/Users/someone']"),
         ("pressure", "host.memory_critical = lambda: None"),
+        ("available", "host.available_memory_bytes = lambda: None"),
+        ("available", "host.available_memory_bytes = lambda: host.total_memory_bytes() // 4"),
+        ("environment", "host.variable = lambda *_: ''"),
+        ("writers", "host.oversees = lambda _: False"),
         ("footprint", "cost = host.cost(mac.system.os.getpid()); host.cost = lambda _: cost"),
         ("CPU", "cost = host.cost(mac.system.os.getpid()); host.cost = lambda _: cost"),
         ("details", "process = host.inspect(mac.system.os.getpid()); host.inspect = lambda _: process"),
@@ -125,6 +140,8 @@ def test_a_wrong_reading_fails(apple, only, change):
         ("named pipes", "os.mkfifo = lambda *_: os.mkdir('/nowhere/bell')", "No such file or directory"),
         ("child", "from gated.host import tree; tree.Tree.trace = lambda _: True", "a stop would miss them"),
         ("other", "host.lives = lambda *_: False", "taken for dead"),
+        ("writers in", "host.written_files = lambda _: []", "its path would be freed"),
+        ("clamp in", "host.become_utility = lambda *_: os._exit(1)", "asking for it crashes"),
         ("machine", "host.machine = lambda: 'another'", "differs from the one outside"),
         ("machine", "host.machine = lambda: os._exit(1)", "crashed or hung in the sandbox"),
     ],
@@ -133,6 +150,20 @@ def test_what_a_sandbox_breaks_fails(apple, only, change, finding):
     apple.on_path("sandbox-exec", sandbox(change))
     (line,) = probe(apple, only, status=1)
     assert line.startswith("FAIL") and line.endswith(finding)
+
+
+def test_what_a_sandbox_hides_and_the_gate_copes_with_is_no_failure(apple):
+    apple.on_path("sandbox-exec", 'shift 4; exec prlimit --rttime=1000000000000: "$@"')
+    lines = "\n".join(probe(apple, "Seatbelt"))
+    assert re.search(r"^note .* environment in Seatbelt: it is hidden", lines, re.MULTILINE)
+    assert re.search(r"^pass .* writers in Seatbelt: they are hidden", lines, re.MULTILINE)
+
+
+def test_a_refused_clamp_and_a_process_that_hides_its_files_are_noted(apple):
+    apple.on_path("sandbox-exec", sandbox("host.become_utility = lambda *_: None"))
+    assert re.match("note .* it is refused", probe(apple, "clamp in")[0])
+    hiding = "host.pids = lambda: [1, 2]; host.written_files = lambda pid: None if pid == 1 else []"
+    assert re.match(r"note .* 1 of 2 processes hide", probe(apple, "writers", hiding)[0])
 
 
 def test_a_build_script_in_a_session_of_its_own_fails(apple):

@@ -6,7 +6,9 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import closing
+from pathlib import Path
 
+from gatectl.checking.mac import system
 from gatectl.checking.mac.outcome import Outcome, attempt, running, verdict
 from gated import GateError, host
 from gated.folders import bell, files
@@ -53,6 +55,17 @@ def outsider(pid: str) -> Outcome:
     if not host.inspect(int(pid)):
         return Outcome("note", "a live one counts as alive, but its start time is hidden")
     return Outcome("pass", "a live one is seen, with its start time")
+
+
+def environment(folder: str) -> Outcome:
+    return system.environment(Path(folder))
+
+
+def writer(path: str) -> Outcome:
+    """The parent, which is outside, has `path` open for writing."""
+    if not host.oversees(host.space()) or (written := host.written_files(os.getppid())) is None:
+        return Outcome("pass", "they are hidden, and the gate knows it")
+    return verdict(path in written, "one outside is seen", "one outside is overlooked, so its path would be freed")
 
 
 def machine(outside: str) -> Outcome:

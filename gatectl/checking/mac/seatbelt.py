@@ -70,6 +70,15 @@ def outsider(folder: Path) -> Outcome:
     return _ask(inside.outsider, folder, os.getpid())
 
 
+def environment(folder: Path) -> Outcome:
+    return _ask(inside.environment, folder, folder)
+
+
+def writers(folder: Path) -> Outcome:
+    with (folder / "written").open("w"):
+        return _ask(inside.writer, folder, folder / "written")
+
+
 def machine(folder: Path) -> Outcome:
     return _ask(inside.machine, folder, host.machine())
 

@@ -2,7 +2,9 @@
 
 import mmap
 import os
+import re
 import socket
+import sys
 import time
 from pathlib import Path
 
@@ -11,13 +13,14 @@ from gated import host
 
 _MIB = 2**20
 _BALLAST_MIB = 64
+_MEMORY_DRIFT = 0.05  # the share of it that may change hands between two readings
 _SPIN_S = 0.2
 _PRESSURE_CRITICAL = 4
 _UTILITY_PRIORITY = 20  # the default is 31
 
 
 def temporary_folder(folder: Path) -> Outcome:
-    same = os.path.samefile(require("getconf", "DARWIN_USER_TEMP_DIR"), os.path.dirname(host.default_gate_dir()))
+    same = Path(require("getconf", "DARWIN_USER_TEMP_DIR")).resolve() == Path(host.default_gate_dir()).parent.resolve()
     return verdict(same, "the gate is in the one that getconf names", "the gate is not in the one that getconf names")
 
 
@@ -37,6 +40,18 @@ def memory_pressure(folder: Path) -> Outcome:
     reading = {None: "nothing", True: "critical", False: "not critical"}[critical]
     what = f"the level is {level}, and the gate reads {reading}"
     return verdict(critical == (level >= _PRESSURE_CRITICAL), what, what)
+
+
+def available_memory(folder: Path) -> Outcome:
+    report, total = require("vm_stat"), int(require("sysctl", "-n", "hw.memsize"))
+    (page_bytes,) = re.findall(r"page size of (\d+)", report)
+    pages = {name: int(count) for name, count in re.findall(r"^(.+): +(\d+)\.$", report, re.MULTILINE)}
+    used = pages["Pages wired down"] + pages["Pages occupied by compressor"] + pages["Anonymous pages"]
+    expected = total - (used - pages["Pages purgeable"]) * int(page_bytes)
+    if (available := host.available_memory_bytes()) is None:
+        return Outcome("FAIL", "it cannot be read")
+    what = f"{expected // _MIB} MiB read as {available // _MIB} MiB"
+    return verdict(abs(available - expected) < _MEMORY_DRIFT * total, what, what)
 
 
 def footprint(folder: Path) -> Outcome:
@@ -73,11 +88,22 @@ def process_details(folder: Path) -> Outcome:
     checks = {
         "parent": process.parent == os.getpid(),
         "group": process.group == child.pid,
-        "start time": before - host.TICK_S <= process.started <= host.stamp(),
+        "start time": before - host.TICK_S <= process.started <= host.stamp() + host.TICK_S,
         "state": not (process.zombie or process.stopped),
     }
     wrong = [name for name, right in checks.items() if not right]
     return verdict(not wrong, f"right: {', '.join(checks)}", f"wrong: {', '.join(wrong)}")
+
+
+def environment(folder: Path) -> Outcome:
+    """The child is Python, since macOS withholds the environment of its own programs."""
+    with running("env", "GATE_JOB=probe", sys.executable, "-uIc", "print(); input()") as child:
+        assert child.stdout
+        child.stdout.readline()
+        job = host.variable(child.pid, "GATE_JOB")
+    if job is None:
+        return Outcome("note", "it is hidden, so an orphan is known only by its group or session")
+    return verdict(job == "probe", "a child's GATE_JOB is read", "a child's GATE_JOB is misread")
 
 
 def open_files(folder: Path) -> Outcome:
@@ -86,6 +112,15 @@ def open_files(folder: Path) -> Outcome:
         paths = map(Path, host.written_files(os.getpid()) or ())
         right = [path.name for path in paths if path.parent.name == folder.name] == ["written"]
     return verdict(right, "a writer is told from a reader", "a writer is not told from a reader")
+
+
+def writers(folder: Path) -> Outcome:
+    """A process that hides its files may be a writer, so it holds up the paths of a dead job that began before it."""
+    if not host.oversees(host.space()) or (listed := host.pids()) is None:
+        return Outcome("FAIL", "they cannot be looked for; is this a sandbox?")
+    if hiding := sum(host.written_files(pid) is None for pid in listed):
+        return Outcome("note", f"{hiding} of {len(listed)} processes hide their files, which can hold up a recovery")
+    return Outcome("pass", "none of this account's processes hides its files")
 
 
 def pipe_names(folder: Path) -> Outcome:
@@ -99,10 +134,10 @@ def pipe_names(folder: Path) -> Outcome:
 
 
 def clamp(folder: Path, *through: str) -> Outcome:
-    require("taskpolicy", "-c", "utility", "true")
-    with running(*through, "taskpolicy", "-c", "utility", "sh", "-c", "echo; exec cat") as child:
+    code = "from gated import host; host.become_utility('/bin/sh', ['sh', '-c', 'echo; exec cat'])"
+    with running(*through, sys.executable, "-BPc", code) as child:
         assert child.stdout
         if not child.stdout.readline():
-            return Outcome("note", "it is refused")
+            return Outcome("FAIL", "asking for it crashes") if child.wait() else Outcome("note", "it is refused")
         priority = int(require("ps", "-o", "pri=", "-p", str(child.pid)))
     return Outcome("pass" if priority <= _UTILITY_PRIORITY else "note", f"utility gives priority {priority}")
