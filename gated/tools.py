@@ -183,6 +183,7 @@ TOOLS = {
     ),
     "gradle": _GRADLE,
     "gradlew": _GRADLE,
+    "mvnw": Tool(heavy="compile test package verify install deploy", light="clean", skip=_HELP + "-v", many=True),
     "cargo": Tool(
         heavy="build b check c test t bench clippy doc d install rustc rustdoc fix package publish "
         "nextest/run nextest/r",

@@ -233,3 +233,15 @@ def test_the_xcrun_shim_of_an_earlier_version_is_reported_and_removed(world, rem
     assert "FAULT  shims: the one for xcrun" in world.run("gatectl", "doctor").stdout
     assert "gatectl shims install xcrun" in world.ctl(*remedy.split())
     assert not link.is_symlink() and link.with_name("flutter").is_symlink()
+
+
+@pytest.mark.parametrize(("tool", "heavy"), [("./gradlew", "build"), ("./mvnw", "verify")])
+def test_the_launcher_gates_a_tool_that_is_called_by_path(world, tool, heavy):
+    world.open().program(tool, 'echo "$0 $*"')
+    launcher = str((world.root / shimmed(world)).with_name("gate-shim"))
+    assert world.run(launcher, "--as", tool, heavy).stdout == f"{tool} {heavy}\n"
+    world.call("holder").runs()
+    assert world.run(launcher, "--as", tool, "--version").stdout == f"{tool} --version\n"
+    assert "did not run" in world.refusal(launcher, "--as", tool, heavy, status=75)
+    assert "not found" in world.refusal(launcher, "--as", "./absent", heavy, status=127)
+    assert "--as PATH" in world.refusal(launcher, "--as", status=125)

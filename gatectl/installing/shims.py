@@ -24,7 +24,8 @@ XCRUN = "xcrun"
 
 def launcher(name: str) -> Path:
     """What a shim is a link to. The installer's own gate-shim would heed the PYTHONHOME that is meant for a tool."""
-    return Path(shim.folder()).parent / ("arm64e" if name == XCRUN else "") / shim.PROGRAM
+    usual = Path(shim.launcher())
+    return usual.parent / "arm64e" / usual.name if name == XCRUN else usual
 
 
 def launcher_text(python: str, *, direct: bool = True) -> str:
@@ -72,6 +73,7 @@ def link(names: list[str]) -> None:
     programs.lasting_path_of(shim.PROGRAM)
     folder = Path(shim.folder())
     folder.mkdir(parents=True, exist_ok=True)
+    write_launcher("", launcher(""))  # tools that are called by path need it, even with no shim
     if XCRUN not in names and is_outdated(folder / XCRUN):  # those were made unasked
         (folder / XCRUN).unlink()
         say("Removed the shim for xcrun, which breaks Flutter. For a new one: gatectl shims install xcrun")

@@ -20,6 +20,11 @@ def folder() -> str:
     return os.path.join(settings.xdg_folder("XDG_DATA_HOME", "~/.local/share"), "gated", "shims")
 
 
+def launcher() -> str:
+    """What a shim is a link to. `LAUNCHER --as PATH ARG...` gates a tool that is called by path."""
+    return os.path.join(os.path.dirname(folder()), PROGRAM)
+
+
 def is_shim(path: str) -> bool:
     return os.path.islink(path) and os.path.basename(os.path.realpath(path)) == PROGRAM
 
@@ -75,12 +80,17 @@ def classify(command: list[str]) -> tools.Call:
         raise
 
 
+def _command(name: str, arguments: list[str]) -> list[str]:
+    if name != PROGRAM:
+        return [_real_tool(name, arguments), *arguments]
+    if len(arguments) < 2 or arguments[0] != "--as" or "/" not in arguments[1]:
+        raise GateError(f"{PROGRAM} runs under a tool's name, or as `{PROGRAM} --as PATH [ARG...]`")
+    return [launch.find(arguments[1]), *arguments[2:]]
+
+
 def main() -> NoReturn:
-    name = os.path.basename(sys.argv[0])
     try:
-        if name == PROGRAM:
-            raise GateError(f"{PROGRAM} runs only under a tool's name; see `gatectl shims --help`")
-        command = [_real_tool(name, sys.argv[1:]), *sys.argv[1:]]
+        command = _command(os.path.basename(sys.argv[0]), sys.argv[1:])
         call = classify(command)
         if not call.heavy:
             for variable in tools.VARYING if tools.hashes_environment(command) else ():
