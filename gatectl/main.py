@@ -61,6 +61,7 @@ _add(app, agents.setup, "gatectl setup claude --dry-run")
 _shims = typer.Typer(rich_markup_mode=None, epilog="\b\nExample: gatectl shims install")
 app.add_typer(_shims, name="shims", help="Stand-ins on PATH that queue build tools' builds.")
 _add(_shims, shims.install, "gatectl shims install make ninja")
+_add(_shims, shims.list_, "gatectl shims list")
 _add(_shims, shims.path, 'export PATH="$(gatectl shims path):$PATH"')
 _add(_shims, shims.remove, "gatectl shims remove make")
 

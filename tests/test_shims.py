@@ -31,6 +31,37 @@ fastlane run gym
 xcodebuild -scheme A -someNewOption warn
 make -C run
 ninja
+cargo llvm-cov --workspace
+cargo hack --feature-powerset check
+cargo nextest run
+cargo test watch
+cargo install cargo-watch --version 8
+cargo tauri ios build
+gradle publishToMavenLocal
+gradle assembleDevDebug
+gradle :server:someNewTask
+gradle linkDebugFrameworkWatchosArm64
+swift package --allow-writing-to-directory docs generate-documentation
+flutter pub run build_runner build
+make run-tests
+make build-server
+make out/server.o
+xcodebuild build-for-testing -scheme WebDriverAgentRunner
+bazel --output_base /tmp/b test //app:dev
+cmake --build out --target app
+go -C app test -run Watch ./...
+mvn -pl server clean install
+mvn org.pitest:pitest-maven:mutationCoverage
+dotnet publish
+docker --context remote buildx build .
+docker compose -f dev.yml build
+pytest -k watch tests/test_server.py
+npm test -- --watchAll=false
+npm --prefix web run build:dev
+pnpm --filter web build
+yarn workspace web test
+java -Xmx64m -classpath gradle/wrapper/gradle-wrapper.jar org.gradle.wrapper.GradleWrapperMain assemble
+java -cp boot.jar org.codehaus.plexus.classworlds.launcher.Launcher verify
 """
 LIGHT = """
 xcodebuild -version
@@ -68,6 +99,41 @@ fastlane scan init
 make clean
 make build serve
 ninja -t targets
+ninja cmTC_1a2b3
+make -f Makefile cmTC_1a2b3/fast
+make run-ios
+make test_watch
+make build-and-run
+cargo tauri dev
+cargo help build
+cargo llvm-cov report
+cargo frobnicate
+gradle quarkusDev
+gradle runIde
+gradle cleanTest
+gradle wrapper --gradle-version 9.0
+swift package preview-documentation
+xcodebuild build-for-testing test-without-building -scheme WebDriverAgentRunner
+xcodebuild test-without-building -xctestrun out/WebDriverAgentRunner_iphoneos18.2-arm64.xctestrun
+bazel run //app
+cmake -G Ninja -B build
+cmake --build out --target clean
+go run . build
+go test -fuzz Parse
+mvn compile spring-boot:run
+mvn dependency:tree
+dotnet watch test
+docker run image build
+docker compose up --build
+pytest --collect-only
+npm install build
+npm run test:watch
+npm test -- --watch
+pnpm dev
+yarn add test
+java -version
+java -cp gradle-wrapper.jar org.example.Main build
+java org.gradle.launcher.daemon.bootstrap.GradleDaemon 9.0
 """
 
 
@@ -111,15 +177,15 @@ def test_a_question_sees_the_callers_environment_and_needs_no_gate(world):
 
 
 def test_a_users_own_rule(world):
-    world.open().on_path("bazel", "echo ${GATE_SLOT:-ungated}")
-    assert "gatectl set shims.bazel" in world.refusal("gatectl", "shims", "install", "bazel")
+    world.open().on_path("pants", "echo ${GATE_SLOT:-ungated}")
+    assert "gatectl set shims.pants" in world.refusal("gatectl", "shims", "install", "pants")
     assert "bare name" in world.refusal("gatectl", "shims", "install", "../make")
-    world.ctl("set", "shims.bazel", "build,test")
-    shimmed(world, "bazel")
-    results = [world.run("bazel", *words.split()).stdout for words in ("build //app", "query //app", "test --help")]
+    world.ctl("set", "shims.pants", "build,test")
+    shimmed(world, "pants")
+    results = [world.run("pants", *words.split()).stdout for words in ("build //app", "query //app", "test --help")]
     assert results == ["0\n", "ungated\n", "ungated\n"]
     world.ctl("shims", "remove")
-    assert world.run("bazel", "build").stdout == "ungated\n"
+    assert world.run("pants", "build").stdout == "ungated\n"
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
@@ -245,3 +311,56 @@ def test_the_launcher_gates_a_tool_that_is_called_by_path(world, tool, heavy):
     assert "did not run" in world.refusal(launcher, "--as", tool, heavy, status=75)
     assert "not found" in world.refusal(launcher, "--as", "./absent", heavy, status=127)
     assert "--as PATH" in world.refusal(launcher, "--as", status=125)
+
+
+HANDS_BACK = 'for each in $(which -a cargo); do [ "$each" = "$0" ] || exec "$each" {}; done'
+
+
+@pytest.mark.parametrize("form", ["$* --locked", "+nightly $*", "--config a $*", "$* A=1"])
+def test_a_wrapper_that_adds_to_the_call_does_so_once(world, form):
+    world.open().on_path("cargo", 'echo "$*"')
+    world.program("wrap/cargo", HANDS_BACK.format(form))
+    world.env["PATH"] = f"{world.root}/wrap:{world.env['PATH']}"
+    shimmed(world, "cargo")
+    assert world.run("cargo", "build").stdout == form.replace("$*", "build") + "\n"
+
+
+def test_a_wrapper_with_no_tool_behind_it_makes_no_loop(world):
+    world.on_path("tuist", 'exec tuist "$@"')
+    shimmed(world, "tuist")
+    assert "command not found" in world.refusal("tuist", "version", status=127)
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_a_make_that_calls_itself_by_name_gets_the_same_make(world):
+    (world.open().root / "Makefile").write_text("all:\n\t@[ $$MAKELEVEL = 8 ] && echo deep || make -s\n")
+    world.program("late/make", "echo other")
+    world.env["PATH"] += f":{world.root}/late"
+    shimmed(world, "make")
+    assert world.run("make", "-s").stdout == "deep\n"
+
+
+@pytest.mark.parametrize("inner", ["swift build", "swift --version", "gate-run bin/swift build"])
+def test_an_outer_calls_arguments_do_not_reach_swift(world, inner):
+    world.open().on_path("swift", "env")
+    world.on_path("gradle", inner)
+    shimmed(world, "swift", "gradle")
+    first, second = (world.run("gradle", task).stdout for task in ("build", "test"))
+    assert first == second and "HOME=" in first
+
+
+def test_clean_takes_its_lock_and_no_slot(either):
+    either.open().on_path("cargo", 'echo "$*"')
+    shimmed(either, "cargo")
+    either.call("holder", "--protect", "one/debug").runs()
+    assert either.run("cargo", "clean", "--target-dir", "two").stdout == "clean --target-dir two\n"
+    assert "did not run" in either.refusal("cargo", "clean", "--target-dir", "one", status=75)
+
+
+def test_the_list_shows_what_is_shimmed_and_what_could_be(world):
+    world.on_path("bazel", "true")
+    world.on_path("go", "true")
+    shimmed(world, "bazel")
+    rows = [line.split() for line in world.ctl("shims", "list").splitlines()]
+    assert rows[1] == ["bazel", "shimmed", f"{world.root}/bin/bazel"]
+    assert ["go", "available", f"{world.root}/bin/go"] in rows

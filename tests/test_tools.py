@@ -1,10 +1,17 @@
 """What is known about build tools, and the locks that follow from it."""
 
+import json
+import os
 import shlex
+import shutil
+import subprocess
+import sys
 
 import pytest
 
 from gated import tools
+from gated.rules.locks import Locks
+from gated.rules.model import Holder, Tag, member_locks
 from tests.world import until
 
 
@@ -20,7 +27,11 @@ def read(line):
         ("swift build -c release", "swift build"),
         ("cargo +nightly --color never test secret", "cargo test"),
         ("fastlane ios beta password:secret", "fastlane ios beta"),
-        ("./gradlew testSecret build", "gradlew build"),
+        ("./gradlew testSecret build", "gradlew test build"),
+        ("gradle clean assembleSecret", "gradle clean assemble"),
+        ("cargo secret build", "cargo * build"),
+        ("npm run build:secret", "npm run build"),
+        ("xcodebuild -exportArchive -exportPath secret", "xcodebuild -exportArchive"),
         ("make secret", "make"),
         ("deploy.sh secret", "deploy.sh"),
     ],
@@ -34,7 +45,12 @@ def test_a_label_has_only_harmless_words(line, label):
     [
         ("xcodebuild -derivedDataPath dd -resultBundlePath r -project P.xcodeproj", ["dd", "r"]),
         ("xcodebuild archive -archivePath a -workspace W.xcworkspace", ["a", "a.xcarchive", "W.xcworkspace"]),
-        ("xcodebuild -exportArchive -archivePath a.xcarchive -exportPath e", ["a.xcarchive", "e", "Here.xcodeproj"]),
+        ("xcodebuild -exportArchive -archivePath a.xcarchive -exportPath e", ["a.xcarchive", "e"]),
+        ("xcodebuild test-without-building -xctestrun a -resultBundlePath r", ["r"]),
+        ("xcodebuild clean -clonedSourcePackagesDirPath p", ["p", "Here.xcodeproj"]),
+        ("xcodebuild -project ios/P.xcodeproj OBJROOT=o SYMROOT=/s", ["ios/o", "/s", "ios/P.xcodeproj"]),
+        ("xcodebuild test -scheme WebDriverAgentRunner -derivedDataPath dd", []),
+        ("xcodebuild frobnicate", []),
         ("xcodebuild", ["Here.xcodeproj"]),
         ("xcodebuild -resolvePackageDependencies -derivedDataPath dd", ["dd"]),
         ("xcodebuild -list", []),
@@ -51,7 +67,11 @@ def test_outputs(line, paths, tmp_path, monkeypatch):
     ("line", "devices"),
     [
         ("xcodebuild test -destination 'platform=iOS Simulator,name=iPhone 17,id=U-1'", ["U-1"]),
-        ("xcodebuild test-without-building -destination 'name=iPad, OS=26' -destination id=U-2", ["iPad", "U-2"]),
+        (
+            "xcodebuild test-without-building -destination 'name=iPad, OS=26' -destination id=U-2",
+            ["iPad,os=26.0", "U-2"],
+        ),
+        ("xcodebuild test -destination name=iPad,OS=latest", ["iPad"]),
         ("xcodebuild build -destination id=U-1", []),
         ("xcodebuild test -destination platform=macOS", []),
     ],
@@ -81,3 +101,77 @@ def test_xcodebuild_locks_its_project_and_simulator_but_not_other_worktrees(eith
     assert attempt("a", "--protect App.xcodeproj --if-busy skip --skip-exit 0 true") == 75
     assert attempt("a", "--protect App.xcodeproj --if-busy replace true") == 75
     assert holder.poll() is None and len(either.status()["running"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("held", "wanted", "conflict"),
+    [("", ",OS=18.2", True), (",OS=18.2", "", True), (",OS=26", ",OS=26.0", True), (",OS=18.2", ",OS=26.0", False)],
+)
+def test_a_simulators_bare_name_covers_every_runtime(held, wanted, conflict):
+    first, second = (read(f"xcodebuild test -destination name=iPad{each}").simulators() for each in (held, wanted))
+    locks = Locks()
+    locks.add(Holder("holder", Tag("", "")), member_locks(tuple(first)))
+    assert bool(locks.conflicts(member_locks(tuple(second)))) == conflict
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    for name in ("CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "SWIFTPM_BUILD_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("CARGO_HOME", str(tmp_path / "home"))
+    (tmp_path / "Package.swift").touch()
+    (tmp_path / "Cargo.toml").write_text('[workspace]\nmembers = ["app", "moved"]\nexclude = ["apart"]\n')
+    for name in ("app", "apart", "moved"):
+        (tmp_path / name / "src").mkdir(parents=True)
+        (tmp_path / name / "src/lib.rs").touch()
+        (tmp_path / name / "Cargo.toml").write_text(f'[package]\nname = "{name}"\nversion = "0.1.0"\n')
+    (tmp_path / "moved/.cargo").mkdir()
+    (tmp_path / "moved/.cargo/config.toml").write_text('[build]\ntarget-dir = "../out"\n')
+    monkeypatch.chdir(tmp_path / "app")
+    return tmp_path.resolve()
+
+
+@pytest.mark.parametrize(
+    ("line", "path"),
+    [
+        ("cargo test", "target/debug"),
+        ("cargo build -qr --target wasm32-wasip1", "target/release"),
+        ("cargo bench", "target/release"),
+        ("cargo check --profile=fast --target-dir t", "app/t/fast"),
+        ("cargo nextest run --profile ci", "target/debug"),
+        ("cargo build --manifest-path ../apart/Cargo.toml", "apart/target/debug"),
+        ("cargo install --path .", "target/release"),
+        ("cargo clean", "target"),
+        ("cargo clean --release", "target/release"),
+        ("cargo install ripgrep", None),
+        ("cargo run", None),
+        ("cargo xtask build", None),
+        ("swift test", ".build"),
+        ("swift package clean", ".build"),
+        ("swift build --scratch-path s", "app/s"),
+        ("swift run", None),
+    ],
+)
+def test_the_folder_that_a_build_locks(workspace, line, path):
+    assert [os.path.realpath(each) for each in read(line).outputs()] == ([str(workspace / path)] if path else [])
+
+
+@pytest.mark.parametrize("folder", ["app/src", "apart", "moved/src"])
+def test_cargo_agrees_on_its_folder(workspace, monkeypatch, folder):
+    if not shutil.which("cargo") or subprocess.run(["cargo", "-V"], capture_output=True).returncode:
+        pytest.skip("needs cargo; with rustup, set RUSTUP_HOME, since the tests have a home of their own")
+    monkeypatch.chdir(workspace / folder)
+    said = json.loads(subprocess.check_output(["cargo", "metadata", "--no-deps", "--offline", "--format-version=1"]))
+    assert [*map(os.path.realpath, read("cargo clean").outputs())] == [os.path.realpath(said["target_directory"])]
+
+
+def test_each_name_has_its_entry():
+    assert all(
+        tools.entry(name).heavy or tools.entry(name).bare or tools.works_elsewhere([name]) for name in tools.TOOLS
+    )
+
+
+def test_an_unknown_command_loads_no_family():
+    code = "import sys; from gated import tools; tools.works_elsewhere([tools.read(['x']).name]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert [name for name in loaded if name.startswith("gated.tools")] == ["gated.tools"]

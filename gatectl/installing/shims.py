@@ -1,4 +1,4 @@
-"""gatectl shims install, path and remove."""
+"""gatectl shims install, list, path and remove."""
 
 import os
 import re
@@ -11,11 +11,11 @@ import typer
 
 import gated
 from gatectl.installing import programs
-from gatectl.output import say
+from gatectl.output import say, show, table
 from gated import GateError, settings, text, tools
 from gated.agents import shim
 
-Tools = Annotated[list[str] | None, typer.Argument(metavar="[TOOL]...", autocompletion=lambda: list(tools.TOOLS))]
+Tools = Annotated[list[str] | None, typer.Argument(metavar="[TOOL]...", autocompletion=lambda: _known())]
 _MAX_FIRST_LINE = 255  # what Linux reads of it; macOS reads more
 # On Apple silicon Flutter runs `arch -arm64e xcrun`, which demands that architecture of a script's interpreter too.
 # No Python has it. Apple's own programs should, but that is unconfirmed, so this shim is made only when it is named.
@@ -87,9 +87,15 @@ def link(names: list[str]) -> None:
         draft.replace(path)
 
 
+def _known() -> list[str]:
+    """The tools that can have a shim."""
+    builders = (name for name in tools.TOOLS if tools.entry(name).heavy or tools.entry(name).bare)
+    return sorted({*builders, *tools.STARTERS, *settings.parse(settings.read_file()).get("shims", ())})
+
+
 def install(names: Tools = None) -> None:
     """Add shims: by default, for the usual build tools that are present."""
-    known = {XCRUN, *shim.USUAL, *tools.TOOLS, *settings.parse(settings.read_file()).get("shims", ())}
+    known = _known()
     for name in names or []:
         if "/" in name or name.startswith((".", "gate-")) or not name:
             raise GateError(f"{name!r} cannot have a shim; give a build tool's bare name")
@@ -102,6 +108,18 @@ def install(names: Tools = None) -> None:
         return
     say(f"Shims in {shim.folder()}: {', '.join(path.name for path in installed())}")
     say('`gatectl setup` puts them on an agent\'s PATH. For a shell: export PATH="$(gatectl shims path):$PATH"')
+
+
+def list_() -> None:
+    """Show the tools that have a shim, those that could, and the real path of each."""
+    shimmed = {path.name for path in installed()}
+    real = {name: next(iter(shim.candidates(name)), "") for name in sorted({*shimmed, *_known()})}
+    rows: list[list[object]] = [
+        [name, "shimmed" if name in shimmed else "available", real[name] or "not on PATH"]
+        for name in sorted(real, key=lambda name: (name not in shimmed, not real[name]))
+    ]
+    show(table(["Tool", "Shim", "Real path"], rows, whole=["Tool", "Shim"]))
+    say("To add one: gatectl shims install TOOL")
 
 
 def path() -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gatectl import readings
 from gated import tools
 
-_INTERPRETERS = ("sh", "bash", "dash", "zsh", "ruby")  # where a tool is a script
+_INTERPRETERS = ("sh", "bash", "dash", "zsh", "ruby", "node")  # where a tool is a script
 _ALIASES = {"swift-build": ["swift", "build"], "swift-test": ["swift", "test"]}
 _ONLY_BUILDS = ("xcodebuild", *_ALIASES)  # enough to go by where the arguments are hidden
 

@@ -7,13 +7,15 @@ import sys
 
 from gated import GateError, launch, settings, text, tools
 from gated.lean import TYPE_CHECKING, digest, suppress
+from gated.tools.tool import by_own_rule
 
 if TYPE_CHECKING:
     from typing import NoReturn
 
 PROGRAM = "gate-shim"
 USUAL = ("xcodebuild", "swift", "fastlane", "tuist", "flutter", "gradle", "cargo")
-_TRIED = "GATE_SHIM"
+_MOST_ROUNDS = 5  # that one program may be called with the same work, each inside the last
+_MOST_WORDS = 64  # a variable's length is limited
 
 
 def folder() -> str:
@@ -33,24 +35,57 @@ def candidates(name: str) -> list[str]:
     """The real tools. Those after the shims on PATH come first: a wrapper ahead of them may have called this one."""
     paths = [f"{each}/{name}" for each in launch.search_path()]
     start = next((index for index, path in enumerate(paths) if is_shim(path)), 0)
-    return [
-        path for path in dict.fromkeys(paths[start:] + paths[:start]) if launch.is_program(path) and not is_shim(path)
-    ]
+    found: dict[str, str] = {}
+    for path in paths[start:] + paths[:start]:
+        if launch.is_program(path) and not is_shim(path):
+            found.setdefault(os.path.realpath(path), path)
+    return list(found.values())
 
 
 def _real_tool(name: str, arguments: list[str]) -> str:
-    """A wrapper may search PATH too, and call this shim again. A variable then tells how far the search had got."""
+    """A wrapper may search PATH too, and call this shim again. A variable then tells how far the search had got.
+
+    A wrapper hands back the same call, at most with more options or settings, and the search goes on. A call with
+    more targets stays with the same program, for a few rounds. Any other is the tool's own, and starts a new search.
+    The variable is the same for identical calls.
+    """
     found = candidates(name)
-    call = digest("\0".join([name, os.environ.get("PWD", ""), *arguments]), 3)
-    last_call, _, count = os.environ.get(_TRIED, "").partition(" ")
-    tried = (text.whole_number(count) or 0) if last_call == call else 0
-    if tried >= len(found):
+    place = _place(name)
+    words = ["-" * (word.startswith(("-", "+")) or "=" in word) + digest(word, 2) for word in arguments]
+    if len(found) == 1 and tools.hashes_environment([name]):
+        place, words = "any", []  # there is nothing to choose, and a build and a test must share their caches
+    index, rounds = 0, 1
+    match os.environ.get(tools.LOOP_GUARD, "").split():
+        case [tool, where, at, count, *before] if [tool, where] == [name, place]:
+            if (added := _added(before, words)) is not None:
+                index, rounds = text.whole_number(at) or 0, (text.whole_number(count) or 0) + 1
+                is_handed_back = not added or added[0].startswith("-")
+                if rounds > _MOST_ROUNDS or (is_handed_back and index + 1 < len(found)):
+                    index, rounds = index + 1, 1
+    if index >= len(found):
         raise GateError(f"{name}: command not found", 127)
-    if len(found) > 1:
-        os.environ[_TRIED] = f"{call} {tried + 1}"
-    elif tools.hashes_environment([name]):
-        os.environ.pop(_TRIED, None)  # another call's
-    return found[tried]
+    os.environ[tools.LOOP_GUARD] = " ".join([name, place, str(index), str(rounds), *words[:_MOST_WORDS]])
+    return found[index]
+
+
+def _place(name: str) -> str:
+    """What a tool changes before it calls itself, and a wrapper does not."""
+    marks = tools.entry(name).marks.split() if name in tools.TOOLS else []
+    here = ""
+    with suppress(OSError):  # it may have been removed
+        here = os.getcwd()
+    return digest("\0".join([here, *(os.environ.get(mark, "") for mark in marks)]), 3)
+
+
+def _added(before: list[str], words: list[str]) -> list[str] | None:
+    """The words beyond those of `before`, if all of those are there in order."""
+    missing, added = before[::-1], []
+    for word in words:
+        if missing and missing[-1] == word:
+            missing.pop()
+        else:
+            added.append(word)
+    return None if missing else added
 
 
 def own_rule(name: str) -> tuple[str, ...]:
@@ -73,7 +108,7 @@ def classify(command: list[str]) -> tools.Call:
     if call.heavy or call.question:
         return call
     try:
-        return tools.by_own_rule(command, own_rule(os.path.basename(command[0]))) or call
+        return by_own_rule(command, own_rule(os.path.basename(command[0]))) or call
     except GateError:
         if call.words:  # known to be light, so a broken settings file is not its concern
             return call
@@ -92,8 +127,8 @@ def main() -> NoReturn:
     try:
         command = _command(os.path.basename(sys.argv[0]), sys.argv[1:])
         call = classify(command)
-        if not call.heavy:
-            for variable in tools.VARYING if tools.hashes_environment(command) else ():
+        if not call.queues:
+            for variable in tools.withheld(command):
                 os.environ.pop(variable, None)
             launch.undo_locale()
             launch.become(command[0], command)
@@ -102,4 +137,4 @@ def main() -> NoReturn:
         sys.exit(getattr(error, "status", 125))
     from gated.client import main as gate_run
 
-    gate_run.main(["--label", call.label, "--", *command], shimmed=True)
+    gate_run.main(["--label", call.label, "--slots", "1" if call.heavy else "0", "--", *command], shimmed=True)

@@ -50,7 +50,8 @@ def _need(options: Options, call: tools.Call, pools: dict[str, tuple[str, ...]])
         raise GateError("a --key cannot name a pool's member; the member is held by one job at a time already")
     keys = {key_lock(key): key for key in reversed(options.keys)}
     named = [*keys, *(PATH + host.real_path(path) for path in options.paths if not is_template(path))]
-    implied = [PATH + host.real_path(path) for path in call.outputs() if not is_template(path)]
+    outputs = call.outputs()
+    implied = [PATH + host.real_path(path) for path in outputs if not is_template(path)]
     implied += member_locks(tuple(device for device in call.simulators() if not is_template(device)))
     need = Need(
         slots=options.slots,
@@ -60,7 +61,7 @@ def _need(options: Options, call: tools.Call, pools: dict[str, tuple[str, ...]])
         keys=tuple(keys[lock] for lock in sorted(keys)),  # one order for all, so that two claims seldom both fail
         lock_dir=settings.lock_dir() if keys else "",
         pools=tuple((name, pools[name]) for name in dict.fromkeys(options.pools)),
-        templates=tuple(PATH + os.path.realpath(each) for each in filter(is_template, options.paths + call.outputs())),
+        templates=tuple(PATH + os.path.realpath(each) for each in filter(is_template, options.paths + outputs)),
         caseless=host.IGNORES_CASE,
         declared_mib=options.memory_mib,
         works_elsewhere=tools.works_elsewhere(options.command),
@@ -86,8 +87,7 @@ def variables(holder: Running, command: list[str]) -> dict[str, str]:
     found = {"GATE_JOB": holder.job.id}
     if holder.slot_numbers or not holder.share.ancestors:  # or else it is in the slot of the job above
         found["GATE_SLOT"] = "".join(map(str, holder.slot_numbers[:1]))
-    if tools.hashes_environment(command):
-        found |= dict.fromkeys(tools.VARYING, "")
+    found |= dict.fromkeys(tools.withheld(command), "")
     for name, member in members(holder).items():
         found["GATE_POOL_" + "".join(c if c.isascii() and c.isalnum() else "_" for c in name).upper()] = member
     return found

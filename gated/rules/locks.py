@@ -1,12 +1,17 @@
-"""Who has each lock, or has it reserved. A path conflicts with the paths above it and inside it."""
+"""Who has each lock, or has it reserved. A path conflicts with the paths above it and inside it.
+
+Likewise a simulator of one runtime is inside its bare name, which may mean any runtime.
+"""
 
 from __future__ import annotations
 
 from gated.lean import TYPE_CHECKING
-from gated.rules.model import PATH, Holder, Need, Waiter, member_locks
+from gated.rules.model import MEMBER, PATH, Holder, Need, Waiter, member_locks
 
 if TYPE_CHECKING:
     from collections.abc import Container, Iterable
+
+RUNTIME = ",os="  # between a simulator's name and its version
 
 
 class Locks:
@@ -50,6 +55,6 @@ class Locks:
 
 def _above(lock: str) -> list[str]:
     if not lock.startswith(PATH):
-        return []
+        return [lock.partition(RUNTIME)[0]] if lock.startswith(MEMBER) and RUNTIME in lock else []
     parts = lock.rstrip("/").split("/")
     return ["/".join(parts[:depth]) + "/" * (depth == 1) for depth in range(1, len(parts))]

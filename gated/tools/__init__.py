@@ -1,0 +1,152 @@
+"""What is known about each build tool: which calls are heavy, what to call them, and what they write.
+
+Every call of gate-run loads this file, so it has only the names. A family's file is loaded when its tool is met.
+"""
+
+from __future__ import annotations
+
+import os
+
+from gated.lean import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gated.tools.tool import Tool
+
+_FAMILIES = {
+    "apple": "xcodebuild swift fastlane tuist flutter simctl maestro",
+    "cargo": "cargo",
+    "containers": "docker docker-compose podman nerdctl nix",
+    "jvm": "gradle gradlew mvn mvnw mvnd sbt",
+    "languages": "go dotnet pytest npm pnpm yarn",
+    "native": "make ninja cmake bazel bazelisk buck2",
+}
+TOOLS = {name: family for family, names in _FAMILIES.items() for name in names.split()}
+STARTERS = {"xcrun": "apple", "java": "jvm"}  # their arguments say which tool they start
+
+# Swift Build and SwiftPM hash the whole environment into their cache keys. These tools run them, or start what does.
+_HASHERS = (
+    "xcodebuild xcrun swift swift-build swift-test swift-run swift-package swiftly "
+    "fastlane tuist flutter carthage pod mint"
+)
+LOOP_GUARD = "GATE_SHIM"
+VARYING = ("GATE_JOB", "GATE_SLOT")  # what those must not be given
+# Programs that run the rest of their line, each with its subcommands, and its options whose value is the next word.
+_RUNNERS = {
+    "arch": "-arch -d -e",
+    "asdf": "exec",
+    "bundle": "exec",
+    "caffeinate": "",
+    "env": "-u --unset -C --chdir -P",
+    "fvm": "exec",
+    "mise": "exec x -C --cd",
+    "nice": "",
+    "nohup": "",
+    "rbenv": "exec",
+    "stdbuf": "-i -o -e",
+    "sudo": "-u --user -g --group",
+    "time": "-o -f",
+    "timeout": "-s --signal",
+}
+
+
+class Call:
+    """One command line, understood as far as its tool is known."""
+
+    def __init__(self, name: str, tool: Tool | None = None) -> None:
+        self.name, self.tool = name, tool
+        self.words: list[str] = []  # its subcommands, as the tool's entry spells them
+        self.options: dict[str, list[str]] = {}  # each with its values; also settings, such as OBJROOT=x
+        self.question = False  # it only asks, or it may never end
+        self.heavy = False
+        self.chore = False  # it is light, but changes what builds write
+
+    def value(self, *spellings: str) -> str:
+        """The last value of an option."""
+        return next((values[-1] for each in spellings if (values := self.options.get(each))), "")
+
+    def has(self, *options: str) -> bool:
+        return any(option in self.options for option in options)
+
+    @property
+    def scheme(self) -> str:
+        return self.value("-scheme", "--scheme")
+
+    @property
+    def label(self) -> str:
+        """Only words known to be harmless: any other argument may be a password."""
+        return " ".join([self.name, *self.words[-3:], self.scheme]).strip()
+
+    @property
+    def queues(self) -> bool:
+        """Whether a shim sends it through the gate, for a slot or only for its locks."""
+        return self.heavy or bool(self.outputs())
+
+    def outputs(self) -> list[str]:
+        """The paths that it writes."""
+        if not (self.tool and self.tool.outputs and (self.heavy or self.chore)):
+            return []
+        return [path for path in self.tool.outputs(self) if path]
+
+    def simulators(self) -> list[str]:
+        """Each device that it runs tests on: the id, or else the name and any runtime."""
+        return self.tool.simulators(self) if self.tool and self.tool.simulators and self.heavy else []
+
+
+def entry(name: str) -> Tool:
+    tool: Tool = __import__(f"{__name__}.{TOOLS[name]}", fromlist=["TOOLS"]).TOOLS[name]
+    return tool
+
+
+def read(command: list[str]) -> Call:
+    name, *arguments = _started(command)
+    return entry(name).read(name, arguments) if name in TOOLS else Call(name)
+
+
+def _started(command: list[str]) -> list[str]:
+    """The command, or that of the known tool which it starts, with a bare name."""
+    name = os.path.basename(command[0])
+    if name in STARTERS:
+        inner = __import__(f"{__name__}.{STARTERS[name]}", fromlist=["started"]).started(command[1:])
+        if inner and os.path.basename(inner[0]) in TOOLS:
+            return _started(inner)
+    return [name, *command[1:]]
+
+
+def works_elsewhere(command: list[str]) -> bool:
+    """Whether the command's own processes show little of what it costs. It may be a script that names the tool."""
+    words = {os.path.basename(word) for argument in _started(command) for word in argument.split()}
+    return any(not {"*", *words}.isdisjoint(entry(name).elsewhere.split()) for name in words & TOOLS.keys())
+
+
+def hashes_environment(command: list[str]) -> bool:
+    """Whether a variable that differs between identical calls would cost this command its caches."""
+    return _program(command) in _HASHERS.split()
+
+
+def withheld(command: list[str]) -> tuple[str, ...]:
+    """The variables that this command must not inherit. A loop guard that was set for it does not vary."""
+    if not hashes_environment(command):
+        return ()
+    is_its_own = os.environ.get(LOOP_GUARD, "").partition(" ")[0] == _program(command)
+    return VARYING if is_its_own else (*VARYING, LOOP_GUARD)
+
+
+def _program(command: list[str]) -> str:
+    """The name of what runs in the end."""
+    own: list[str] | None = None  # the latest runner's words
+    words = iter(command)
+    for word in words:
+        name = os.path.basename(word)
+        if own is not None and (word in own or _is_setting(word)):
+            if word in own and word.startswith("-"):
+                next(words, "")
+        elif name in _RUNNERS:
+            own = _RUNNERS[name].split()
+        else:
+            return name
+    return ""
+
+
+def _is_setting(word: str) -> bool:
+    """An option, a variable, a number or time, or a version such as tuist@4."""
+    return word.startswith("-") or "=" in word or "@" in os.path.basename(word) or word[:1].isdigit()

@@ -1,0 +1,147 @@
+"""Apple's tools, and those that drive them."""
+
+import os
+
+from gated.lean import suppress
+from gated.rules.locks import RUNTIME
+from gated.tools import Call
+from gated.tools.native import is_cmakes_own
+from gated.tools.tool import HELP, Tool, folders_with
+
+_OUTPUTS = "-derivedDataPath -archivePath -exportPath -resultBundlePath -clonedSourcePackagesDirPath"
+_ROOTS = ("OBJROOT", "SYMROOT", "DSTROOT", "CONFIGURATION_BUILD_DIR")
+_TESTS = {"test", "test-without-building"}
+_PREBUILT = {"test-without-building", "-exportArchive", "-exportNotarizedApp"}
+
+
+def started(arguments: list[str]) -> list[str]:
+    """What xcrun runs."""
+    while arguments and arguments[0].startswith("-"):
+        if arguments[0] in ("-f", "-find", "--find", "-h", "--help", "--version"):
+            return []
+        arguments = arguments[2 if arguments[0].lstrip("-") in ("sdk", "toolchain") else 1 :]
+    return arguments
+
+
+def _xcode_passes(call: Call) -> bool:
+    """Appium's WebDriverAgent is a server that runs as a test, for as long as its device is driven."""
+    names = (os.path.basename(call.value(option)) for option in ("-scheme", "-xctestrun"))
+    serves = any(name.startswith("WebDriverAgentRunner") for name in names) and not _TESTS.isdisjoint(call.words)
+    return serves or is_cmakes_own(call)
+
+
+def _xcode_outputs(call: Call) -> list[str]:
+    paths = [path for option in _OUTPUTS.split() for path in call.options.get(option, [])]
+    if (archive := call.value("-archivePath")) and ".xcarchive" not in archive:
+        paths.append(f"{archive.rstrip('/')}.xcarchive")
+    if call.words and _PREBUILT.issuperset(call.words):
+        return paths
+    if "build-for-testing" in call.words:
+        paths.append(call.value("-testProductsPath"))
+    project = call.value("-workspace", "-project")
+    home = os.path.dirname(project.rstrip("/"))  # where a relative setting starts
+    paths += [os.path.join(home, root) for root in map(call.value, _ROOTS) if root]
+    if not call.has("-derivedDataPath"):  # then the project decides where it builds
+        paths += [project] if project else _projects_here()
+    return paths
+
+
+def _projects_here() -> list[str]:
+    with suppress(OSError):
+        names = sorted(os.listdir())
+        projects = [name for name in names if name.endswith((".xcworkspace", ".xcodeproj"))]
+        return projects or [name for name in names if name == "Package.swift"]
+    return []
+
+
+def _simulators(call: Call) -> list[str]:
+    destinations = [] if _TESTS.isdisjoint(call.words) else call.options.get("-destination", [])
+    return [device for device in map(_device, destinations) if device]
+
+
+def _device(destination: str) -> str:
+    fields = {key.strip(): value.strip() for key, _, value in (each.partition("=") for each in destination.split(","))}
+    if fields.get("platform") == "macOS":
+        return ""
+    if fields.get("id") or not fields.get("name"):
+        return fields.get("id", "")
+    major, minor, *_ = [*fields.get("OS", "").split("."), "0"]  # 18.3.1 replaces 18.3, and `latest` may be any
+    return f"{fields['name']}{RUNTIME}{major}.{minor}" if major.isdigit() else fields["name"]
+
+
+def _swift_outputs(call: Call) -> list[str]:
+    if named := os.environ.get("SWIFTPM_BUILD_DIR") or call.value("--scratch-path", "--build-path"):
+        return [named]
+    return [f"{root}/.build" for root in folders_with("Package.swift", call.value("--package-path"))[:1]]
+
+
+TOOLS = {
+    "xcodebuild": Tool(
+        heavy="build build-for-testing analyze archive test test-without-building docbuild install -exportArchive "
+        "-exportNotarizedApp -exportLocalizations -importLocalizations",
+        light="installsrc",
+        chores="clean -resolvePackageDependencies",
+        skip=HELP + "-usage -license -list -showsdks -showBuildSettings -showBuildSettingsForIndex -showdestinations "
+        "-showTestPlans -checkFirstLaunchStatus -runFirstLaunch -find -find-executable -find-library "
+        "-downloadPlatform -downloadAllPlatforms -importPlatform -downloadComponent -importComponent "
+        "-deleteComponent -showComponent -prepareDeviceSupport -create-xcframework -dry-run -n",
+        valued=_OUTPUTS + " -project -workspace -scheme -target -configuration -destination -sdk -arch -jobs "
+        "-destination-timeout -xcconfig -toolchain -exportOptionsPlist -xctestrun -testPlan -testProductsPath "
+        "-only-testing -skip-testing -only-test-configuration -skip-test-configuration -testLanguage -testRegion "
+        "-packageCachePath -resultStreamPath -resultBundleVersion -enableCodeCoverage "
+        "-enableAddressSanitizer -enableThreadSanitizer -enableUndefinedBehaviorSanitizer -parallel-testing-enabled "
+        "-parallel-testing-worker-count -maximum-parallel-testing-workers -test-iterations -test-timeouts-enabled "
+        "-maximum-concurrent-test-simulator-destinations -maximum-concurrent-test-device-destinations -scmProvider "
+        "-default-test-execution-time-allowance -maximum-test-execution-time-allowance -collect-test-diagnostics "
+        "-test-repetition-relaunch-enabled -authenticationKeyPath -authenticationKeyID -authenticationKeyIssuerID "
+        "-packageAuthorizationProvider -localizationPath -exportLanguage -enablePerformanceTestsDiagnostics",
+        many=True,
+        bare=True,
+        elsewhere="test test-without-building",
+        marks="TARGET_NAME",
+        passes=_xcode_passes,
+        outputs=_xcode_outputs,
+        simulators=_simulators,
+    ),
+    "swift": Tool(
+        heavy="build test test/list package/generate-documentation package/plugin/generate-documentation "
+        "package/diagnose-api-breaking-changes package/dump-symbol-graph package/benchmark package/archive "
+        "package/experimental-install package/migrate",
+        light="run package repl test/last package/resolve package/update package/describe package/benchmark/list",
+        chores="package/clean package/reset",
+        skip=HELP + "--show-bin-path --show-codecov-path --show-code-coverage-path --show-coverage-path",
+        valued="-c --configuration --package-path --scratch-path --build-path --cache-path --product --target "
+        "--filter --skip -Xswiftc -Xcc -Xcxx -Xlinker -j --jobs -e --triple --swift-sdk --arch "
+        "--allow-writing-to-directory --allow-network-connections",
+        passes=lambda call: call.words == ["test list"] and call.has("--skip-build"),
+        outputs=_swift_outputs,
+    ),
+    "fastlane": Tool(
+        heavy="gym build_app build_ios_app build_mac_app scan run_tests snapshot capture_screenshots screengrab "
+        "build test tests beta release ios/build ios/test ios/tests ios/beta ios/release mac/build mac/test "
+        "android/build android/test android/beta android/release "
+        "run/gym run/scan run/build_app run/run_tests",
+        light="lanes list actions action env init docs match gym/init scan/init snapshot/init",
+        skip=HELP + "-v",
+        valued="--env --scheme",
+        elsewhere="test tests scan run_tests snapshot capture_screenshots",
+    ),
+    "tuist": Tool(
+        heavy="build test cache cache/warm xcodebuild/build xcodebuild/test xcodebuild/archive "
+        "xcodebuild/build-for-testing xcodebuild/test-without-building",
+        light="generate install run edit graph clean version cache/print-hashes",
+        skip=HELP + "--print-hashes",
+        valued="-p --path -scheme",
+        elsewhere="test test-without-building",
+    ),
+    "flutter": Tool(
+        heavy="build test drive build/ios build/ipa build/apk build/appbundle build/macos build/web "
+        "pub/run/build_runner/build pub/run/build_runner/test packages/pub/run/build_runner/build",
+        light="run attach doctor devices pub clean analyze",
+        skip=HELP + "--start-paused --config-only",
+        valued="-d --device-id",
+        elsewhere="test drive",
+    ),
+    "simctl": Tool(elsewhere="*"),
+    "maestro": Tool(heavy="test", skip=HELP + "-c --continuous", valued="--device --udid -p --platform", elsewhere="*"),
+}

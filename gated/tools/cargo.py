@@ -1,0 +1,94 @@
+"""Cargo, and the folder that it builds in."""
+
+from __future__ import annotations
+
+import os
+
+from gated.lean import TYPE_CHECKING, suppress
+from gated.tools import Call
+from gated.tools.tool import Tool, folders_with
+
+if TYPE_CHECKING:
+    from typing import Any
+
+_COMPILERS = "build b check c test t bench clippy doc d rustc rustdoc fix install nextest/run nextest/r nextest/list"
+_PROFILE_FOLDERS = {"dev": "debug", "test": "debug", "bench": "release"}
+
+
+def _outputs(call: Call) -> list[str]:
+    """Cargo locks the host's folder of the profile, even when it builds for another target."""
+    word = "".join(call.words).replace(" ", "/")
+    if word not in (*_COMPILERS.split(), "clean") or (word == "install" and not call.has("--path")):
+        return []  # a plugin builds where it likes, and a download in a temporary folder
+    if not (target := _target_folder(call)):
+        return []
+    profile = call.value("--cargo-profile" if word.startswith("nextest") else "--profile")
+    if call.has("-r", "--release") or (word in ("bench", "install") and not call.has("--debug")):
+        profile = profile or "release"
+    if word == "clean" and not (profile or call.has("-p", "--package")):
+        return [f"{target}/doc" if call.has("--doc") else target]
+    return [f"{target}/{_PROFILE_FOLDERS.get(profile or 'dev', profile)}"]
+
+
+def _target_folder(call: Call) -> str:
+    here = call.value("-C")
+    settings = (each.partition("=") for each in call.options.get("--config", []))
+    given = [value.strip(" '\"") for key, _, value in settings if key.strip() == "build.target-dir"]
+    choices = [call.value("--target-dir"), os.environ.get("CARGO_TARGET_DIR"), *reversed(given)]
+    if named := next(filter(None, [*choices, os.environ.get("CARGO_BUILD_TARGET_DIR")]), ""):
+        return os.path.join(here, named)
+    home = os.environ.get("CARGO_HOME") or os.path.expanduser("~/.cargo")
+    for folder in [*(f"{each}/.cargo" for each in folders_with(".cargo", here)), os.path.normpath(home)]:
+        for name in ("config", "config.toml"):
+            if isinstance(path := _setting(f"{folder}/{name}", "build", "target-dir"), str):
+                return "" if "\0" in path else os.path.join(os.path.dirname(folder), path)
+    root = _workspace(os.path.join(here, call.value("--path") or os.path.dirname(call.value("--manifest-path"))))
+    return root and f"{root}/target"
+
+
+def _workspace(start: str) -> str:
+    """The root of the workspace that has this folder's package, or else of the package."""
+    folders = folders_with("Cargo.toml", start)
+    for folder in folders:
+        manifest = f"{folder}/Cargo.toml"
+        if any(line.lstrip().startswith(("[workspace]", "[workspace.")) for line in _text(manifest).splitlines()):
+            excluded = _setting(manifest, "workspace", "exclude")
+            paths = [os.path.normpath(f"{folder}/{each}") for each in excluded] if isinstance(excluded, list) else []
+            if not any(f"{folders[0]}/".startswith(f"{path}/") for path in paths):
+                return folder
+    return folders[0] if folders else ""
+
+
+def _text(path: str) -> str:
+    with suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
+        return file.read()
+    return ""
+
+
+def _setting(path: str, table: str, key: str) -> Any:
+    if key not in (content := _text(path)):  # as usual, which spares the parser's import
+        return None
+    import tomllib
+
+    with suppress(ValueError, KeyError, TypeError):  # cargo will report the file's fault
+        return tomllib.loads(content)[table][key]
+    return None
+
+
+TOOLS = {
+    "cargo": Tool(
+        heavy=_COMPILERS + " package publish nextest/archive llvm-cov tarpaulin mutants udeps semver-checks expand "
+        "bloat criterion kani zigbuild lipo deb chef/cook hack/check hack/clippy hack/doc hack/build hack/test "
+        "hack/nextest miri/test miri/nextest fuzz/build insta/test tauri/build tauri/*/build */build */test */clippy",
+        light="run r metadata tree fmt fetch add remove rm update search info new init uninstall binstall version "
+        "help watch llvm-cov/report llvm-cov/clean llvm-cov/show-env llvm-cov/run fuzz/list fuzz/run",
+        chores="clean",
+        skip="-h --help -V --list --explain",
+        valued="-C -Z --config --color --target-dir --manifest-path --profile --cargo-profile --path --target -p "
+        "--package -F --features -j --jobs -E -P -t --version --exclude --exclude-features --skip",
+        clusters=True,
+        marks="CARGO CARGO_MANIFEST_DIR",
+        passes=lambda call: call.words == ["clean"] and call.has("-n", "--dry-run"),
+        outputs=_outputs,
+    ),
+}

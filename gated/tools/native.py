@@ -1,0 +1,62 @@
+"""Build systems that serve any language."""
+
+import os
+
+from gated.lean import suppress
+from gated.tools import Call
+from gated.tools.tool import HELP, Tool, is_endless
+
+
+def is_cmakes_own(call: Call) -> bool:
+    """While it configures, CMake runs dozens of trial compiles and downloads, in folders of its own."""
+    with suppress(OSError):  # the current folder may have been removed
+        folder = os.getcwd()
+        return "/CMakeFiles/" in folder or folder.endswith("-subbuild")
+    return False
+
+
+def _cmake_passes(call: Call) -> bool:
+    target = call.value("--target", "-t")
+    return target in ("clean", "help") or is_endless(target) or is_cmakes_own(call)
+
+
+_BAZEL = Tool(
+    heavy="build test coverage mobile-install",
+    light="run query cquery aquery info version help clean fetch mod shutdown",
+    skip=HELP + "--nobuild",
+    valued="--output_base --output_user_root --bazelrc --host_jvm_args --server_javabase --isolation-dir",
+    elsewhere="*",
+)
+TOOLS = {
+    "make": Tool(
+        heavy="* all build* test* *test *tests check install release lint",
+        light="clean distclean help cmTC_*",
+        endless="logs up shell console repl",
+        skip="-h --help -v --version -n --dry-run --just-print --recon -q --question",
+        valued="-C --directory -f --file --makefile -I -o -W -O",
+        clusters=True,
+        many=True,
+        bare=True,
+        marks="MAKELEVEL",
+        passes=is_cmakes_own,
+    ),
+    "ninja": Tool(
+        heavy="* all test install",
+        light="clean help cmTC_*",
+        skip="-h --help --version -n -t",
+        valued="-C -f -j -k -l -d -w",
+        clusters=True,
+        many=True,
+        bare=True,
+        passes=is_cmakes_own,
+    ),
+    "cmake": Tool(
+        heavy="--build --workflow",
+        skip=HELP + "-E -P --list-presets",
+        valued="--target -t --preset --config",
+        passes=_cmake_passes,
+    ),
+    "bazel": _BAZEL,
+    "bazelisk": _BAZEL,
+    "buck2": _BAZEL,
+}

@@ -1,0 +1,151 @@
+"""The form of a tool's entry, and how a command line is read with it."""
+
+from __future__ import annotations
+
+import os
+
+from gated.lean import TYPE_CHECKING, Value, suppress
+from gated.tools import Call
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+HELP = "-h -help --help -version --version "
+_TESTING = {"test", "tests", "check", "checks", "lint", "bench", "benchmark", "benchmarks", "e2e", "coverage"}
+_BUILDING = {"build", "assemble", "bundle", "compile", "install", "package", "publish", "deploy", "archive"}
+
+
+class Tool(Value):
+    """Each text is a list of words. `a/b` is `a` followed by `b`, and `*` stands for any text.
+
+    The most exact word decides. What only a `*` matches is endless if it is named so, and stays out of labels.
+    """
+
+    heavy: str = ""  # subcommands that build or test
+    light: str = ""  # those that never queue
+    chores: str = ""  # light ones that take the locks of `outputs`
+    endless: str = ""  # targets that may never end, and whose names don't say so
+    skip: str = ""  # options that make any call a question, or endless
+    valued: str = ""  # options whose value is the next argument
+    many: bool = False  # it takes several subcommands, or targets
+    bare: bool = False  # it builds when given none
+    files: bool = False  # its arguments are files, not subcommands
+    scoped: bool = False  # :app:build means build
+    clusters: bool = False  # `-sn` means `-s -n`
+    forwards: bool = False  # options after `--` count too
+    elsewhere: str = ""  # words with which it hands its work to a server, a virtual machine or a simulator
+    marks: str = ""  # variables that it changes for what it runs, by which a shim tells it from a wrapper
+    passes: Callable[[Call], bool] | None = None  # what `skip` cannot say
+    outputs: Callable[[Call], list[str]] | None = None
+    simulators: Callable[[Call], list[str]] | None = None
+
+    def read(self, name: str, arguments: list[str]) -> Call:
+        call = Call(name, self)
+        kinds = {"endless": self.endless, "chore": self.chores, "light": self.light, "heavy": self.heavy}
+        listed = {pattern: kind for kind, patterns in kinds.items() for pattern in patterns.split()}
+        words = self._sort(arguments, listed, call)
+        tasks = [[word] for word in words] if self.many else [words] * bool(words)
+        found = [_judge(task, listed) for task in tasks]
+        seen = {kind for kind, _ in found}
+        call.words = list(dict.fromkeys(word for _, word in found if word))
+        asks = any(call.has(option) and call.value(option) != "false" for option in self.skip.split())
+        call.question = asks or {"heavy", "endless"} <= seen or bool(self.passes and self.passes(call))
+        if not call.question and "endless" not in seen:
+            call.heavy = "heavy" in seen or (self.bare and not words)
+            call.chore = "chore" in seen and not call.heavy
+        return call
+
+    def _sort(self, arguments: list[str], listed: dict[str, str], call: Call) -> list[str]:
+        """Gives the call its options, and returns the other words."""
+        valued = self.valued.split()
+        words: list[str] = []
+        after_option = False
+        rest = iter(_unclustered(arguments, valued) if self.clusters else arguments)
+        for argument in rest:
+            option, attached, value = argument.partition("=")
+            word = argument.rpartition(":")[2] if self.scoped else argument
+            if argument == "--":
+                if not self.forwards:
+                    break
+            elif option in valued:
+                call.options.setdefault(option, []).append(value if attached else next(rest, ""))
+            elif attached or (argument.startswith(("-", "+")) and argument not in listed):
+                call.options.setdefault(option, []).append(value)
+            elif word and not (self.files or word.isdigit()):
+                is_a_value = self.bare and after_option and not _judge([word], listed)[0]  # of an unknown option
+                words += [] if is_a_value else [word]
+            after_option = argument.startswith("-") and option not in valued
+        return words
+
+
+def _judge(words: list[str], listed: dict[str, str]) -> tuple[str, str]:
+    """The kind of the subcommand that these words begin with, and what a label may say of it."""
+    fitting = [pattern for pattern in listed if _fits(words, pattern.split("/"))]
+    if not fitting:
+        return "", ""
+    best = max(fitting, key=_exactness)
+    kind, parts = listed[best], best.split("/")
+    if any("*" in part and is_endless(word) for part, word in zip(parts, words, strict=False)):
+        kind = "endless"
+    return kind, "" if best == "*" else " ".join(part.strip("*:_") or "*" for part in parts)
+
+
+def _exactness(pattern: str) -> tuple[int, int, bool]:
+    """How many of its first words it names, so that `help` beats `*/build`; then how much it spells out."""
+    named = pattern.partition("*")[0].count("/") + (not pattern.startswith("*"))
+    return named, len(pattern.replace("*", "")), "*" not in pattern
+
+
+def _fits(words: list[str], parts: list[str]) -> bool:
+    pairs = zip(words, (part.partition("*") for part in parts), strict=False)
+    return len(parts) <= len(words) and all(
+        word.startswith(start) and word.endswith(end) if star else word == start for word, (start, star, end) in pairs
+    )
+
+
+def is_endless(task: str) -> bool:
+    """Whether it is named like dev, serve, run or watch. `run-tests` and `assembleDev` are not."""
+    if "." in task or "/" in task:  # a file, unless it has a goal after it, as Maven's plugins do
+        task = task.rpartition(":")[2] if ":" in task else ""
+    parts = _parts(task.replace("atchOS", "atchos")) or [""]
+    if {"watch", "serve"} & {*parts}:
+        return True
+    if _TESTING & {*parts}:
+        return False
+    if parts[-1] in ("run", "start"):
+        return True
+    named = parts[0] in ("run", "start", "dev", "server") or parts[-1] == "dev" or parts[-1].endswith("server")
+    return named and _BUILDING.isdisjoint(parts)
+
+
+def _parts(name: str) -> list[str]:
+    """The words of run-ios, test_watch or quarkusDev."""
+    pairs = zip(f" {name}", name, strict=False)
+    spaced = (" " * (last.islower() and each.isupper()) + each if each.isalnum() else " " for last, each in pairs)
+    return "".join(spaced).lower().split()
+
+
+def _unclustered(arguments: list[str], valued: list[str]) -> list[str]:
+    result = []
+    for argument in arguments:
+        while len(argument) > 2 and argument[0] == "-" and argument[1].isalpha():
+            result.append(argument[:2])
+            argument = argument[2:] if argument[:2] in valued else f"-{argument[2:]}"
+        result.append(argument)
+    return result
+
+
+def folders_with(name: str, start: str) -> list[str]:
+    """Those of `start` and the folders above it that have this entry, the nearest first."""
+    with suppress(OSError):  # the current folder may have been removed
+        parts = os.path.abspath(start).rstrip("/").split("/")
+        folders = ("/".join(parts[:depth]) or "/" for depth in range(len(parts), 0, -1))
+        return [folder for folder in folders if os.path.exists(f"{folder}/{name}")]
+    return []
+
+
+def by_own_rule(command: list[str], heavy: tuple[str, ...]) -> Call | None:
+    """The call, if one of its words is among those that a user has listed as heavy."""
+    rule = Tool(heavy=" ".join(heavy), endless="help", skip=HELP, many=True, bare="*" in heavy, scoped=True)
+    call = rule.read(os.path.basename(command[0]), command[1:])
+    return call if call.heavy else None
