@@ -9,6 +9,7 @@ from gated import host, tools
 from gated.folders import files, records
 from gated.folders.gate import Gate
 from gated.host.tree import Root, Tree
+from gated.rules.locks import RUNTIME
 from gated.rules.model import MEMBER, Running, Usage
 
 _FIRST_S = 0.5
@@ -52,7 +53,7 @@ def _works_elsewhere(gate: Gate, holder: Running, tree: Tree | None) -> bool:
 
 def _simulator_pids(holder: Running) -> list[int] | None:
     """Of those that it may be driving. They outlast the job, so they only show that it is busy."""
-    devices = [lock.removeprefix(MEMBER) for lock in holder.locks if lock.startswith(MEMBER)]
+    devices = [lock.removeprefix(MEMBER).partition(RUNTIME)[0] for lock in holder.locks if lock.startswith(MEMBER)]
     return host.simulator_pids(devices or ["any"]) if devices or holder.job.need.works_elsewhere else []
 
 
