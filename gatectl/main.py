@@ -10,7 +10,7 @@ import typer
 from gatectl import output
 from gatectl.checking import doctor, drill
 from gatectl.installing import agents, service, shims
-from gatectl.steering import configure, recover, steer
+from gatectl.steering import configure, holds, recover, steer
 from gatectl.watching import past, report, status, top
 from gated import GateError, __version__, settings, text
 from gated.folders.gate import Gate, refusal
@@ -45,6 +45,10 @@ _add(app, past.history, "gatectl history --since 2h")
 _add(app, past.stats, "gatectl stats --since 7d --json")
 _add(app, report.report, "gatectl report --since 7d -o week.html")
 _add(app, steer.cancel, "gatectl cancel k3f9mq")
+app.command(
+    "acquire", epilog="Example: gatectl acquire --key deploy", add_help_option=False, context_settings=holds.RAW
+)(holds.acquire)
+_add(app, holds.release, "gatectl release")
 _add(app, steer.promote, "gatectl promote k3f9mq")
 _add(app, steer.pause, "gatectl pause")
 _add(app, steer.resume, "gatectl resume")

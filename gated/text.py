@@ -4,6 +4,11 @@ from __future__ import annotations
 
 import os
 
+from gated.lean import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
 _UNITS_S = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 LONGEST_S = 3650 * 86_400
 A_SIZE = "a size such as 6G or 512M"
@@ -82,6 +87,14 @@ def cause(error: OSError) -> str:
     """What went wrong, and with which file."""
     reason = error.strerror or str(error)
     return f"{os.fsdecode(error.filename)}: {reason}" if isinstance(error.filename, str | bytes) else reason
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A question about the closest choice, or "" if none is close."""
+    from difflib import get_close_matches
+
+    known = {fold(each): each for each in choices}
+    return "".join(f"did you mean {known[each]}?" for each in get_close_matches(fold(word)[:200], known, 1))
 
 
 def quoted(word: str) -> str:

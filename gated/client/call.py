@@ -20,15 +20,20 @@ from gated.folders import kept, records
 from gated.folders.gate import Gate, refusal
 from gated.folders.place import Place
 from gated.folders.policy import Policy
-from gated.lean import digest, replace, suppress
-from gated.rules.model import PATH, Holder, Job, Snapshot, Waiter, make_name
+from gated.lean import TYPE_CHECKING, digest, replace, suppress
+from gated.rules.model import Job, Snapshot, make_name
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from gated.client.waiting import Starter
 
 
-def call(options: Options) -> int:
+def call(options: Options, proceed: Callable[[Options, Gate], Ending] | None = None) -> int:
     """Returns the status, which is negative for a signal."""
     gate = Gate(settings.gate_dir())
     try:
-        ending = _call(options, gate)
+        ending = (proceed or _run)(options, gate)
     except OSError as error:
         raise refusal(gate, error) from error
     if ending.message:
@@ -36,28 +41,38 @@ def call(options: Options) -> int:
     return ending.status
 
 
-def _call(options: Options, gate: Gate) -> Ending:
-    umask = os.umask(0o077)
-    launch.undo_locale()
+def arrive(options: Options, gate: Gate) -> tuple[Job, Policy]:
     gate.prepare()
     gate.mark_in_use()
     policy = Policy(gate)
     policy.require_values()
-    job = request.job_of(options, policy)
+    return request.job_of(options, policy), policy
+
+
+def wait(line: Line, starter: Starter, progress: Progress, skip_exit: int) -> Ending | None:
+    """Returns None once the job holds its share. Otherwise it has left the line."""
+    try:
+        with progress:
+            ending = Waiting(line, starter, progress, skip_exit).wait()
+    except Exception:
+        _give_up(line, starter, keep=False)
+        raise
+    if ending:
+        _give_up(line, starter, keep=ending.keep)
+        records.log_end(line.gate, line.job, ending.outcome, status=ending.status)
+    return ending
+
+
+def _run(options: Options, gate: Gate) -> Ending:
+    umask = os.umask(0o077)
+    launch.undo_locale()
+    job, policy = arrive(options, gate)
     if not options.has_placeholder(options.command[0]):
         _refuse_a_typo(options.command[0], job, gate)
     signals, progress = Signals(), Progress(quiet=options.quiet)
-    line = Line(_enter(job, options.command, policy, progress), policy)
+    line = enter(job, options.command, policy, progress)
     forks = Forks(Start(options.command, job.origin.cwd, umask), line, signals)
-    try:
-        with progress:
-            ending = Waiting(line, forks, progress, options.skip_exit).wait()
-    except Exception:
-        _give_up(line, forks, keep=False)
-        raise
-    if ending:
-        _give_up(line, forks, keep=ending.keep)
-        records.log_end(gate, line.job, ending.outcome, status=ending.status)
+    if ending := wait(line, forks, progress, options.skip_exit):
         return ending
     assert line.place.holding and forks.command
     light, heavy = line.place.holding.share.size.light, Priority(policy.nice, policy.values["qos"] == "utility")
@@ -73,36 +88,13 @@ def _refuse_a_typo(program: str, job: Job, gate: Gate) -> None:
     try:
         launch.find(program)
     except GateError:
-        if not _may_be_in_the_making(program, job, gate):
+        from gated.client.lookup import may_be_in_the_making
+
+        if not may_be_in_the_making(program, job, gate):
             launch.find(program)  # again, since its maker may have finished and left meanwhile
 
 
-def _may_be_in_the_making(program: str, job: Job, gate: Gate) -> bool:
-    """Whether a job that has one of this call's locks, or is in line for it, could be building the program.
-
-    A path's lock explains what is missing inside it. A key says nothing of where its holder writes, so it explains any
-    program that is given by path.
-    """
-    from gated.folders.scan import Scan
-    from gated.rules.locks import Locks
-
-    snapshot = Scan(gate).snapshot
-    places = [PATH + host.real_path(path) for path in launch.places(program)]
-    others: list[Holder | Waiter] = [*snapshot.holders, *snapshot.line]
-    for other in others:
-        theirs = other.locks if isinstance(other, Holder) else other.job.need.locks
-        taken = Locks()
-        taken.add(other, theirs)
-        shared = [lock for lock, _ in taken.conflicts(job.need.locks)]
-        taken.add(other, shared)
-        if shared and taken.conflicts(places):
-            return True
-        if "/" in program and not all(lock.startswith(PATH) for lock in shared):
-            return True
-    return False
-
-
-def _enter(job: Job, command: list[str], policy: Policy, progress: Progress) -> Place:
+def enter(job: Job, command: list[str], policy: Policy, progress: Progress) -> Line:
     """Takes a rank: the present time, or the one that was kept for this command."""
     if policy.fixes_the_limit:
         limit, source = policy.limit(Snapshot(job.arrived_s))
@@ -118,12 +110,12 @@ def _enter(job: Job, command: list[str], policy: Policy, progress: Progress) -> 
     mark = digest("\0".join([job.origin.cwd, *command]), 3)
     rank_ns = time.monotonic_ns()
     rank_ns = min(rank_ns, kept.take(policy.gate, mark) or rank_ns)  # a rank of an earlier boot may lie ahead
-    return Place(policy.gate, replace(job, name=make_name(rank_ns, job.id, mark), limit=limit))
+    return Line(Place(policy.gate, replace(job, name=make_name(rank_ns, job.id, mark), limit=limit)), policy)
 
 
-def _give_up(line: Line, forks: Forks, *, keep: bool) -> None:
+def _give_up(line: Line, starter: Starter, *, keep: bool) -> None:
     with suppress(OSError):  # what can't be removed is cleared away by others once the flock is free
         line.place.give_up(keep=keep)
     line.changed("leave")
-    forks.dismiss()
+    starter.dismiss()
     line.close()

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from typing import NoReturn
 
 
-def main(arguments: list[str] | None = None, *, shimmed: bool = False) -> NoReturn:
+def main(arguments: list[str] | None = None, *, shimmed: bool = False, hold: bool = False) -> NoReturn:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # before the imports, so that Ctrl-C shows no traceback
     gc.disable()  # imports make no garbage, and a collection would copy every page that the forks share
@@ -26,9 +26,11 @@ def main(arguments: list[str] | None = None, *, shimmed: bool = False) -> NoRetu
         pass  # a closed stream's number must not go to a file of ours; exec closes it again
     os.close(spare)
     try:
-        given = options.parse(sys.argv[1:] if arguments is None else arguments)
+        given = options.parse(sys.argv[1:] if arguments is None else arguments, hold=hold)
         given.shimmed = shimmed
-        status = call.call(given)
+        if hold:
+            from gated.client.hold import acquire
+        status = call.call(given, acquire if hold else None)
     except GateError as error:
         say(str(error))
         status = error.status

@@ -8,13 +8,9 @@ from gated import GateError, __version__, text
 from gated.lean import suppress
 from gated.rules.model import ALL_SLOTS, IfBusy
 
-USAGE = """\
-Usage: gate-run [OPTIONS] [--] COMMAND [ARG...]
-
-Waits for a free slot, runs COMMAND and returns its status.
-
+OPTIONS = """\
   --timeout TIME     Longest wait (default 30m). 0 tries once. TIME is 90, 1.5, 90s, 15m or 1h30m.
-  --max-run TIME     Stop the command after this long.
+  --max-run TIME     Stop the job after this long.
   --slots N|all      Slots to take (default 1). all runs alone; 0 takes locks only.
   --memory SIZE      Its peak memory, such as 6G. By default, what its past runs needed.
   --key NAME         Hold this lock too. Repeatable.
@@ -24,7 +20,13 @@ Waits for a free slot, runs COMMAND and returns its status.
   --skip-exit N      The status of a skipped call (default 75).
   --label TEXT       The job's name in status and history.
   --quiet            No progress lines.
-  --help, --version
+"""
+USAGE = f"""\
+Usage: gate-run [OPTIONS] [--] COMMAND [ARG...]
+
+Waits for a free slot, runs COMMAND and returns its status.
+
+{OPTIONS}  --help, --version
 
 Status: the command's own, or 75 it did not run, 124 --max-run ended it, 125 the gate failed,
 126 not executable, 127 not found, 143 cancelled or replaced.
@@ -50,6 +52,7 @@ class Options:
         self.skip_exit = 75
         self.label = ""
         self.quiet = False
+        self.watched = 0  # for a hold, which has no command
         self.shimmed = False  # the command is a build tool, since a shim says so
 
     def has_placeholder(self, value: str) -> bool:
@@ -77,6 +80,8 @@ class Options:
                 self.if_busy = _POLICIES[value]
             case "--skip-exit" if number is not None and number < 256:
                 self.skip_exit = number
+            case "--while" if number and number < 2**31:
+                self.watched = number
             case "--label":
                 self.label = text.plain(value).strip()[:MAX_LABEL]
             case _:
@@ -95,11 +100,13 @@ _NEEDS = {
     "--if-busy": "wait, replace or skip",
     "--skip-exit": "a status from 0 to 255",
     "--label": "a text",
+    "--while": "a pid",
 }
 
 
-def parse(arguments: list[str]) -> Options:
-    options = Options()
+def parse(arguments: list[str], *, hold: bool = False) -> Options:
+    options, program = Options(), "gatectl acquire" if hold else "gate-run"
+    known = [each for each in _NEEDS if hold or each != "--while"]
     rest = iter(arguments)
     for argument in rest:
         option, attached, value = argument.partition("=")
@@ -111,13 +118,16 @@ def parse(arguments: list[str]) -> Options:
             with suppress(OSError):
                 os.write(1, (f"gate-run {__version__}\n" if argument == "--version" else USAGE).encode())
             raise SystemExit(0)
-        elif option not in _NEEDS:
-            raise GateError(f"{option:.60} is not an option, or takes no value; see gate-run --help")
+        elif option not in known:
+            hint = "" if option == "--quiet" else text.did_you_mean(option, [*known, "--quiet"])
+            raise GateError(f"{option:.60} is not an option, or takes no value; {hint or f'see {program} --help'}")
         elif not attached and (value := next(rest, "--")) == "--":  # as when an unquoted variable was empty
             raise GateError(f"{option} needs {_NEEDS[option]}, but none was given")
         else:
             options.take(option, value)
-    if not options.command:
+    if hold and options.command:
+        raise GateError("a hold takes no command; run that in a later step, or through gate-run")
+    if not (hold or options.command):
         raise GateError("no command given; usage: gate-run [OPTIONS] [--] COMMAND [ARG...]")
     if options.if_busy != "wait" and not (options.keys or options.paths):
         raise GateError(f"--if-busy {options.if_busy} needs a --key or --protect to look at")

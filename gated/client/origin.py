@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from gated import text
-from gated.lean import digest, suppress
+from gated.lean import digest, replace, suppress
 from gated.rules.model import Origin
 
 _AGENTS = {
@@ -69,22 +69,27 @@ def _checkout_digest(place: str) -> str:
     return digest(place, 3)
 
 
-def describe(command: list[str], label: str, *, with_commit: bool) -> Origin:
+def as_of_now(origin: Origin) -> Origin:
+    """With the branch and the commit that its folder has now, which a wait may have changed."""
+    git = _checkout(origin.cwd)[1]
+    detached, _, ref = (_first_line(f"{git}/HEAD")[:200] if git else "").partition("ref: ")
+    branch = ref.removeprefix("refs/heads/").removesuffix(".invalid")  # which is all that a reftable's HEAD says
+    commit = _variable(_COMMIT) or detached or (_commit(git, ref) if ref else "")
+    return replace(origin, branch=branch or _variable(_BRANCH) or detached[:8], commit=commit)
+
+
+def describe(command: list[str], label: str) -> Origin:
     """`label` is one that may stand in for the command line, or empty."""
     cwd = ""
     with suppress(OSError):  # it may have been removed
         cwd = os.getcwd()
     worktree, git = _checkout(cwd)
-    head = _first_line(f"{git}/HEAD")[:200] if git else ""
-    detached, _, ref = head.partition("ref: ")
-    branch = ref.removeprefix("refs/heads/").removesuffix(".invalid")  # which is all that a reftable's HEAD says
-    return Origin(
+    origin = Origin(
         cwd=cwd,
         worktree=worktree,
-        branch=branch or _variable(_BRANCH) or detached[:8],
-        commit=_variable(_COMMIT) or detached or (_commit(git, ref) if with_commit and ref else ""),
         ci_job=_variable(_CI_JOB),
         agent=next((agent for name, agent in _AGENTS.items() if os.environ.get(name)), ""),
-        kinds=_kinds(command, label, cwd, worktree, git),
+        kinds=_kinds(command, label, cwd, worktree, git) if command else (),
         checkout=_checkout_digest(worktree or cwd),
     )
+    return as_of_now(origin)

@@ -19,10 +19,10 @@ _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
 
 def job_of(options: Options, policy: Policy) -> Job:
     """It has no name yet, since that holds its rank."""
-    call, now_s = tools.read(options.command), time.monotonic()
+    call, now_s = tools.read(options.command or ["hold"]), time.monotonic()
     label, scheme = options.label or text.plain(call.label)[:MAX_LABEL], text.plain(call.scheme)[:MAX_LABEL]
     is_known = options.shimmed or call.name in tools.TOOLS
-    source = origin.describe(options.command, label if call.heavy else options.label, with_commit=bool(options.keys))
+    source = origin.describe(options.command, label if call.heavy else options.label)
     job = Job(
         name="",
         id="".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in os.urandom(6)),
@@ -34,6 +34,7 @@ def job_of(options: Options, policy: Policy) -> Job:
         arrived_at=time.time(),
         arrived_s=now_s,
         deadline_s=now_s + (policy.timeout_s if options.timeout_s is None else options.timeout_s),
+        watched=options.watched,
     )
     if job.need.locks and len(wire.pack(codec.flatten(job))) > _MAX_RECORD_BYTES:
         raise GateError(f"the keys and paths are too long: a job's record is limited to {_MAX_RECORD_BYTES} bytes")
@@ -43,7 +44,9 @@ def job_of(options: Options, policy: Policy) -> Job:
 def _need(options: Options, call: tools.Call, pools: dict[str, tuple[str, ...]]) -> Need:
     for name in options.pools:
         if name not in pools:
-            known = f"it has {', '.join(pools)}" if pools else "add one under [pools]"
+            known = (
+                (text.did_you_mean(name, pools) or f"it has {', '.join(pools)}") if pools else "add one under [pools]"
+            )
             raise GateError(f"there is no pool {name!r:.60} in {settings.file_path()}; {known}")
     is_template = options.has_placeholder
     if any(map(is_template, options.keys)):
@@ -88,6 +91,11 @@ def variables(holder: Running, command: list[str]) -> dict[str, str]:
     if holder.slot_numbers or not holder.share.ancestors:  # or else it is in the slot of the job above
         found["GATE_SLOT"] = "".join(map(str, holder.slot_numbers[:1]))
     found |= dict.fromkeys(tools.withheld(command), "")
-    for name, member in members(holder).items():
-        found["GATE_POOL_" + "".join(c if c.isascii() and c.isalnum() else "_" for c in name).upper()] = member
-    return found
+    return found | pool_variables(holder)
+
+
+def pool_variables(holder: Running) -> dict[str, str]:
+    return {
+        "GATE_POOL_" + "".join(c if c.isascii() and c.isalnum() else "_" for c in name).upper(): member
+        for name, member in members(holder).items()
+    }

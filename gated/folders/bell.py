@@ -13,6 +13,7 @@ from gated.lean import suppress
 LOOK = ""  # something has changed
 POSTED = "posted"  # a new verdict is in its folder
 AWAKE = "awake"  # only to show that it is
+RELEASE = "release"  # of a hold
 STOP, REPLACE, FORCE = STOPS = "stop", "replace", "force"
 
 _ATOMIC_BYTES = 512  # writes up to this size are never interleaved

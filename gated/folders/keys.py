@@ -95,7 +95,7 @@ def _owner(holder: Running, key: str, gate_dir: str) -> bytes:
     job, origin, claim = holder.job, holder.job.origin, holder.claim
     owner = {
         "token": claim.token,
-        "pid": str(job.pid),
+        "pid": str(holder.pid),
         "started": claim.since,
         "cwd": origin.cwd,
         "commit": origin.commit,

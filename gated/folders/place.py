@@ -31,6 +31,7 @@ class Place:
         self._shown_pid = 0  # what Bash gates see in its slots
         self._state = "waiting"
         self._ticket = ""
+        self._beat_s = time.monotonic()
         self._missing_keys: set[str] = set()
         self.lock_fd, self.bell = self._enter()
 
@@ -183,8 +184,11 @@ class Place:
             self._claim_slot(holder, number)
 
     def beat(self) -> None:
-        for path in keys.paths_of(self.job):
-            keys.beat(path, self._token)
+        """Touches its keys' heartbeats, if that is due."""
+        if time.monotonic() >= self._beat_s + keys.HEARTBEAT_S:
+            self._beat_s = time.monotonic()
+            for path in keys.paths_of(self.job):
+                keys.beat(path, self._token)
 
     def show_pid(self, pid: int) -> None:
         """For when the job may outlast its command."""

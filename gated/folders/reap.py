@@ -38,12 +38,11 @@ def bury(gate: Gate, dead: Running, outcome: str, ended_s: float) -> Remains | N
         heirs = release.heirs_of(gate, dead)
         release.release_slots(gate, dead, heirs)
         release.release_keys(gate, dead, heirs, keep=True)
-    usage = records.read_usage(gate, dead.name)
+    cost = records.sampled_cost(gate, dead.name)
     files.remove_folder(f"{gate.jobs}/{dead.name}")
     if not isinstance(records.read_held(gate, dead.name), Running):
         return None  # it left while it was being looked at, or someone else has buried it
     if files.age_s(f"{gate.done}/{dead.job.id}") is None:
-        cost = {"cpu_s": usage.most_cpu_s, "peak_kib": usage.peak_mib * 1024} if usage.at_s else {}
         records.log_run(gate, dead, outcome, ended_s=ended_s, **cost)
     if remains := holders.remains(dead):
         records.write_held(gate, remains)

@@ -46,6 +46,7 @@ class Rivalry:
             if each.job.need.if_busy == "replace"
             for other in (*running, *self._line)
             if other.job.arrived_s < each.job.arrived_s and self._contested(each.job, other)
+            if not (other.job.watched and isinstance(other, Running))  # a hold has no command to stop
         }
 
 

@@ -1,0 +1,133 @@
+"""A hold: a job whose command is a process that runs already. `gatectl acquire` becomes this program.
+
+It waits like any call, and then leaves a fork behind. That keeps the entries whole, and releases when it is asked
+to or the watched process ends. Calls under that process are nested in the hold, as they are under a command.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+
+from gated import GateError, host, text
+from gated.client import call, filing, request
+from gated.client.ending import Ending
+from gated.client.line import Line
+from gated.client.options import Options
+from gated.client.progress import Progress
+from gated.client.signals import Signals, detach
+from gated.folders import bell, files, meter, records
+from gated.folders.gate import Gate
+from gated.host.tree import Tree
+from gated.lean import suppress
+from gated.rules.model import Running
+
+_WATCH_S = 0.2
+_UPKEEP_S = 1.0
+
+
+class _Watched:
+    def __init__(self, pid: int, signals: Signals) -> None:
+        self.pid, self.signals, self._stamp = pid, signals, host.stamp()
+
+    def lives(self) -> bool:
+        return host.lives(self.pid, self._stamp)
+
+    def ready(self) -> tuple[int, ...]:
+        if not self.lives():
+            raise GateError(f"pid {self.pid} is not running, so there is nothing to hold for")
+        return (self.pid,)
+
+    def dismiss(self) -> None:
+        """Nothing was forked."""
+
+
+def acquire(options: Options, gate: Gate) -> Ending:
+    os.umask(0o077)
+    job, policy = call.arrive(options, gate)
+    if odd := [member for _, members in job.need.pools for member in members if not member.isprintable()]:
+        raise GateError(f"the pool member {odd[0]!r:.60} cannot be passed on as NAME=value; rename it")
+    watched, progress = _Watched(options.watched, Signals()), Progress(quiet=options.quiet)
+    watched.ready()
+    line = call.enter(job, ["acquire", job.origin.label, *job.need.possible_locks], policy, progress)
+    if ending := call.wait(line, watched, progress, options.skip_exit):
+        return ending
+    holder = line.place.holding
+    assert holder
+    try:
+        line.started()
+        _pass_on(holder)
+        line.load_the_rest()
+        _leave_behind(line, holder, watched, options.max_run_s)
+    except (OSError, GateError):
+        line.place.release()
+        line.changed("leave")
+        line.close()
+        raise
+    return Ending("held", 0)
+
+
+def _pass_on(holder: Running) -> None:
+    """Tells later steps what they need to know. The id, only if they can't find the hold by their ancestry."""
+    found = request.pool_variables(holder)
+    if holder.job.watched not in holder.job.ties.lineage:
+        found["GATE_JOB"] = holder.job.id
+    lines = os.fsencode("".join(f"{name}={value}\n" for name, value in found.items()))
+    try:
+        files.write_all(1, lines)
+        if lines and (path := os.environ.get("GITHUB_ENV")):
+            with open(path, "ab") as file:
+                file.write(lines)
+    except OSError as error:
+        raise GateError(f"cannot pass on {', '.join(found)}: {text.cause(error)}") from error
+
+
+def _leave_behind(line: Line, holder: Running, watched: _Watched, max_run_s: float | None) -> None:
+    """Returns once the fork is out of the caller's group, which the end of the step may kill."""
+    detached, told = os.pipe()
+    if watched.signals.fork() == 0:
+        try:
+            os.chdir("/")
+            detach(line.place.lock_fd, line.place.bell.fd, *line.link.fds, *filter(None, [line.gate.mark_fd]))
+            watched.signals.restore()
+            watched.signals = Signals()
+            outcome = _hold(line, holder, watched, holder.claim.started_s + (max_run_s or float("inf")))
+            _release(line, holder, outcome, watched.signals)
+        finally:
+            os._exit(0)
+    os.close(told)
+    os.read(detached, 1)
+
+
+def _hold(line: Line, holder: Running, watched: _Watched, until_s: float) -> str:
+    """Returns how it ended."""
+    place, signals = line.place, watched.signals
+    tree: Tree | None = None
+    upkeep_at_s = 0.0
+    while watched.lives():
+        verbs = {verb for verb, _ in place.bell.answer()}
+        if bell.RELEASE in verbs:
+            break
+        if bell.FORCE in verbs or any(map(signals.is_deadly, signals.take())):
+            return "cancelled"
+        if time.monotonic() >= until_s:
+            return "max-run"
+        line.link.receive()
+        if bell.LOOK in verbs or time.monotonic() >= upkeep_at_s:
+            upkeep_at_s = time.monotonic() + _UPKEEP_S
+            with suppress(OSError, GateError, ImportError):  # a full disk or a reinstall must not end the hold
+                place.beat()
+                place.mend()
+                if not (line.link.join() or line.link.answering):
+                    meter.measure(line.gate, holder, tree := meter.trace(line.gate, holder, tree))
+        signals.sleep([place.bell.fd, *line.link.fds], _WATCH_S)
+    return "released"
+
+
+def _release(line: Line, holder: Running, outcome: str, signals: Signals) -> None:
+    cost = records.sampled_cost(line.gate, holder.name)
+    line.place.release()
+    line.changed("leave")
+    records.log_run(line.gate, holder, outcome, status={"released": 0, "max-run": 124}.get(outcome, 143), **cost)
+    line.close()
+    filing.file_notes(line.gate, signals, time.monotonic() - holder.claim.started_s)

@@ -1,0 +1,175 @@
+"""gatectl acquire and release, and the recipes in docs/ci.md."""
+
+import json
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.world import BASH_LOCK, is_gone, until
+
+ACQUIRE = "gatectl acquire --key deploy"
+SIMS = '[pools]\nsimulators = ["A", "B"]'
+RECIPES = (Path(__file__).parents[1] / "docs/ci.md").read_text()
+
+
+def steps(world, script, name="ci", through=("env",), **how):
+    """A shell outside the gate."""
+    return world.call(name, through=through, prelude=f"set -e; {script}; set +e", **how)
+
+
+def is_taken(world):
+    return not world.admits("--slots", "0", "--key", "deploy")
+
+
+def holder_of(world):
+    (found,) = [
+        each
+        for each in psutil.process_iter(["cmdline", "environ"])
+        if "hold=True" in str(each.info["cmdline"]) and (each.info["environ"] or {}).get("HOME") == str(world.home)
+    ]
+    return found
+
+
+@pytest.mark.parametrize("end", ["finish", "kill_group"])
+@pytest.mark.parametrize("line", [ACQUIRE, f"said=$({ACQUIRE} 2>&1 | cat)", f"env A=1 nice {ACQUIRE}"])
+def test_a_hold_lasts_as_long_as_the_calling_shell(either, line, end):
+    ci = steps(either.open(), line).runs()
+    waiter = either.call("waiter", "--key", "deploy", brief=True).waits()
+    assert ci.row("running")["label"] == "hold" and either.run(BASH_LOCK, "deploy", "--", "true").returncode == 75
+    getattr(ci, end)()
+    assert waiter.ends() == 0
+    assert until(lambda: "released" in either.ctl("history"))
+
+
+def test_its_steps_are_nested_in_it_and_release_frees_it_at_once(either):
+    script = (
+        f"gatectl release; {ACQUIRE}; gate-run --key deploy --timeout 0 true; gatectl release; ls $GATE_LOCK_DIR > left"
+    )
+    steps(either.open(), script).runs()
+    assert (either.root / "left").read_text() == "" and either.admits("--key", "deploy")
+
+
+def test_release_ends_only_the_callers_latest(world):
+    steps(world.open(slots=2), ACQUIRE, "other").runs()
+    steps(world, "gatectl acquire --key outer; gatectl acquire --key inner; gatectl release").runs()
+    world.ctl("release")
+    assert sorted(path.stem for path in world.locks.iterdir()) == ["deploy", "outer"]
+
+
+def test_it_waits_in_the_line_and_exits_as_gate_run_would(either):
+    holder = either.open().call("holder", "--key", "deploy").runs()
+    assert "did not run" in either.refusal(*ACQUIRE.split(), "--timeout", "0", status=75)
+    assert "skipped" in either.refusal(*ACQUIRE.split(), "--if-busy", "skip", "--skip-exit", "3", status=3)
+    ci, later = steps(either, ACQUIRE).waits(), either.call("later").waits()
+    holder.finish()
+    assert ci.runs() and later.is_held_back()
+
+
+def test_bad_use_is_named(world):
+    assert "is not running" in world.refusal("gatectl", "acquire", "--while", str(world.dead_pid()))
+    assert "takes no command" in world.refusal("gatectl", "acquire", "make")
+    assert "did you mean --while?" in world.refusal("gatectl", "acquire", "--whlie", "1")
+    assert "did you mean --timeout?" in world.refusal("gate-run", "--timout", "1", "true")
+    assert "did you mean simulators?" in world.open(more=SIMS).refusal("gate-run", "--pool", "simulator", "true")
+    assert "no hold abc" in world.refusal("gatectl", "release", "abc")
+    assert "--while PID" in world.ctl("acquire", "--help") and world.admits("--slots", "all")
+
+
+def test_max_run_ends_the_hold_and_not_its_steps(either):
+    ci = steps(either.open(), f"{ACQUIRE} --max-run 0.3").runs()
+    until(lambda: "max-run" in either.ctl("history"))
+    assert not is_taken(either) and ci.finish() == 0
+
+
+def test_replace_waits_for_it_and_only_force_ends_it(either):
+    ci = steps(either.open(slots=2), ACQUIRE).runs()
+    newer = either.call("newer", "--key", "deploy", "--if-busy", "replace", brief=True).waits()
+    hold_id = ci.row("running")["id"]
+    assert "--force" in either.refusal("gatectl", "cancel", hold_id, status=1) and newer.is_held_back()
+    either.ctl("cancel", "--force", hold_id)
+    assert (newer.ends(), ci.finish()) == (0, 0)
+
+
+def test_it_outlasts_a_killed_holder_until_it_is_released(either):
+    ci = steps(either.open(), f"{ACQUIRE}; echo 1 > up; read _; gatectl release")
+    either.number_in("up")
+    (holder := holder_of(either)).send_signal(signal.SIGKILL)
+    until(lambda: is_gone(holder.pid))
+    assert is_taken(either)
+    ci.process.stdin.write(b"\n")
+    ci.process.stdin.flush()
+    assert ci.runs() and either.admits("--key", "deploy")
+
+
+def test_history_has_the_branch_and_commit_of_the_start(either):
+    git = "git -c user.name=a -c user.email=a@example.com"
+    either.open().run("sh", "-c", f"{git} init -qb before; {git} commit -q --allow-empty -m one")
+    holder, waiter = either.call("holder").runs(), either.call("waiter", brief=True).waits()
+    commit = either.run("sh", "-c", f"git checkout -qb after; {git} commit -q --allow-empty -m two; git rev-parse HEAD")
+    assert (holder.finish(), waiter.ends()) == (0, 0)
+    first, second = json.loads(either.ctl("history", "--json"))
+    assert (first["branch"], second["branch"], second["commit"]) == ("before", "after", commit.stdout.strip())
+
+
+def recipe(section, pattern):
+    return re.findall(pattern, RECIPES.partition(f"## {section}\n")[2].partition("\n## ")[0], re.M)
+
+
+@pytest.fixture
+def runner(either):
+    either.open(more=SIMS).on_path("xcodebuild", 'echo "$@" > built')
+    either.env["IOS_GATE_TIMEOUT"] = "0"
+    return either
+
+
+def process_named(world, name, *arguments):
+    """A shell under that name, which runs the script that follows."""
+    (world.root / name).symlink_to(shutil.which("bash"))
+    (world.root / "bootstrap").write_text('eval "$4"')
+    return [world.root / name, *arguments]
+
+
+def test_the_github_recipes(runner):
+    acquire, build, release = recipe("GitHub Actions", r"- run: (.*)")
+    (hook,) = recipe("GitHub Actions", r"^(exec gatectl .*)")
+    for name, line in {"hook": hook, "acquire": acquire, "build": build, "release": release}.items():
+        runner.program(name, line)
+    script = "./hook; ./acquire; export $(cat $GITHUB_ENV); ./build; ./release; ./release; ./hook"
+    variables = {"GITHUB_ENV": str(runner.root / "env"), "RUNNER_TRACKING_ID": "job", "GITHUB_WORKFLOW": "Tests"}
+    job = steps(runner, script, through=process_named(runner, "Runner.Worker", "bootstrap"), env=variables).runs()
+    assert "id=A" in (runner.root / "built").read_text() and job.row("running")["label"] == "Tests"
+    assert (
+        "RUNNER_TRACKING_ID" not in until(lambda: len(runner.status()["running"]) == 1 and holder_of(runner)).environ()
+    )
+    job.kill_group()
+    assert until(runner.admits)
+
+
+def test_the_buildkite_recipe(runner):
+    hook = runner.program("hook", "\n".join(recipe("Buildkite", r"^(held=.*|export .*)")) + "\nenv > after")
+    job = steps(runner, str(hook), through=process_named(runner, "buildkite-agent", "bootstrap")).runs()
+    assert "GATE_POOL_SIMULATORS=A\n" in (runner.root / "after").read_text() and job.row("running")
+    job.finish()
+    assert until(runner.admits)
+
+
+def test_the_gitlab_recipe(runner):
+    runner.env["LINES"] = "\n".join(recipe("GitLab", r"^    - (.*)"))
+    job = steps(runner, ': | eval "$LINES"').runs()  # as the runner does
+    assert "id=A" in (runner.root / "built").read_text() and not runner.admits()
+    job.finish()
+    assert until(runner.admits)
+
+
+def test_the_jenkins_recipe(runner):
+    runner.program("deploy.sh", "echo deployed")
+    first, second = recipe("Jenkins", r"sh '(.*)'")
+    assert runner.run("sh", "-ec", first).returncode == 0 and is_taken(runner)
+    assert runner.run("sh", "-ec", second).stdout == "deployed\n"
+    os.kill(runner.status()["running"][0]["pid"], signal.SIGTERM)
+    assert until(runner.admits)
