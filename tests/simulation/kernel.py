@@ -196,7 +196,8 @@ class Kernel:
             def call(*arguments, **options):
                 real = function(*arguments, **options)
                 fields = {name: getattr(real, name) for name in ("st_mode", "st_ino", "st_dev", "st_uid")}
-                return SimpleNamespace(st_mtime=self._made_at.get(real.st_ino, EPOCH), **fields)
+                made_at = self._made_at.get(real.st_ino, EPOCH)
+                return SimpleNamespace(st_mtime=made_at, st_mtime_ns=int(made_at * 1e9), **fields)
 
             return self._call(call)
 
