@@ -6,11 +6,12 @@ from gated.rules.room import Room
 from gated.rules.verdict import Cycle
 
 
-def find(requests: list[Request], limit: int) -> dict[str, Cycle]:
+def find(requests: list[Request], capacity: Capacity) -> dict[str, Cycle]:
     """The call that gives way, by name: the latest to have joined a cycle."""
     stuck = [each for each in requests if each.hosts]
+    bounds = Capacity(capacity.slots, max_jobs=capacity.max_jobs)
     while True:  # every holder that waits for nothing ends some day, and lets others end in turn
-        room = Room(list({host.name: host for each in stuck for host in each.hosts}.values()), Capacity(limit))
+        room = Room(list({host.name: host for each in stuck for host in each.hosts}.values()), bounds)
         waits = [(each, wait) for each in stuck if not isinstance(wait := room.offer(each), Share)]
         if len(waits) == len(stuck):
             break

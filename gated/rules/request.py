@@ -16,6 +16,11 @@ class Request(Value):
     caller: Running | None  # if it is a tool that has called itself
     inside: bool  # of a job that has had its turn
 
+    @property
+    def is_counted(self) -> bool:
+        """Whether it is part of a job that runs already. A script is none."""
+        return any(not isinstance(each, KeyOwner) for each in self.hosts)
+
     def share(self, members: tuple[str, ...], borrowed: tuple[int, ...], *, lent: bool) -> Share:
         keys = {lock for host in self.hosts for lock in host.share.locks if lock.startswith(KEY)}
         return Share(
