@@ -14,14 +14,14 @@ from hypothesis import strategies as st
 
 from gated import GateError, codec, explain, settings, text, tools, wire
 from gated.client import options
-from gated.folders import keys, records, recovery
+from gated.folders import forecasts, keys, records, recovery
 from gated.folders.gate import Gate
 from gated.folders.place import Place
 from gated.folders.policy import Policy
 from gated.folders.referee import Referee
 from gated.history import intake
 from gated.lean import replace
-from gated.rules.model import Claim, Job, Need, Origin, Remains, Share, Ties, Usage, key_lock, running
+from gated.rules.model import Claim, Forecast, Job, Need, Origin, Remains, Share, Ties, Usage, key_lock, running
 from gated.rules.verdict import Go, Unlisted, Verdict
 
 fuzz = hypothesis.settings(
@@ -210,13 +210,15 @@ def look_at(gate, *waiters):
 
 
 @contextmanager
-def gate_with_waiter():
+def gate_with_waiter(kinds=()):
     """The waiter wants the key k, whose lock would be in the folder above the gate."""
     with tempfile.TemporaryDirectory() as folder:
         gate = Gate(f"{folder}/gate")
         gate.prepare()
         need = Need(locks=(key_lock("k"),), keys=("k",), lock_dir=folder)
-        with closing(Place(gate, Job(WAITER, "ghjkmn", need, arrived_s=time.monotonic()))) as place:
+        with closing(
+            Place(gate, Job(WAITER, "ghjkmn", need, Origin(kinds=kinds), arrived_s=time.monotonic()))
+        ) as place:
             yield gate, place
 
 
@@ -243,6 +245,7 @@ def test_the_readers_of_entries_records_and_owners(pid, signature, record, owner
         lock.mkdir()
         (lock / "owner").write_bytes(owner)
         stores = (gate.usual, gate.parsed_settings, gate.pause, gate.readings, gate.settling, gate.loads)
+        stores += (gate.forecasts,)
         for path in (f"{gate.held}/{NAME}", f"{gate.done}/abcdef", *stores):
             Path(path).write_bytes(record)
 
@@ -254,8 +257,32 @@ def test_the_readers_of_entries_records_and_owners(pid, signature, record, owner
         assert not os.listdir(gate.done)
 
 
+amounts = st.floats() | st.sampled_from([0.0, -1.0, 0.1, 5e-324, 2.0**35])
+runs = st.tuples(amounts, amounts, amounts, st.booleans())
+rows = (
+    st.tuples(runs, runs, st.lists(st.sampled_from(["", "elsewhere"])))
+    | st.tuples(runs | values, values, values)
+    | values
+)
+
+
+@fuzz
+@given(st.binary() | rows.map(lambda row: msgpack.packb({"secret": "s", forecasts.stored("kind", "s"): row})))
+def test_the_reader_of_forecasts(data):
+    """Whatever it is said to cost, a job starts on an empty gate, and its record and the next verdict can be read."""
+    with gate_with_waiter(kinds=("kind",)) as (gate, place):
+        Path(gate.forecasts).write_bytes(data)
+        referee = look_at(gate, WAITER)
+        (waiter,) = referee.snapshot.line
+        assert codec.decode(Forecast | None, codec.encode(waiter.forecast)) == waiter.forecast
+        assert place.claim(referee.verdict(WAITER).reason.share, referee.policy, (os.getpid(),))
+        assert not records.read_held(gate, WAITER).damaged
+        with closing(Place(gate, Job(NAME, origin=place.job.origin))):
+            look_at(gate, NAME)
+
+
 NOTES = [records.ASKED, records.RUNG, records.AWAKE, records.BRAKED, records.HEARD, records.LENT, records.USAGE]
-NOTES += [records.PROCESSES, records.STOPPING]
+NOTES += [records.PROCESSES, records.STOPPING, records.PROMOTED]
 note_texts = numbers | st.text() | st.lists(numbers | st.just("9" * 400), max_size=9).map(" ".join)
 
 

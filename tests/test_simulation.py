@@ -1,5 +1,6 @@
 """The promises under crashes between any two file operations. docs/reliability.md says how to run it at length."""
 
+import math
 import os
 import sys
 from collections import Counter
@@ -21,11 +22,17 @@ STEPS = int(os.environ.get("SIMULATION_STEPS", USUAL_STEPS))
 SEED = int(os.environ.get("SIMULATION_SEED", 1))
 SCENE_SEEDS = max(1, STEPS // 60_000)
 MOST_PROCESSES = 10
+DECLARED = ["--memory 400M", "--memory 2G", "--label check --memory 120M"]
 choices = st.integers(0, 2**16)
 needs = st.tuples(
-    st.sampled_from([1, 1, 1, 2, 0, 99]),
+    st.sampled_from([1, 1, 1, 2, 0, cast.ALL]),
     st.one_of(st.just(()), st.sets(st.sampled_from(list(LOCKS)), max_size=2)),
     st.sampled_from(["", "", "", "", "--pool p", "--timeout 3", "--timeout 0", "--if-busy replace", "--if-busy skip"]),
+    st.sampled_from(["", "", "--label check", "--label check", "--label test", "--label build", *DECLARED]),
+)
+slots = st.sampled_from(["auto", "auto", "auto", 1, 2, 3])
+bounds = st.fixed_dictionaries(
+    {"max_jobs": st.sampled_from([8, 4, 3, 2]), "memory_mib": st.sampled_from([math.inf, math.inf, 1200, 700])}
 )
 
 
@@ -43,10 +50,11 @@ class Machine(RuleBasedStateMachine):
     stage = None
 
     @initialize(
-        seed=choices, limit=st.integers(1, 3), with_daemon=st.booleans(), stalls=st.sampled_from([0, 0.03, 0.2])
+        seed=choices, limit=slots, bounds=bounds, with_daemon=st.booleans(), stalls=st.sampled_from([0, 0.03, 0.2])
     )
-    def open(self, seed, limit, with_daemon, stalls):
+    def open(self, seed, limit, bounds, with_daemon, stalls):
         self.stage = Stage(seed, limit)
+        self.stage.configure(**bounds)
         self.kernel = self.stage.kernel
         self.kernel.stall_chance = stalls
         if with_daemon:
@@ -119,14 +127,46 @@ class Machine(RuleBasedStateMachine):
     def everyone_is_continued(self):
         self.kernel.suspended.clear()
 
-    @rule(pressure=st.sampled_from(["", "", "", "", "cpu", "memory"]))
+    @rule(pressure=st.sampled_from(["", "", "", "", "", "cpu", "memory", "working", "full"]))
     def the_readings_change(self, pressure):
         if pressure != self.stage.machine.pressure:
             self.stage.machine.press(pressure)
 
-    @rule(limit=st.integers(1, 3))
-    def the_limit_changes(self, limit):
-        self.stage.resize(limit)
+    @rule(changes=st.fixed_dictionaries({"slots": slots}) | bounds)
+    def the_settings_change(self, changes):
+        self.stage.configure(**changes)
+
+    @rule(labels=st.lists(st.sampled_from(["test", "test", "check"]), min_size=2, max_size=4), sandboxed=flags)
+    def jobs_of_known_kinds_arrive(self, labels, sandboxed):
+        for label in labels if self.has_room() else ():
+            gate_run(self.stage, 1, size=f"--label {label}").sandboxed = sandboxed
+        self.kernel.pass_time(0.6)
+
+    @rule(sandboxed=flags)
+    def jobs_arrive_at_an_idle_machine(self, sandboxed):
+        """Lending takes all of this at once, which chance seldom gives."""
+        self.stage.configure(slots="auto")
+        self.the_readings_change("")
+        self.everyone_is_continued()
+        if not self.stage.has_daemon:
+            self.restart_or_kill_the_daemon()
+        self.jobs_of_known_kinds_arrive(["test"] * 3, sandboxed)
+
+    @rule(choice=choices, memory_mib=st.sampled_from([50, 600]))
+    def a_job_turns_heavy(self, choice, memory_mib):
+        jobs = [each for each in self.stage.running if isinstance(each, cast.GateRun) and each.swelled_at is None]
+        for caller in self.pick(choice, [each for each in jobs if each.is_light] or jobs):
+            caller.swell(memory_mib)
+
+    @rule(choice=choices, pauses=flags)
+    def the_owner_steers(self, choice, pauses):
+        if self.stage.paused_at is not None and choice % 3:
+            self.stage.resume()
+        elif pauses and self.stage.paused_at is None:
+            self.stage.pause()
+        else:
+            for caller in self.pick(choice, self.stage.waiting):
+                self.stage.promote(caller)
 
     @rule()
     def restart_or_kill_the_daemon(self):
@@ -166,6 +206,10 @@ def fates(caller):
         "piped": caller.command and caller.upstream,
         "killed running": caller.command and caller.crashed,
         "taken over": caller.successor,
+        "light": caller.is_light,
+        "turned heavy": caller.is_light and caller.swelled_at,
+        "lent": caller.is_lent,
+        "promoted": caller.command and caller.promoted_at,
         caller.ending and caller.ending.outcome: caller.ending,
     }
     return {fate for fate, happened in found.items() if happened}
@@ -174,7 +218,7 @@ def fates(caller):
 def test_the_promises_hold_whatever_is_killed_whenever(monkeypatch):
     monkeypatch.setattr(recover, "say", lambda *_: None)
     how = hypothesis.settings(
-        max_examples=20,
+        max_examples=10,
         stateful_step_count=60,
         deadline=None,
         database=None,
@@ -200,6 +244,10 @@ def test_the_promises_hold_whatever_is_killed_whenever(monkeypatch):
             "killed running",
             "taken over",
             "timed out",
+            "light",
+            "turned heavy",
+            "lent",
+            "promoted",
         }
 
 

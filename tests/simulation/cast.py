@@ -12,10 +12,12 @@ from gated.daemon.chores import Chores
 from gated.daemon.connections import Connections, Peer
 from gated.daemon.home import Home, RivalError
 from gated.daemon.table import Table
+from gated.folders import bell, records
 from gated.folders.gate import Gate
 from gated.folders.policy import Policy
 from gated.rules.admission import POLL_S
 from gated.rules.life import UNNAMED_S
+from gated.rules.model import Forecast, Usage
 from tests.simulation.kernel import Actor
 
 LOCKS = {
@@ -23,6 +25,14 @@ LOCKS = {
     "key b": ["--key", "b"],
     "path x/": ["--protect", "/nowhere/x"],
     "path x/y/": ["--protect", "/nowhere/x/y"],
+}
+ALL = 99  # slots
+
+# What the history says, by label. Only a check is cheap, and a test leaves the CPU idle.
+KINDS = {
+    "check": Forecast(cpu_s=0.1, peak_mib=100, run_s=0.2, succeeded=True),
+    "test": Forecast(cpu_s=30, peak_mib=200, run_s=3000, succeeded=True),
+    "build": Forecast(cpu_s=400, peak_mib=500, run_s=100, succeeded=True),
 }
 
 
@@ -45,6 +55,9 @@ class Caller(Actor):
         self.script = []  # what its command does first
         self.awaited = []  # the calls nested in it that its command waits for
         self.gaps = set()  # the slots and keys whose Bash entries may be missing until it mends them
+        self.expected_mib, self.measured_mib = 0, 0
+        self.may_be_light = self.is_light = self.is_lent = False  # the last two as it started
+        self.swelled_at = self.promoted_at = None
         stage.callers.append(self)
 
     def __repr__(self):
@@ -76,6 +89,12 @@ class Caller(Actor):
                 found.add(mate)
         return found
 
+    def had_swelled(self, step):
+        return self.swelled_at is not None and self.swelled_at < step
+
+    def memory_mib(self, step):
+        return max(self.expected_mib, self.measured_mib if self.had_swelled(step) else 0)
+
     def is_within(self, other):
         return self is other or bool(self.above and self.above.is_within(other))
 
@@ -94,6 +113,9 @@ class GateRun(Caller):
         super().__init__(stage, slots, locks)
         self.options = options.parse([*arguments, "--quiet", "true", str(self.pid)])
         self.wants_pool = bool(self.options.pools)
+        past, declared_mib = KINDS.get(self.options.label, Forecast()), self.options.memory_mib
+        self.expected_mib = 1.15 * past.peak_mib if declared_mib is None else declared_mib
+        self.may_be_light = self.options.label == "check" and slots <= 1
         self.place = self.forked = self.guardian = self.successor = self.ending = None
         self.given = {}  # the variables of its command
         self.crashed = False
@@ -119,6 +141,12 @@ class GateRun(Caller):
     def perform(self):
         self.stage.on_exit(self, call.call(self.options))
 
+    def swell(self, memory_mib):
+        """It is measured at more CPU time than any light job may use."""
+        self.swelled_at, self.measured_mib, now_s = self.kernel.steps, memory_mib, self.kernel.now_s
+        records.write_usage(self.stage.gate, self.place.job.name, Usage(now_s, now_s, 25, 25, memory_mib, memory_mib))
+        bell.ring(self.stage.gate.daemon_bell)
+
     def crash(self, *, guardian_too, command_too):
         self.crashed = True
         if self.forked and (command_too or not self.forked.started):
@@ -135,8 +163,8 @@ class GateRun(Caller):
         self.kill()
 
 
-def gate_run(stage, slots, locks=(), extra=""):
-    arguments = ["--slots", str(slots), *(word for lock in sorted(locks) for word in LOCKS[lock])]
+def gate_run(stage, slots, locks=(), extra="", size=""):
+    arguments = ["--slots", str(slots), *size.split(), *(word for lock in sorted(locks) for word in LOCKS[lock])]
     arguments += extra.split() if locks or "busy" not in extra else []
     return GateRun(stage, arguments, slots, locks)
 
@@ -256,6 +284,10 @@ class Daemon(Actor):
         if self.thread:
             self.thread.kill()
         super().kill()
+
+    def exit(self):
+        self.left_s = self.kernel.now_s
+        super().exit()
 
     def serve(self):
         gate = Gate(settings.gate_dir())

@@ -25,7 +25,12 @@ def _is_ahead(other, caller):
         return not other.suspended or caller.sandboxed or other.killed
     if isinstance(other, cast.Script) or other.suspended or other.killed:
         return False
-    return not other.place or other.place.job.name < caller.place.job.name or bool(other.kin())
+    return not other.place or other.place.job.name < caller.place.job.name or bool(other.kin() or other.promoted_at)
+
+
+def _needs_no_slot(job, limit):
+    """A light job that stays so, and has none of the slots' numbers."""
+    return job.is_light and job.swelled_at is None and all(number >= limit for number in job.numbers)
 
 
 def _left_locks(dead):
@@ -33,22 +38,30 @@ def _left_locks(dead):
     return os.path.exists(record) or any(os.path.exists(cast.key_path(lock)) for lock in dead.locks)
 
 
-def is_hindered(caller, limit):
-    """By a holder, a dead job's locks, or a waiter that is ahead of it and awake."""
+def is_hindered(caller, in_force):
+    """By a holder, a dead job's locks, a pause, or a waiter that is ahead of it and awake."""
+    limit = min(each.limit for each in in_force)
     callers, kin = caller.stage.callers, caller.kin(firm=True)
     present = [each for each in callers if each is not caller and each.is_present]
     rivals = [each for each in present if (each not in kin if each.command else each.holds or _is_ahead(each, caller))]
     dead = [each for each in callers if isinstance(each, cast.GateRun) and each.crashed and each.holds]
+    jobs = [each for each in rivals if not isinstance(each, cast.Script)]
+    wanted_mib = caller.expected_mib + sum(max(each.expected_mib, each.measured_mib) for each in jobs)
+    wants_all = any(each.slots > limit for each in (caller, *rivals))
     return (
-        _is_short(caller, rivals, limit)
+        _is_short(caller, [each for each in rivals if wants_all or not _needs_no_slot(each, limit)], limit)
+        or len(jobs) >= min(each.most_jobs for each in in_force)
+        or (bool(jobs) and wanted_mib > min(each.memory_mib for each in in_force))
+        or caller.stage.paused_at is not None
         or any(_contends(caller, each) for each in rivals)
         or any(_contends(caller, each) and _left_locks(each) for each in dead)
         or any(each in kin and not each.command for each in rivals)  # it starts with its pipe's mate
     )
 
 
-def is_in_cycle(caller, limit):
+def is_in_cycle(caller, in_force):
     """Among all who were there while it waited, and supposing that each job waits for the calls that are part of it."""
+    limit, most_jobs = min(each.limit for each in in_force), min(each.most_jobs for each in in_force)
     met = [each for each in caller.stage.callers if each.is_present or each.left_s >= caller.came_s]
     stuck = {each for each in met if not each.command or each.started_at >= caller.came_at}
     while True:
@@ -57,7 +70,9 @@ def is_in_cycle(caller, limit):
         still = {
             each
             for each, others in rivals.items()
-            if _is_short(each, others, limit) or any(_contends(each, other) for other in others)
+            if _is_short(each, others, limit)
+            or any(_contends(each, other) for other in others)
+            or (isinstance(each.above, cast.Script) and len(others) >= most_jobs)
         }
         if still == stuck:
             return caller in stuck

@@ -10,6 +10,8 @@ from gated.client.waiting import Waiting
 from gated.folders.place import Place
 
 BRAKE_S = 8.0  # in place of two minutes, which would take most of the steps
+READING_S = 3.5  # for a change in the machine to be in every reading
+_MEMORY_BYTES = 16 * 2**30
 
 
 class Signals:
@@ -35,6 +37,8 @@ class Command:
         caller = self.caller
         self.started, caller.command, caller.given = True, self.pid, variables
         caller.numbers = caller.place.holding.slot_numbers
+        share = caller.place.holding.share
+        caller.is_light, caller.is_lent = share.size.light, share.lent
         caller.locks |= {f"member {member}" for member in members.values()}
         caller.stage.on_start(caller)
 
@@ -83,21 +87,33 @@ class Tree:
 
 
 class Machine:
-    """Its readings. `pressure` is "", "cpu" or "memory"."""
+    """Its readings. `pressure` is "", "cpu" or "memory", which brake, or "working" or "full", which do not."""
 
     def __init__(self, kernel):
         self.kernel = kernel
         self.pressure, self.since_s, self._busy_s = "", kernel.now_s, 0.0
-        self.eased_s = 0.0  # when the last pressure ended
+        self.eased_s = 0.0  # when the last pressure that brakes ended
+
+    @property
+    def brakes(self):
+        return self.pressure in ("cpu", "memory")
+
+    def had_room_since(self, then_s):
+        """A reading of the CPU lags, so it may show room just after any change."""
+        return not self.pressure or self.since_s >= then_s - READING_S
 
     def press(self, pressure):
         self._busy_s = self.cpu_ticks()[0]
-        if self.pressure:
+        if self.brakes:
             self.eased_s = self.kernel.now_s
         self.pressure, self.since_s = pressure, self.kernel.now_s
 
     def cpu_ticks(self):
-        return self._busy_s + (self.kernel.now_s - self.since_s) * (self.pressure == "cpu"), self.kernel.now_s
+        share = {"cpu": 1.0, "working": 0.8}.get(self.pressure, 0.0)
+        return self._busy_s + (self.kernel.now_s - self.since_s) * share, self.kernel.now_s
+
+    def free_bytes(self):
+        return 0 if self.pressure in ("memory", "full") else _MEMORY_BYTES
 
 
 class WatchedPlace(Place):
@@ -152,6 +168,9 @@ def stand_ins(kernel, machine):
         "host.load": lambda: 1e4 * (machine.pressure == "cpu"),
         "host.cpu_ticks": machine.cpu_ticks,
         "host.memory_critical": lambda: machine.pressure == "memory",
+        "host.cores": lambda: 4,
+        "host.total_memory_bytes": lambda: _MEMORY_BYTES,
+        "host.available_memory_bytes": machine.free_bytes,
         "wire.connect": sandboxed_connect,
         "launch.undo_locale": lambda: None,
         "rules.brake.LONGEST_S": BRAKE_S,

@@ -3,13 +3,15 @@
 import os
 
 from gated.folders import records
-from tests.simulation import cast
+from tests.simulation import cast, props
 from tests.simulation.cast import gate_run
 
+CHECK, TEST, BUILD = ((1, f"--label {label}") for label in ("check", "test", "build"))
 
-def _play_until(stage, condition):
+
+def _play_until(stage, condition, patience_s=10):
     """Stops at the very step."""
-    kernel, end_s = stage.kernel, stage.kernel.now_s + 10
+    kernel, end_s = stage.kernel, stage.kernel.now_s + patience_s
     while not condition():
         assert kernel.now_s < end_s
         if not kernel.step():
@@ -108,6 +110,169 @@ def a_line_forms(stage):
     stage.kernel.pass_time(0.3)
 
 
+def _arrive(stage, *needs, apart_s=0.1):
+    callers = []
+    for slots, size in needs:
+        callers.append(gate_run(stage, slots, size=size))
+        stage.kernel.pass_time(apart_s)
+    return callers
+
+
+def _configure(stage, **changes):
+    stage.configure(**changes)
+    stage.kernel.pass_time(2.1)  # for the daemon to read it
+
+
+def _runs(callers):
+    return [each.is_running for each in callers]
+
+
+def light_jobs_come_together_to_full_slots(stage):
+    _configure(stage, slots="auto", max_jobs=4)
+    _arrive(stage, BUILD, BUILD)
+    stage.kernel.stall_chance = 0.05
+    checks = _arrive(stage, CHECK, CHECK, CHECK, apart_s=0)
+    stage.kernel.pass_time(2)
+    stage.kernel.stall_chance = 0
+    _play_until(stage, lambda: sum(_runs(checks)) == 2, patience_s=30)
+
+
+def a_light_claimer_is_suspended_and_passed(stage):
+    """Nothing but the second look keeps to these bounds."""
+    _configure(stage, slots="auto", **stage.kernel.chance.choice([{"max_jobs": 1}, {"memory_mib": 200}]))
+    first = gate_run(stage, 1, size=CHECK[1])
+    _play_until(stage, lambda: first.has_tried)
+    first.suspend()
+    second = gate_run(stage, 1, size=CHECK[1])
+    _play_until(stage, lambda: second.is_running)
+
+
+def a_light_job_turns_heavy(stage):
+    _configure(stage, slots="auto")
+    _, check = _arrive(stage, BUILD, CHECK)
+    check.swell(100)
+    assert _runs(_arrive(stage, BUILD)) == [False]
+
+
+def light_jobs_meet_one_that_wants_all(stage):
+    _configure(stage, slots="auto")
+    callers = _arrive(stage, CHECK, (cast.ALL, ""), CHECK)
+    assert _runs(callers) == [True, False, False]
+    del stage.kernel.pids[callers[0].command]
+    stage.kernel.pass_time(1)
+    assert _runs(callers) == [False, True, False]
+
+
+def a_small_job_comes_after_a_large_one(stage):
+    _configure(stage, slots="auto", memory_mib=1200)
+    callers = _arrive(stage, BUILD, (1, "--memory 1100M"), CHECK, (0, ""))
+    assert _runs(callers) == [True, False, False, True]
+
+
+def a_machine_falls_idle(stage):
+    _configure(stage, slots="auto", max_jobs=4)
+    stage.machine.press(stage.kernel.chance.choice(["working", "full"]))
+    stage.kernel.pass_time(props.READING_S + 0.1)
+    callers = _arrive(stage, TEST, TEST) + _arrive(stage, TEST, TEST, TEST, apart_s=0.001)
+    stage.kernel.pass_time(0.8)
+    stage.machine.press("")
+    stage.kernel.pass_time(2)
+    assert sum(_runs(callers)) == (4 if stage.daemon else 2)
+
+
+def a_sandboxed_caller_is_lent_a_slot(stage):
+    _configure(stage, slots="auto")
+    _arrive(stage, TEST, TEST)
+    caller = gate_run(stage, 1, size=TEST[1])
+    caller.sandboxed = True
+    stage.kernel.pass_time(1)
+    assert caller.is_lent == bool(stage.daemon)
+
+
+def a_borrower_is_suspended_and_passed(stage):
+    _configure(stage, slots="auto")
+    *_, first, second = _arrive(stage, TEST, TEST, TEST, TEST, apart_s=0.01)
+    if stage.daemon:
+        _play_until(stage, lambda: first.has_tried)
+        first.suspend()
+        _play_until(stage, lambda: second.is_running)
+
+
+def two_are_told_to_borrow(stage):
+    """The first has its verdict when the second is promoted, and acts on it late."""
+    _configure(stage, slots="auto")
+    *_, first, second = _arrive(stage, TEST, TEST, TEST, TEST, apart_s=0.01)
+    if stage.daemon:
+        _play_until(stage, lambda: first.has_tried)
+        first.suspend()
+        stage.promote(second)
+        _play_until(stage, lambda: second.is_running)
+
+
+def the_limit_grows_over_a_light_job(stage):
+    """Its number becomes one of the slots'."""
+    _configure(stage, slots="auto")
+    _arrive(stage, CHECK)
+    _configure(stage, slots=3)
+    *_, last = _arrive(stage, BUILD, BUILD, BUILD)
+    assert last.is_running or not last.has_tried, "it is told to start, and its claims fail"
+
+
+def a_script_calls_when_there_are_too_many_jobs(stage):
+    _configure(stage, slots="auto", max_jobs=1)
+    _arrive(stage, BUILD)
+    script = cast.Script(stage, "a")
+    stage.kernel.pass_time(0.1)
+    cast.nest(script, (1, ["key a"]), sandboxed=False, by_marker=False, awaited=True)
+    stage.kernel.pass_time(1)
+    call = stage.callers[-1]
+    assert call.is_running or not call.has_tried, "it is told to start, and its claims fail"
+
+
+def a_script_and_a_job_wait_for_each_other(stage):
+    """The job's call needs the script's key, and the script's call needs the job's memory, or its place."""
+    _configure(stage, slots="auto", **stage.kernel.chance.choice([{"max_jobs": 1}, {"memory_mib": 700}]))
+    script = cast.Script(stage, "a")
+    (job,) = _arrive(stage, BUILD)
+    for above in (job, script):
+        cast.nest(above, (1, ["key a"], "", BUILD[1]), sandboxed=False, by_marker=False, awaited=True)
+        stage.kernel.pass_time(0.1)
+
+
+def a_job_comes_between_the_ends_of_a_pipe(stage):
+    """It waits for the reader's memory, or its place, and the reader waits for the writer."""
+    _configure(stage, slots="auto", **stage.kernel.chance.choice([{"max_jobs": 1}, {"memory_mib": 700}]))
+    reader, writer = gate_run(stage, 0, size=BUILD[1]), gate_run(stage, 1)
+    writer.pipe_to(reader)
+    writer.suspend()
+    stage.kernel.pass_time(0.1)
+    _arrive(stage, BUILD)
+
+
+def the_owner_promotes_a_job_in_a_pause(stage):
+    _configure(stage, slots="auto")
+    stage.pause()
+    callers = _arrive(stage, CHECK, TEST, TEST)
+    stage.promote(callers[-1])
+    stage.kernel.pass_time(1)
+    assert _runs(callers) == [False, False, True]
+
+
+def the_owner_promotes_the_last_in_line(stage):
+    holder, *waiters = _arrive(stage, (2, ""), (2, ""), (2, ""))
+    stage.promote(waiters[-1])
+    del stage.kernel.pids[holder.command]
+    stage.kernel.pass_time(0.1)
+    assert _runs(waiters) == [False, True]
+
+
+def auto_is_switched_off_under_a_light_job(stage):
+    _configure(stage, slots="auto")
+    _arrive(stage, BUILD, CHECK)
+    _configure(stage, slots=1)
+    assert _runs(_arrive(stage, CHECK)) == [False]
+
+
 ALL = [
     rivals_come_together,
     a_claimer_is_suspended_and_passed,
@@ -118,4 +283,20 @@ ALL = [
     the_daemon_freezes_and_the_holder_ends,
     jobs_come_to_a_busy_machine,
     a_line_forms,
+    light_jobs_come_together_to_full_slots,
+    a_light_claimer_is_suspended_and_passed,
+    a_light_job_turns_heavy,
+    light_jobs_meet_one_that_wants_all,
+    a_small_job_comes_after_a_large_one,
+    a_machine_falls_idle,
+    a_sandboxed_caller_is_lent_a_slot,
+    a_borrower_is_suspended_and_passed,
+    two_are_told_to_borrow,
+    the_limit_grows_over_a_light_job,
+    a_script_calls_when_there_are_too_many_jobs,
+    a_script_and_a_job_wait_for_each_other,
+    a_job_comes_between_the_ends_of_a_pipe,
+    the_owner_promotes_a_job_in_a_pause,
+    the_owner_promotes_the_last_in_line,
+    auto_is_switched_off_under_a_light_job,
 ]

@@ -9,21 +9,22 @@ from itertools import combinations
 from pathlib import Path
 from unittest.mock import patch
 
+from gatectl.steering import steer
 from gated import settings
+from gated.client import origin
 from gated.client.line import Line
-from gated.folders import recovery
+from gated.folders import forecasts, recovery
 from gated.folders.gate import Gate
 from gated.folders.holders import Holders
 from gated.folders.reap import reap
 from gated.folders.scan import Scan
 from gated.rules.model import Remains
-from tests.simulation import cast, obstacles, props
+from tests.simulation import bounds, cast, obstacles, props
 from tests.simulation.kernel import Kernel
 
 _SIMULATED = ("gated.client.", "gated.folders.", "gated.daemon.table", "gated.daemon.home", "gated.daemon.chores")
 _SIMULATED += ("gated.daemon.proxy",)
 _PROMPT_S = 0.1  # for news to spread when nobody polls
-_READING_S = 3.5  # for a change in the machine to be in every reading
 
 
 def _is_ours(caller):
@@ -48,8 +49,10 @@ class Stage:
         self.gate.prepare()
         (self.root / "gated").mkdir()
         (self.root / "locks").mkdir()
-        self.limits = []  # each with the step at which it was set
-        self.resize(limit)
+        self._write_forecasts()
+        self.paused_at = None
+        self._settings = [(0, bounds.Settings(limit))]  # each with the step at which it was set
+        self.configure()
 
     def _patch(self):
         Line.load_the_rest()  # or they would be loaded later, unpatched
@@ -58,6 +61,8 @@ class Stage:
         self.cleanup.enter_context(patch.dict(os.environ, environment, clear=True))
         for target, stand_in in props.stand_ins(self.kernel, self.machine).items():
             self.cleanup.enter_context(patch(f"gated.{target}", stand_in))
+        self.cleanup.enter_context(patch.multiple(steer, time=self.kernel.time, say=lambda _: None))
+        self.cleanup.enter_context(patch("gatectl.gate.probe"))  # nobody could answer: gatectl acts in one step
         for module in [module for name, module in sys.modules.items() if name.startswith(_SIMULATED)]:
             if own := {name: getattr(self.kernel, name) for name in ("os", "time", "fcntl") if hasattr(module, name)}:
                 self.cleanup.enter_context(patch.multiple(module, **own))
@@ -68,14 +73,45 @@ class Stage:
         self.cleanup.close()
         shutil.rmtree(self.root)
 
-    def resize(self, limit):
-        self.limit = limit
-        self.limits.append((self.kernel.steps, limit))
-        (self.root / "gated/config.toml").write_text(f'slots = {limit}\ntimeout = "1d"\n[pools]\np = ["A", "B"]')
+    def _write_forecasts(self):
+        pasts = {}
+        for label, run in cast.KINDS.items():
+            _, kind = origin.describe(["true"], label, with_commit=False).kinds
+            pasts[forecasts.stored(kind, "secret")] = forecasts.Past(run, run, ())
+        forecasts.write(self.gate, pasts, "secret")
+
+    def configure(self, **changes):
+        now = self._settings[-1][1]._replace(**changes)
+        self.limit = now.limit
+        self._settings = [*(self._settings if self.kernel.steps else ()), (self.kernel.steps, now)]
+        (self.root / "gated/config.toml").write_text(f'{now}timeout = "1d"\n[pools]\np = ["A", "B"]')
+
+    def settings_since(self, step):
+        last_before = max(at for at, _ in self._settings if at < step or not at)
+        return [each for at, each in self._settings if at >= last_before]
 
     def _limits_since(self, step):
-        last_before = max(at for at, _ in self.limits if at < step or not at)
-        return [limit for at, limit in self.limits if at >= last_before]
+        return [each.limit for each in self.settings_since(step)]
+
+    def pause(self):
+        self.paused_at = self.kernel.steps
+        steer.pause()
+
+    def resume(self):
+        self.paused_at = None
+        steer.resume()
+
+    @property
+    def waiting(self):
+        return [
+            each
+            for each in self.callers
+            if _is_ours(each) and each.in_line_at and not (each.holds or each.ending or each.killed)
+        ]
+
+    def promote(self, caller):
+        caller.promoted_at = self.kernel.steps
+        steer.promote(caller.place.job.id)
 
     @property
     def has_daemon(self):
@@ -112,7 +148,7 @@ class Stage:
     def _note_hindrance(self, caller):
         now_s, deadline_s = self.kernel.now_s, caller.place.job.deadline_s
         was_hindered = caller.is_hindered
-        caller.is_hindered = obstacles.is_hindered(caller, min(self._limits_since(caller.limit_read_at)))
+        caller.is_hindered = obstacles.is_hindered(caller, self.settings_since(caller.limit_read_at))
         if was_hindered or caller.is_hindered:
             caller.hindered_s = now_s
         if caller.judged_from_s is None and now_s >= deadline_s:  # a look that is under way may be the last
@@ -126,6 +162,7 @@ class Stage:
     def on_claim(self, caller):
         caller.has_tried = caller.holds = True
         caller.claimed_at, caller.claim_limit_at = self.kernel.steps, self._limit_read_at
+        caller.claimed_s = self.kernel.now_s
         caller.lenders = {each for each in caller.kin() if each.holds and (each.is_present or each.is_running)}
 
     def on_start(self, caller):
@@ -134,6 +171,7 @@ class Stage:
         if _is_ours(caller):
             self._note_gaps(caller)
             self._check_limit(caller)
+            bounds.check_start(caller)
             if not caller.kin():
                 self._check_order(caller)
                 self._check_brake(caller)
@@ -151,11 +189,20 @@ class Stage:
         limits = self._limits_since(caller.claim_limit_at)
         least = min(caller.slots, *self._limits_since(caller.limit_read_at))
         assert len(caller.numbers) >= least, f"{caller} has too few slots"
-        others = [each for each in self.running if each is not caller]
-        before = [each for each in others if _is_ours(each) or each.started_at < caller.claimed_at]
+        if caller.is_light or caller.is_lent:
+            return
+        others = [each for each in self.running if each is not caller and self._counts(each, caller.claimed_at)]
+        before = [
+            each for each in others if (_is_ours(each) and not each.is_lent) or each.started_at < caller.claimed_at
+        ]
         in_use = {number for each in before for number in each.numbers}
         new = {*caller.numbers} - in_use - {number for each in caller.lenders for number in each.numbers}
         assert not new or len(in_use | new) <= max(limits), f"{caller} and {before} are over {max(limits)}"
+
+    def _counts(self, job, step):
+        """Against the slots. A light job does once it has turned heavy, unless a call in it stands for it."""
+        has_calls = any(each.is_within(job) for each in self.callers if each is not job and each.has_tried)
+        return not job.is_light or (job.had_swelled(step) and not has_calls)
 
     def _steady_waiters(self, caller):
         """Those that were in line before `caller` came, and have had no reason to lose their turn."""
@@ -168,17 +215,26 @@ class Stage:
 
     def _check_order(self, caller):
         """It may start in the same instant as those ahead of it, if it leaves them all that they need."""
-        waiters = self._steady_waiters(caller)
+        waiters = [] if caller.promoted_at else self._steady_waiters(caller)
         for waiter in waiters:
             assert not obstacles.clashes(waiter, caller), f"{caller} took a lock from {waiter}"
-        if caller.slots and (ahead := [each for each in waiters if each.slots and _is_plain(each)]):
-            held = {number for each in self.running if each.started_at < caller.came_at for number in each.numbers}
+        plain = [each for each in waiters if _is_plain(each)]
+        bounds.check_memory_order(caller, plain)
+        auto = any(each.auto for each in self.settings_since(caller.limit_read_at))
+        ahead = [each for each in plain if each.slots and not (auto and each.may_be_light)]
+        if caller.slots and caller.is_light:
+            assert all(each.slots != cast.ALL for each in ahead), f"{caller} passed {ahead}, though one wants all"
+        elif caller.slots and ahead:
+            assert not caller.is_lent, f"{caller} was lent before {ahead}"
+            older = [each for each in self.running if each.started_at < caller.came_at]
+            held = {number for each in older if self._counts(each, caller.came_at) for number in each.numbers}
             needed = len(held) + sum(each.slots for each in (*ahead, caller))
             assert needed <= max(self._limits_since(caller.limit_read_at)), f"{caller} passed {ahead}"
 
     def _check_brake(self, caller):
         now_s, job = self.kernel.now_s, caller.place.job
-        if caller.slots and self.machine.pressure and self.machine.since_s + _READING_S < job.arrived_s:
+        applies = self.machine.pressure == "memory" if caller.is_light else self.machine.brakes
+        if caller.slots and applies and self.machine.since_s + props.READING_S < job.arrived_s:
             assert now_s >= min(job.arrived_s + props.BRAKE_S, job.deadline_s), f"{caller} was not braked"
 
     def on_bash_look(self, bash, position):
@@ -209,7 +265,7 @@ class Stage:
             hindered = (caller.hindered_s or 0) >= min(caller.judged_from_s, caller.woke_s) - _PROMPT_S
             assert hindered, f"nothing was in the way of {caller}: {caller.ending.message}"
         elif outcome == "deadlock":
-            in_cycle = obstacles.is_in_cycle(caller, min(self._limits_since(caller.limit_read_at)))
+            in_cycle = obstacles.is_in_cycle(caller, self.settings_since(caller.limit_read_at))
             assert in_cycle, f"{caller} was in no cycle: {caller.ending.message}"
         else:
             assert outcome == "replaced" or (outcome, caller.options.if_busy) == ("skipped", "skip"), caller.ending
@@ -222,6 +278,8 @@ class Stage:
         kernel = self.kernel
         kernel.suspended.clear()
         kernel.stall_chance = 0
+        if self.paused_at is not None:
+            self.resume()
         kernel.pass_time(10)  # for the deaths and stalls to be noticed
         for caller in (each for each in self.running if not each.killed):
             assert not self._missing(caller), f"{caller} has not mended its entries"
@@ -234,7 +292,7 @@ class Stage:
             if not (left := [each for each in kernel.actors if not (self.daemon and each.pid == self.daemon.pid)]):
                 return
             all_ours = all(_is_ours(each) and not each.killed for each in (*left, *ended))
-            unbraked = not self.machine.pressure and not any(
+            unbraked = not self.machine.brakes and not any(
                 _is_ours(e) and e.came_s <= self.machine.eased_s for e in left
             )
             is_plain = ended and all_ours and unbraked and not any(each.locks for each in left)
