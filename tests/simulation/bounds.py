@@ -69,9 +69,11 @@ def check_start(caller):
 
 
 def _check_alone(caller, others):
+    """A Bash gate knows nothing of `--slots all`: it takes a slot that a raised limit adds, and its calls use that."""
+    in_bash_slot = any(isinstance(each, cast.BashGate) and each.numbers == caller.numbers for each in caller.kin())
     for other in (each for each in others if isinstance(each, cast.GateRun)):
         if caller.slots and other.slots and not (other in caller.kin() or caller in other.kin()):
-            assert cast.ALL not in (caller.slots, other.slots), f"{caller} and {other} are not alone"
+            assert in_bash_slot or cast.ALL not in (caller.slots, other.slots), f"{caller} and {other} are not alone"
             assert caller.given["GATE_SLOT"] != other.given["GATE_SLOT"], f"{caller} has the GATE_SLOT of {other}"
 
 
