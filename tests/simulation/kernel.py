@@ -196,7 +196,8 @@ class Kernel:
             def call(*arguments, **options):
                 real = function(*arguments, **options)
                 fields = {name: getattr(real, name) for name in ("st_mode", "st_ino", "st_dev", "st_uid")}
-                return SimpleNamespace(st_mtime=self._made_at.get(real.st_ino, EPOCH), **fields)
+                made_at = self._made_at.get(real.st_ino, EPOCH)
+                return SimpleNamespace(st_mtime=made_at, st_mtime_ns=int(made_at * 1e9), **fields)
 
             return self._call(call)
 
@@ -223,6 +224,7 @@ class Kernel:
             }
             | {"getpid": lambda: self.actor.pid if self.actor else 2, "umask": lambda _: 0o22}
             | {"getppid": lambda: self.parent_of(self.actor.pid), "environ": SimpleNamespace(get=variable)}
+            | {"getpriority": lambda *_: 0, "setpriority": lambda *_: None}  # real processes may have these pids
             | {"urandom": self.chance.randbytes, "path": SimpleNamespace(**vars(os.path) | tests)}
         )
 
