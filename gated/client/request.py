@@ -67,7 +67,7 @@ def _need(options: Options, call: tools.Call, pools: dict[str, tuple[str, ...]])
         templates=tuple(PATH + os.path.realpath(each) for each in filter(is_template, options.paths + outputs)),
         caseless=host.IGNORES_CASE,
         declared_mib=options.memory_mib,
-        works_elsewhere=tools.works_elsewhere(options.command),
+        works_elsewhere=bool(options.command) and tools.works_elsewhere(options.command),
     )
     if Locks().choose(need) is None:
         raise GateError(f"the pools {', '.join(options.pools)} share too many members to give this job one of each")
