@@ -1,7 +1,8 @@
 """gate-hook SHIMS: Claude Code's hook.
 
 At the start of a session it puts the shims on PATH. Before a shell call that may queue, it raises the call's time
-limit. It never answers with a permission decision, so the usual checks apply, and it always exits with 0.
+limit. Permission rules must keep their meaning, so it never changes a command or answers with a decision. It always
+exits with 0.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import shlex
 import sys
 
 from gated import settings, text
-from gated.agents import shim
+from gated.agents import session, shim
 from gated.lean import TYPE_CHECKING, suppress
 
 if TYPE_CHECKING:
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 PROGRAM = "gate-hook"
-_CEILING_MS = 600_000  # Claude Code's, unless a variable raises it
+# The most that Claude Code gives a call. One in the foreground moves to the background at a lower limit of its own.
+_LONGEST_MS = 7_200_000
 _GATES = ("gate-run", "ios-build-gate")
 _SHELLS = ("sh", "bash", "zsh")
 _LEADERS = ("!", "{", "if", "then", "else", "elif", "do", "while", "until")
@@ -40,23 +42,30 @@ def main() -> None:
 
 
 def _start_session(shims: str) -> None:
-    with open(os.environ["CLAUDE_ENV_FILE"], "a", encoding="utf-8") as file:
-        file.write(f'\nexport PATH={shlex.quote(shims)}:"$PATH"\n')
-    # Hooks run outside the sandbox, which can open only folders that exist.
-    for folder in (settings.gate_dir(), settings.lock_dir()):
-        os.makedirs(folder, 0o700, exist_ok=True)
+    try:
+        if path := os.environ.get("CLAUDE_ENV_FILE"):
+            _append_once(path, os.fsencode(session.script(shims)))
+    finally:  # hooks run outside the sandbox, which can open only folders that exist
+        for folder in (settings.gate_dir(), settings.lock_dir()):
+            os.makedirs(folder, 0o700, exist_ok=True)
+
+
+def _append_once(path: str, script: bytes) -> None:
+    """A session starts again, with the same file, whenever it is compacted or resumed."""
+    with open(path, "a+b") as file:
+        file.seek(0)
+        if script not in file.read():
+            file.write(b"\n" + script)
 
 
 def _with_more_time(call: dict[str, Any], shims: str) -> dict[str, Any] | None:
     """The answer replaces the whole input, so every other field is copied."""
-    default_ms, most_ms = (
-        text.whole_number(os.environ.get(f"BASH_{which}_TIMEOUT_MS", "")) for which in ("DEFAULT", "MAX")
-    )
-    ceiling_ms = max(default_ms or 0, most_ms or _CEILING_MS)
-    if call.get("run_in_background") or (call.get("timeout") or 0) >= ceiling_ms:
+    limits = (text.whole_number(os.environ.get(f"BASH_{which}_TIMEOUT_MS", "")) for which in ("DEFAULT", "MAX"))
+    longest_ms = max([_LONGEST_MS, *filter(None, limits)])
+    if (call.get("timeout") or 0) >= longest_ms:
         return None
-    names = {*shim.USUAL, *(os.listdir(shims) if os.path.isdir(shims) else ())}
-    return call | {"timeout": ceiling_ms} if _may_queue(call["command"], names) else None
+    names = {*shim.USUAL, *map(os.path.basename, session.BY_PATH), *(os.listdir(shims) if os.path.isdir(shims) else ())}
+    return call | {"timeout": longest_ms} if _may_queue(call["command"], names) else None
 
 
 def _may_queue(script: str, shimmed: set[str]) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import typer
 from rich.text import Text
 
-from gatectl.checking.doctor import agents, daemon, folders, neighbours
-from gatectl.checking.doctor.finding import Finding, fault
+from gatectl.checking.doctor import agents, daemon, folders, neighbours, shims
+from gatectl.checking.doctor.finding import Finding, from_error
 from gatectl.output import say, show, words
 from gated import GateError, settings, text
 from gated.folders.gate import Gate, refusal
@@ -21,7 +21,7 @@ _CHECKS: dict[str, Callable[[Gate], Iterator[Finding]]] = {
     "history": folders.check_history,
     "Bash gates": neighbours.check_bash_gates,
     "accounts": neighbours.check_accounts,
-    "shims": agents.check_shims,
+    "shims": shims.check_shims,
     "agents": agents.check_agents,
 }
 _STYLES = {"ok": "green", "note": "yellow", "FAULT": "bold red"}
@@ -52,5 +52,4 @@ def _findings(check: Callable[[Gate], Iterator[Finding]], gate: Gate) -> Iterato
             inside = str(error.filename).startswith((gate.root, settings.lock_dir()))
             raise refusal(gate, error) if inside else GateError(text.cause(error)) from error
     except GateError as error:
-        what, _, remedy = str(error).partition("; ")
-        yield fault(what, remedy or "correct that value")
+        yield from_error(error)

@@ -1,65 +1,62 @@
-"""Checks of the shims and of the agents' settings."""
+"""Checks of the agents' set-up. An agent is called set up only once its shell has been seen to find the shims."""
 
-import shutil
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from gatectl.checking.doctor.finding import Finding, fault, note, ok
-from gatectl.installing import agents, shims
-from gated import launch
-from gated.agents import shim
+from gatectl.checking.doctor import claude, codex
+from gatectl.checking.doctor.finding import Finding, fault, from_error, note, ok
+from gatectl.installing import agents
+from gatectl.installing.agents import rule
+from gatectl.installing.agents.codex import STALE_PATH
+from gatectl.installing.agents.plan import project_folders
+from gated import GateError
 from gated.folders.gate import Gate
 
-
-def check_shims(gate: Gate) -> Iterator[Finding]:
-    installed = shims.installed()
-    names = [path.name for path in installed]
-    findings = []
-    working = {program for program in {path.resolve() for path in installed} if _starts(program)}
-    for path in installed:
-        first = shutil.which(path.name)
-        if path.resolve() not in working:
-            findings.append(fault(f"{path} leads to an installation that is gone", "gatectl shims install"))
-        elif shim.folder() in launch.search_path() and first and not shim.is_shim(first):
-            findings.append(fault(f"{first} comes before its shim on PATH", f"put {shim.folder()} first"))
-    outdated = {path.name for path in installed if path.resolve() in working and shims.is_outdated(path)}
-    if shims.XCRUN in outdated:
-        level = fault if shim.candidates("flutter") else note
-        findings.append(level("the one for xcrun breaks Flutter on Apple silicon", "gatectl shims install"))
-    if outdated:
-        findings.append(note("a PYTHONHOME would break those that an earlier version made", "gatectl shims install"))
-    if missing := [name for name in shims.present() if name not in names]:
-        findings.append(note(f"there is none for {', '.join(missing)}", "gatectl shims install"))
-    yield from findings or [ok(", ".join(names) or "none is needed")]
-
-
-def _starts(program: Path) -> bool:
-    """Under its own name, a shim's program only refuses."""
-    try:
-        return subprocess.run([program], capture_output=True).returncode == 125
-    except OSError:  # it is gone, or its Python is
-        return False
+_CHECKS = {"claude": claude, "codex": codex}
+_WRAPS = "has the old rule, which tells agents to put gate-run before commands, and so past your permission rules"
 
 
 def check_agents(gate: Gate) -> Iterator[Finding]:
     for name, agent in agents.AGENTS.items():
-        if not agent.home().is_dir():
-            continue
-        remedy = f"gatectl setup {name}"
-        missing = [f"{plan.edit.path} lacks {_what(plan.changes)}" for plan in agent.plan(wanted=True) if plan.changes]
-        if not missing:
+        for path in filter(rule.asks_for_wrapping, agent.instruction_files()):
+            yield fault(f"{name}: {path} {_WRAPS}", f"gatectl setup {name}")
+        try:
+            if agent.settings_path().parent.is_dir():
+                yield from _check(name)
+            for each in _CHECKS[name].blanket_rules():
+                yield fault(
+                    f"{each} covers every command that gate-run can run", "remove it, or name the command in it"
+                )
+        except GateError as error:  # the other agent is still worth checking
+            yield from_error(error)
+    copies = [folder / name for folder in project_folders() for name in ("CLAUDE.md", "AGENTS.md", "GEMINI.md")]
+    for path in filter(rule.asks_for_wrapping, [Path.home() / ".gemini/GEMINI.md", *copies]):
+        yield fault(f"{path} {_WRAPS}", "replace it with the one in docs/agents.md")
+
+
+def _check(name: str) -> Iterator[Finding]:
+    remedy = f"gatectl setup {name}"
+    if not agents.is_set_up(name):
+        yield note(f"{name} is not set up, so its builds may bypass the gate", remedy)
+        return
+    findings = list(_CHECKS[name].obstacles())
+    yield from findings
+    plans = agents.plans_for(name, wanted=True)
+    if is_stale := STALE_PATH in plans[0].changes:
+        plans[0].changes.remove(STALE_PATH)
+        yield note(f"{name} has a copy of PATH that differs from this shell's, so it may miss tools", remedy)
+    if missing := [f"{plan.edit.path} {_what(plan.changes)}" for plan in plans if plan.changes]:
+        yield fault(f"{name} is only partly set up: {' and '.join(missing)}", remedy)
+    elif not findings:
+        findings = list(_CHECKS[name].trial())
+        yield from findings
+        if not is_stale and all(finding.level != "FAULT" for finding in findings):
             yield ok(f"{name} is set up")
-        elif any(plan.changes for plan in agent.plan(wanted=False)):
-            yield fault(f"{name} is only partly set up: {' and '.join(missing)}", remedy)
-        else:
-            yield note(f"{name} is not set up, so its builds may bypass the gate", remedy)
-        yield from (fault(f"{name}: {what}", remedy) for what, remedy in agent.obstacles())
-        for rule in agent.blanket_rules():
-            yield fault(f"{rule} covers every command that gate-run can run", "remove it, or name the command in it")
 
 
 def _what(changes: list[str]) -> str:
     if "<!--" in changes[0]:
-        return "the current rule about builds"
-    return ", ".join(dict.fromkeys(change[2:].partition(":")[0] for change in changes))
+        return "lacks the current rule about builds"
+    added = [change for change in changes if change.startswith("+")]
+    names = ", ".join(dict.fromkeys(change[2:].partition(":")[0] for change in added or changes))
+    return f"lacks {names}" if added else f"has a leftover in {names}"

@@ -1,5 +1,6 @@
 """Checks of the service, the daemon and their versions."""
 
+import os
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -7,15 +8,21 @@ from collections.abc import Iterator
 from gatectl import probe
 from gatectl.checking.doctor.finding import Finding, fault, note, ok
 from gatectl.installing import programs, service, services
-from gated import __version__, settings
+from gated import __version__, host, settings
 from gated.folders.gate import Gate
 from gated.folders.policy import Policy
+
+
+def _is_sandboxed() -> bool:
+    return host.confined() or not host.oversees(host.space())
 
 
 def check_service(gate: Gate) -> Iterator[Finding]:
     manager = services.find()
     if manager is None or not manager.file.exists():
         yield note("not installed, so nothing restarts the daemon", "gatectl install")
+    elif _is_sandboxed():
+        yield note(f"{manager.file} is installed, but a sandbox cannot ask whether it is loaded")
     elif not manager.is_loaded():
         yield fault(f"{manager.file} is not loaded", "gatectl install")
     elif not manager.is_current(programs.path_of("gated"), service.environment()):
@@ -33,11 +40,10 @@ def check_socket(gate: Gate) -> Iterator[Finding]:
             "it is not running, so jobs use the folders and dead jobs' keys are not recovered",
             "`gatectl start` if the service is installed, else `gatectl install`, or run `gated`",
         )
+    elif daemon.state == probe.DENIED and (_is_sandboxed() or os.path.exists(gate.socket)):
+        yield note(f"it is running. Its socket is denied to this shell ({daemon.detail}), so jobs here use the folders")
     elif daemon.state == probe.DENIED:
-        yield fault(
-            f"it is running, but its socket {gate.socket} is denied to this shell: {daemon.detail}",
-            "in a sandbox, nothing: jobs share the line through the folders. Elsewhere, `gatectl install` restarts it",
-        )
+        yield fault(f"it is running, but its socket {gate.socket} is gone", "`gatectl install` restarts it")
     elif daemon.state == probe.FROZEN:
         yield fault("it is frozen: it runs but does not answer", "`gatectl install` restarts it, or send it SIGCONT")
     elif daemon.state == probe.REFUSING:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from gated import GateError
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -15,9 +17,14 @@ def ok(what: str) -> Finding:
     return Finding("ok", what)
 
 
-def note(what: str, remedy: str) -> Finding:
+def note(what: str, remedy: str = "") -> Finding:
     return Finding("note", what, remedy)
 
 
 def fault(what: str, remedy: str) -> Finding:
     return Finding("FAULT", what, remedy)
+
+
+def from_error(error: GateError) -> Finding:
+    what, _, remedy = str(error).partition("; ")
+    return fault(what, remedy or "correct that value")

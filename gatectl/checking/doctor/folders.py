@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from gatectl.checking.doctor.finding import Finding, fault, note, ok
 from gated import explain, settings, text
-from gated.folders import evidence, keys
+from gated.folders import evidence, keys, sandboxes
 from gated.folders.gate import Gate
 from gated.folders.holders import Holders
 from gated.folders.policy import Policy
@@ -34,10 +34,8 @@ def check_rights(gate: Gate) -> Iterator[Finding]:
             folder = os.path.dirname(folder)
         if not (os.path.isdir(folder) and os.access(folder, os.R_OK | os.W_OK | os.X_OK)):
             unwritable = True
-            yield fault(
-                f"{folder} is not a folder that can be written",
-                "give this user the right, or in a sandbox run `gatectl setup claude` or `gatectl setup codex`",
-            )
+            remedy = f"give this user the right. {sandboxes.remedy(gate.root)}"
+            yield fault(f"{folder} is not a folder that can be written", remedy)
             break
     if not unwritable:
         yield ok(f"{gate.root} and {settings.lock_dir()} can be written")

@@ -1,7 +1,6 @@
 """Claude Code's settings. No permission rule is ever added: one for gate-run would approve every command."""
 
 import json
-import os
 import re
 import shlex
 import sys
@@ -9,19 +8,32 @@ from pathlib import Path
 from typing import Any
 
 from gatectl.installing import programs
-from gatectl.installing.agents.plan import Plan, gate_folders, instructions
+from gatectl.installing.agents import jsontext
+from gatectl.installing.agents.plan import Plan, gate_folders
 from gated.agents import hook, shim
+from gated.folders import sandboxes
 from gated.folders.gate import Gate
 
-_BLANKET = re.compile(r"(Bash\()?(\S*/)?(gate-run|ios-build-gate)( --quiet| --[\w-]+[ =]\S+)*( --)?[ :]?\*\)?")
+_EVENTS: dict[str, dict[str, str]] = {"SessionStart": {}, "PreToolUse": {"matcher": "Bash"}}
+_WRITABLE = ("sandbox", "filesystem", "allowWrite")
+_SOCKETS = ("sandbox", "network", "allowUnixSockets")
 
 
-def home() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+def settings_path() -> Path:
+    return Path(sandboxes.settings_path("claude"))
 
 
-def _read(*, wanted: bool) -> Plan:
-    settings = Plan(home() / "settings.json", wanted=wanted)
+def instruction_files() -> list[Path]:
+    return [settings_path().with_name("CLAUDE.md")]
+
+
+def hook_command() -> str:
+    # -E: a session's PYTHONHOME and PYTHONPATH are meant for its project.
+    return shlex.join([sys.executable, "-E", str(programs.path_of(hook.PROGRAM)), shim.folder()])
+
+
+def read(path: Path) -> Plan:
+    settings = Plan(path)
     try:
         settings.root = json.loads(settings.edit.text.strip() or "{}")
     except (ValueError, RecursionError) as error:
@@ -29,64 +41,50 @@ def _read(*, wanted: bool) -> Plan:
     return settings
 
 
-def plan(*, wanted: bool) -> list[Plan]:
-    settings = _read(wanted=wanted)
-    _hook(settings, "SessionStart", {})
-    _hook(settings, "PreToolUse", {"matcher": "Bash"})
-    for folder in gate_folders():
-        settings.list_item("sandbox.filesystem.allowWrite", folder)
-    settings.list_item("sandbox.network.allowUnixSockets", Gate(gate_folders()[0]).socket)
+def plan(*, wanted: bool) -> Plan:
+    settings = read(settings_path())
+    folders = gate_folders()
+    items = [*((_WRITABLE, folder) for folder in folders), (_SOCKETS, Gate(folders[0]).socket)]
+    if not settings.recorded and any(_our_hooks(settings, event) for event in _EVENTS):
+        settings.adopt([_WRITABLE, _SOCKETS, *(("hooks", event) for event in _EVENTS)], [*items])
+    for event in _EVENTS:
+        (_add_hook if wanted else _remove_hook)(settings, event)
+    settings.set_items([*items] if wanted else [])
     if settings.changes:
-        indent = re.search(r"\n([ \t]+)", settings.edit.text)
-        try:
-            content = json.dumps(settings.root, indent=indent[1] if indent else 2, ensure_ascii=False, allow_nan=False)
-            settings.edit.text = content.encode().decode() + "\n"
-        except ValueError as error:
-            raise settings.refusal("it holds a number or an escape that cannot be written back") from error
-    return [settings, instructions(home() / "CLAUDE.md", wanted=wanted)]
+        is_gone = settings.added.file and not settings.root
+        settings.edit.text = "" if is_gone else jsontext.rewrite(settings.edit.text, settings.root)
+    settings.stays = wanted
+    return settings
 
 
-def _is_ours(entry: Any) -> bool:
-    return isinstance(entry, dict) and bool(
-        re.search(rf"/{hook.PROGRAM}'? .*/gated/shims'?$", str(entry.get("command")))
-    )
-
-
-def _hook(settings: Plan, event: str, matcher: dict[str, str]) -> None:
-    where = f"hooks.{event}"
-    # -E: a session's PYTHONHOME and PYTHONPATH are meant for its project.
-    command = shlex.join([sys.executable, "-E", str(programs.path_of(hook.PROGRAM)), shim.folder()])
-    groups = [group for group in settings.get(where, list) or [] if isinstance(group, dict)]
-    found = [(group, entry) for group in groups if isinstance(group.get("hooks"), list) for entry in group["hooks"]]
-    ours = [(group, entry) for group, entry in found if _is_ours(entry)]
-    if settings.wanted and not ours:
-        settings.list_item(
-            where, matcher | {"hooks": [{"type": "command", "command": command, "timeout": 10}]}, command
-        )
-    for group, entry in ours:
-        if settings.wanted and entry["command"] != command:  # another installation's
-            entry["command"] = command
-            settings.changes.append(f"+ {where}: {command}")
-        elif not settings.wanted and group["hooks"] == [entry]:
-            settings.list_item(where, group, entry["command"])
-        elif not settings.wanted:
-            group["hooks"].remove(entry)
-            settings.changes.append(f"- {where}: {entry['command']}")
-
-
-def obstacles() -> list[tuple[str, str]]:
-    """Settings of the user's own that defeat the set-up, each with its remedy."""
-    if _read(wanted=True).get("disableAllHooks", object):
-        return [("disableAllHooks keeps the shims off PATH", "remove it, or start claude with the shims on PATH")]
-    return []
-
-
-def blanket_rules() -> list[str]:
-    """Rules that let any command through, as long as it starts with gate-run."""
-    settings = _read(wanted=True)
+def _our_hooks(settings: Plan, event: str) -> list[tuple[Any, Any]]:
+    """Each with the group that holds it."""
     return [
-        f"{rule} in {where} of {settings.edit.path}"
-        for where in ("permissions.allow", "sandbox.excludedCommands")
-        for rule in settings.get(where, list) or []
-        if _BLANKET.fullmatch(str(rule))
+        (group, entry)
+        for group in settings.get(("hooks", event), list) or []
+        if isinstance(group, dict) and isinstance(group.get("hooks"), list)
+        for entry in group["hooks"]
+        if isinstance(entry, dict) and re.search(rf"/{hook.PROGRAM}'? .*/gated/shims'?$", str(entry.get("command")))
     ]
+
+
+def _add_hook(settings: Plan, event: str) -> None:
+    command = hook_command()
+    entries = [entry for _, entry in _our_hooks(settings, event)]
+    if {entry["command"] for entry in entries} != {command}:
+        settings.changes.append(f"+ hooks.{event}: {command}")
+    for entry in entries:
+        entry["command"] = command  # it may be another installation's
+    if not entries:
+        entry = {"type": "command", "command": command, "timeout": 10}
+        settings.append(("hooks", event), {**_EVENTS[event], "hooks": [entry]})
+
+
+def _remove_hook(settings: Plan, event: str) -> None:
+    for group, entry in _our_hooks(settings, event):
+        settings.changes.append(f"- hooks.{event}: {entry['command']}")
+        if group["hooks"] == [entry]:
+            settings.get(("hooks", event)).remove(group)
+            settings.prune(("hooks", event))
+        else:
+            group["hooks"].remove(entry)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import MutableMapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +10,9 @@ import tomlkit
 from tomlkit.items import Item
 
 from gatectl.edit import Edit
+from gatectl.installing.agents.record import Added, Record, Where
 from gatectl.output import say
 from gated import GateError, settings
-
-_BEGIN, _END = "<!-- gated: begin -->", "<!-- gated: end -->"
-_RULE = f"""\
-{_BEGIN}
-## Builds take turns
-
-Several agents share this machine, and it stops responding when their builds run at once. So builds and tests wait
-in one line. The usual build tools join it by themselves; run any other heavy command, `./gradlew` too, as
-`gate-run -- COMMAND`. Give such a call your longest time limit. If it is cut off, or exits with 75 and says "did not
-run", run the same command again from the same folder: its place is kept for 5 minutes. Never go around the gate,
-and leave other jobs alone. `gatectl status` shows the line.
-{_END}
-"""
 
 
 def gate_folders() -> list[str]:
@@ -31,12 +20,27 @@ def gate_folders() -> list[str]:
     return [os.path.realpath(settings.gate_dir()), os.path.realpath(settings.lock_dir())]
 
 
+def project_folders() -> list[Path]:
+    """From the top of this checkout down to the current folder. The home folder's settings are the user's own."""
+    line = [Path.cwd(), *Path.cwd().parents]
+    top = next((index for index, folder in enumerate(line) if os.path.exists(folder / ".git")), 0)
+    return [folder for folder in line[top::-1] if folder != Path.home().resolve()]
+
+
+def dotted(where: Where) -> str:
+    return ".".join(where)
+
+
 class Plan:
-    def __init__(self, path: Path, *, wanted: bool) -> None:
+    def __init__(self, path: Path) -> None:
         self.edit = Edit(path)
-        self.wanted = wanted  # or else to be taken back
         self.changes: list[str] = []
         self.root: MutableMapping[str, Any] = {}
+        self.recorded = Record().of(path)
+        self.added = deepcopy(self.recorded) or Added()
+        self.added.file |= not path.exists()
+        self.edit.keeps_empty = not self.added.file
+        self.stays = False  # whether anything of ours will be in the file
 
     def show(self) -> None:
         """Names each change. A diff could show the secrets on neighbouring lines."""
@@ -48,66 +52,83 @@ class Plan:
     def refusal(self, problem: str) -> GateError:
         return GateError(f"{self.edit.path}: {problem}; mend that and try again. Nothing was changed")
 
-    def get(self, where: str, kind: type) -> Any:
-        """The value at a dotted name, or None."""
+    def get(self, where: Where, kind: type = object) -> Any:
         value: Any = self.root
-        for key in where.split("."):
+        for key in where:
             if not isinstance(value, MutableMapping):
-                raise self.refusal(f"{where} cannot be set, since what holds it is not a table")
+                raise self.refusal(f"{dotted(where)} cannot be set, since what holds it is not a table")
             if key not in value:
                 return None
             value = value[key]
         if not isinstance(value, kind):
-            raise self.refusal(f"{where} is not a {kind.__name__}")
+            raise self.refusal(f"{dotted(where)} is not a {kind.__name__}")
         return value
 
-    def put(self, where: str, value: object) -> None:
-        *above, last = where.split(".")
+    def put(self, where: Where, value: object) -> None:
         table, is_toml = self.root, isinstance(self.root, tomlkit.TOMLDocument)
-        for key in above:
+        for depth, key in enumerate(where[:-1], 1):
             if key not in table:
                 # A [header] under a dotted key would swallow the keys that follow it.
                 table[key] = tomlkit.inline_table() if is_toml and table is not self.root else {}
+                self.added.containers.append(where[:depth])
             table = table[key]
-        table[last] = value
+        table[where[-1]] = value
 
-    def delete(self, where: str) -> None:
-        """Also deletes the tables that this leaves empty, unless a comment would go with them."""
-        above, _, last = where.rpartition(".")
-        value = self.get(where, object)
-        if isinstance(value, Item) and not isinstance(value, str) and "#" in value.as_string() + value.trivia.comment:
-            return
-        del (self.get(above, MutableMapping) if above else self.root)[last]
-        if above and not self.get(above, MutableMapping):
-            self.delete(above)
+    def append(self, where: Where, item: object) -> None:
+        if self.get(where, list) is None:
+            self.put(where, [])
+            self.added.containers.append(where)
+        self.get(where, list).append(item)
 
-    def list_item(self, where: str, item: object, shown: str = "") -> None:
-        items = self.get(where, list)
-        if (item in (items or [])) == self.wanted:
-            return
-        self.changes.append(f"{'+' if self.wanted else '-'} {where}: {shown or item}")
-        if items is None:
-            self.put(where, [item])
-        elif self.wanted:
-            items.append(item)
-        else:
-            items.remove(item)
-            if not items:
+    def delete(self, where: Where) -> None:
+        del self.get(where[:-1])[where[-1]]
+        self.prune(where[:-1])
+
+    def prune(self, where: Where) -> None:
+        """Deletes a list or table of ours that is now empty, unless a comment would go with it."""
+        value = self.get(where)
+        has_comment = isinstance(value, Item) and "#" in value.as_string() + value.trivia.comment
+        if where in self.added.containers and not value and not has_comment:
+            self.added.containers.remove(where)
+            if value is None:  # tomlkit drops a table of dotted keys with its last key
+                self.prune(where[:-1])
+            else:
                 self.delete(where)
 
+    def adopt(self, places: list[Where], items: list[tuple[Where, str]]) -> None:
+        """For a set-up with no record, as the first release made: what it would have added is taken to be ours."""
+        self.added.file, self.edit.keeps_empty = True, False
+        self.added.containers = list({where[: end + 1]: None for where in places for end in range(len(where))})
+        last: dict[Where, int] = {}
+        for where, item in items:  # it appended them in this order, so one that is out of order was there before
+            present = self.get(where, list) or []
+            if item in present and present.index(item) > last.get(where, -1):
+                last[where] = present.index(item)
+                self.added.items.append((where, item))
 
-def instructions(path: Path, *, wanted: bool) -> Plan:
-    plan = Plan(path, wanted=wanted)
-    content = plan.edit.text
-    before, begun, rest = content.partition(_BEGIN)
-    _, ended, after = rest.partition(_END)
-    if content.count(_BEGIN) != content.count(_END) or bool(begun) != bool(ended):
-        raise plan.refusal(f"it must have both {_BEGIN} and {_END}, in that order, or neither")
-    after = after.removeprefix("\n")
-    if wanted:
-        plan.edit.text = before + ("\n" if before and not begun else "") + _RULE + after
-    elif begun:
-        plan.edit.text = (before if after and not before.endswith("\n\n") else before.removesuffix("\n")) + after
-    if plan.edit.changed:
-        plan.changes = [f"+ {line}".strip() for line in _RULE.splitlines()] if wanted else ["- the rule about builds"]
-    return plan
+    def set_items(self, wanted: list[tuple[Where, str]]) -> None:
+        """Adds those that are missing, and takes out any others of ours."""
+        for where, item in wanted:
+            if item not in (self.get(where, list) or []):
+                self.append(where, item)
+                self.added.items.append((where, item))
+                self.changes.append(f"+ {dotted(where)}: {item}")
+        for where, item in self.added.items:
+            if (where, item) not in wanted and item in (self.get(where, list) or []):
+                self.get(where, list).remove(item)
+                self.prune(where)
+                self.changes.append(f"- {dotted(where)}: {item}")
+        self.added.items = [each for each in wanted if each in self.added.items]
+
+    def set_values(self, wanted: dict[Where, str]) -> None:
+        """The same for single values. One that the user has set or changed stays."""
+        ours = {where: value for where, value in self.added.values if self.get(where) == value}
+        for where, value in wanted.items():
+            if self.get(where) in (None, ours.get(where)) and self.get(where) != value:
+                self.put(where, value)
+                ours[where] = value
+                self.changes.append(f"+ {dotted(where)}: {value}")
+        for where in [where for where in ours if where not in wanted]:
+            self.delete(where)
+            self.changes.append(f"- {dotted(where)}: {ours.pop(where)}")
+        self.added.values = list(ours.items())

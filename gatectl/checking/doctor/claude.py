@@ -1,0 +1,67 @@
+"""What can defeat Claude Code's set-up."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from gatectl.checking.doctor import shell
+from gatectl.checking.doctor.finding import Finding, fault
+from gatectl.installing.agents import claude
+from gatectl.installing.agents.plan import Plan, dotted, gate_folders, project_folders
+
+_BLANKET = re.compile(r"(Bash\()?(\S*/)?(gate-run|ios-build-gate)( --quiet| --[\w-]+[ =]\S+)*( --)?[ :]?\*\)?")
+
+
+def _layers() -> list[Plan]:
+    """A later one overrules an earlier one, but their lists are joined."""
+    names = ("settings.json", "settings.local.json")
+    paths = [claude.settings_path(), *(folder / ".claude" / name for folder in project_folders() for name in names)]
+    return [claude.read(path) for path in paths]
+
+
+def obstacles() -> Iterator[Finding]:
+    layers = _layers()
+    deciding = [layer for layer in layers if layer.get(("disableAllHooks",)) is not None]
+    if deciding and deciding[-1].get(("disableAllHooks",)):
+        yield fault(f"claude: disableAllHooks in {deciding[-1].edit.path} keeps the shims off PATH", "remove it")
+    for layer in layers:
+        for denied in layer.get(("sandbox", "filesystem", "denyWrite"), list) or []:
+            path = os.path.expanduser(str(denied))
+            if os.path.isabs(path) and any(
+                Path(each).is_relative_to(os.path.realpath(path)) for each in gate_folders()
+            ):
+                yield fault(f"claude: denyWrite in {layer.edit.path} closes the gate's folders", f"take {denied} out")
+
+
+def blanket_rules() -> list[str]:
+    """Rules that let any command through, as long as it starts with gate-run."""
+    return [
+        f"{rule} in {dotted(where)} of {layer.edit.path}"
+        for layer in _layers()
+        for where in (("permissions", "allow"), ("sandbox", "excludedCommands"))
+        for rule in layer.get(where, list) or []
+        if _BLANKET.fullmatch(str(rule))
+    ]
+
+
+def trial() -> Iterator[Finding]:
+    """As a session goes: the hook, then the user's start-up files, then what the hook wrote."""
+    with tempfile.NamedTemporaryFile() as file:
+        subprocess.run(
+            shlex.split(claude.hook_command()),
+            input=json.dumps({"hook_event_name": "SessionStart"}).encode(),
+            env=os.environ | {"CLAUDE_ENV_FILE": file.name},
+            capture_output=True,
+        )
+        own = (
+            '[ -z "$BASH_VERSION" ] || [ ! -r ~/.bashrc ] || . ~/.bashrc'  # a login bash skips it, but Claude does not
+        )
+        answer = shell.ask("-lic", f"{own}\n. {shlex.quote(file.name)}", os.environ | {"CLAUDECODE": "1"})
+    yield from answer.faults("claude", "gatectl shims install")
+    if not answer.catches_paths:
+        yield fault("claude would not queue ./gradlew, or other tools that are called by path", "gatectl shims install")

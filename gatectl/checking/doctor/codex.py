@@ -1,0 +1,103 @@
+"""What can defeat Codex's set-up."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from gatectl.checking.doctor import shell
+from gatectl.checking.doctor.finding import Finding, fault, note
+from gatectl.installing.agents import codex
+from gatectl.installing.agents.plan import Plan, dotted, gate_folders, project_folders
+from gatectl.installing.agents.record import Where
+from gated.agents import session, shim
+
+_BLANKET = re.compile(r"""pattern\s*=\s*\[\s*["'][^"']*gate-run["']\s*(,\s*["']--["']\s*)?,?\s*\]""")
+
+
+def _homes() -> list[Path]:
+    return [codex.settings_path().parent, *(folder / ".codex" for folder in project_folders())]
+
+
+class _Settings:
+    """The user's, overruled by the project's."""
+
+    def __init__(self) -> None:
+        self.layers = [Plan(home / "config.toml") for home in _homes()]
+        for layer in self.layers:
+            layer.root = layer.edit.toml().unwrap()
+
+    def source(self, where: Where) -> Plan:
+        return next((layer for layer in reversed(self.layers) if layer.get(where) is not None), self.layers[0])
+
+    def get(self, where: Where, kind: type = object) -> Any:
+        return self.source(where).get(where, kind)
+
+    def table(self, where: Where) -> dict[str, Any]:
+        return {key: value for layer in self.layers for key, value in (layer.get(where, Mapping) or {}).items()}
+
+    def fault(self, where: Where, what: str, remedy: str) -> Finding:
+        return fault(f"codex: {dotted(where)} in {self.source(where).edit.path} {what}", remedy)
+
+
+def _left_out(roots: list[str]) -> str:
+    opened = [os.path.realpath(os.path.expanduser(str(root))) for root in roots]
+    return " and ".join(each for each in gate_folders() if not any(map(Path(each).is_relative_to, opened)))
+
+
+def _writable_in(settings: _Settings, profile: str) -> list[str]:
+    entries: dict[str, Any] = {}
+    seen = set()
+    while profile and profile not in seen:
+        seen.add(profile)
+        entries = settings.table(("permissions", profile, "filesystem")) | entries
+        profile = settings.get(("permissions", profile, "extends"), str)
+    return [path for path, access in entries.items() if access == "write"]
+
+
+def obstacles() -> Iterator[Finding]:
+    settings = _Settings()
+    mode, profile = settings.get(("sandbox_mode",)), settings.get(("default_permissions",), str)
+    if mode == "read-only":
+        yield settings.fault(("sandbox_mode",), 'is "read-only", which lets no build in', 'make it "workspace-write"')
+    elif profile and not mode:
+        if profile != codex.NO_SANDBOX and (closed := _left_out(_writable_in(settings, profile))):
+            remedy = f'name a profile of your own, whose filesystem table gives "write" to {closed}'
+            yield settings.fault(("default_permissions",), f'is "{profile}", which shuts the gate out', remedy)
+    elif mode != "danger-full-access" and settings.source(codex.ROOTS) is not settings.layers[0]:
+        closed = _left_out(settings.get(codex.ROOTS, list))
+        if closed:
+            yield settings.fault(codex.ROOTS, "overrules yours, and shuts the gate out", f"add {closed} to it")
+    if settings.source(codex.PATH) is not settings.layers[0] and shim.folder() not in settings.get(codex.PATH, str):
+        yield settings.fault(codex.PATH, "overrules yours, and lacks the shims", f"put {shim.folder()} first in it")
+
+
+def blanket_rules() -> list[str]:
+    """Rules that let any command out of the sandbox, as long as it starts with gate-run."""
+    paths = [path for home in _homes() for path in sorted(home.glob("rules/*.rules"))]
+    return [f"a prefix_rule in {path}" for path in paths if _BLANKET.search(path.read_text(errors="replace"))]
+
+
+def trial() -> Iterator[Finding]:
+    """Codex sets its variables after it has replayed the login files, unless it has no snapshot of those."""
+    startup = codex.startup_file()
+    if not startup.is_file() or startup.read_text(errors="replace") != session.script(shim.folder()):
+        yield fault(f"codex: {startup} is missing or out of date", "gatectl setup codex")
+        return
+    settings = _Settings()
+    # The user's alone: a project must not choose what doctor's shell runs.
+    variables = {name: str(value) for name, value in settings.layers[0].get(codex.VARIABLES, Mapping).items()}
+    logs_in = (
+        settings.get(("features", "shell_snapshot")) is False and settings.get(("allow_login_shell",)) is not False
+    )
+    answer = shell.ask("-lc" if logs_in else "-c", "", os.environ | variables | {"CODEX_THREAD_ID": "doctor"})
+    if shell.program().endswith("zsh"):
+        file = "~/.zlogin" if logs_in else "~/.zshenv"
+    else:
+        file = "~/.bashrc, and any file that BASH_ENV names,"
+    remedy = f'end {file} with: [ -z "$CODEX_THREAD_ID" ] || . {shlex.quote(str(startup))}'
+    yield from answer.faults("codex", remedy)
+    if not answer.catches_paths:
+        yield note("codex would not queue ./gradlew, or other tools that are called by path", remedy)

@@ -1,0 +1,35 @@
+"""The shell code that puts an agent's session behind the gate, and leaves the text of its commands alone."""
+
+from __future__ import annotations
+
+import os
+import shlex
+
+from gated.agents import shim
+
+# A function is found only under the very word that was typed, so these are the usual spellings.
+BY_PATH = (
+    "./gradlew",
+    "../gradlew",
+    "android/gradlew",
+    "./android/gradlew",
+    "./mvnw",
+    "../mvnw",
+    "/usr/bin/xcodebuild",
+    "/usr/bin/xcrun",
+    "/usr/bin/swift",
+)
+
+
+def script(shims: str) -> str:
+    """Any shell can read it, and more than once. Only zsh, and bash outside POSIX mode, allow / in function names."""
+    folder = shlex.quote(shims)
+    launcher = shlex.quote(os.path.join(os.path.dirname(shims), shim.PROGRAM))
+    functions = "".join(f'function {path} {{ {launcher} --as {path} "$@"; }}\n' for path in BY_PATH)
+    return f"""\
+case "$PATH" in {folder}:*) ;; *) export PATH={folder}:"$PATH" ;; esac
+case "${{ZSH_VERSION-}}${{BASH_VERSION-}}:${{SHELLOPTS-}}" in
+:* | *posix*) ;;
+*) [ ! -x {launcher} ] || eval {shlex.quote(functions)} ;;
+esac
+"""

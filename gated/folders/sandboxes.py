@@ -1,0 +1,39 @@
+"""What to tell a caller that may not write the gate's folders."""
+
+from __future__ import annotations
+
+import os
+
+from gated.lean import suppress
+
+_AGENTS = {  # the variable that marks its shells, the one that moves its folder, and its settings
+    "codex": ("CODEX_THREAD_ID", "CODEX_HOME", "config.toml"),
+    "claude": ("CLAUDECODE", "CLAUDE_CONFIG_DIR", "settings.json"),  # last, since an editor's terminal sets it too
+}
+
+
+def settings_path(agent: str) -> str:
+    _, variable, name = _AGENTS[agent]
+    return os.path.join(os.environ.get(variable) or os.path.expanduser(f"~/.{agent}"), name)
+
+
+def _is_set_up(agent: str) -> bool:
+    with suppress(OSError), open(settings_path(agent), "rb") as file:
+        return b"/gated/shims" in file.read()
+    return False
+
+
+def remedy(root: str) -> str:
+    agents = [agent for agent, (mark, _, _) in _AGENTS.items() if mark in os.environ][:1] or list(_AGENTS)
+    if not any(map(_is_set_up, agents)):
+        commands = " or ".join(f"`gatectl setup {agent}`" for agent in agents)
+        return (
+            f"For a sandbox, run {commands} outside it, or list them in sandbox.filesystem.allowWrite (Claude Code) "
+            "or sandbox_workspace_write.writable_roots (Codex)"
+        )
+    if not os.path.isdir(root):
+        return "The gate folder is gone, and a sandbox cannot make it: run `gate-run true` outside the sandbox"
+    return (
+        "This session may be read-only or older than its agent's settings, or a project may overrule those. "
+        "Outside the sandbox, run `gatectl doctor` from this folder; then start a new session"
+    )
