@@ -1,6 +1,7 @@
 """gatectl doctor: each fault is found, and has a remedy."""
 
 import os
+import shutil
 import signal
 
 import pytest
@@ -73,3 +74,40 @@ def test_a_build_under_another_account(well):
     build = well.spawn([well.program("xcodebuild", "sleep 99; :"), "archive"], user="nobody")
     expected = f"xcodebuild archive (pid {build.pid}) runs under another account, nobody"
     assert until(lambda: expected in well.run("gatectl", "doctor").stdout)
+
+
+@pytest.mark.parametrize(
+    ("agent", "shell", "file", "content", "found"),
+    [
+        ("claude", "bash", "home/.bashrc", "alias swift=TOOLS/swift", "swift is an alias or function"),
+        ("claude", "zsh", "home/.zshrc", 'swift() { TOOLS/swift "$@"; }', "swift is an alias or function"),
+        ("claude", "zsh", "home/.zshrc", "echo hello; PATH=TOOLS:$PATH; alias swift='swift -v'", ""),
+        ("claude", "bash", "home/.bash_profile", "exit", "ended before"),
+        ("claude", "bash", ".claude/settings.local.json", '{"disableAllHooks": true}', "disableAllHooks"),
+        ("claude", "bash", ".claude/settings.json", '{"permissions": {"allow": ["Bash(gate-run *)"]}}', "covers every"),
+        ("claude", "bash", ".claude/settings.json", '{"sandbox": {"filesystem": {"denyWrite": ["/"]}}}', "denyWrite"),
+        ("codex", "zsh", "home/.zshenv", "PATH=TOOLS:$PATH", "swift is TOOLS/swift"),
+        ("codex", "zsh", "home/.zshenv", "PATH=TOOLS:$PATH; . ~/.local/share/gated/session.sh", ""),
+        ("codex", "zsh", "home/.zprofile", "PATH=TOOLS:$PATH", ""),
+        ("codex", "bash", ".codex/config.toml", "sandbox_workspace_write.writable_roots = []", "writable_roots"),
+        ("codex", "bash", ".codex/config.toml", 'default_permissions = ":read-only"', "default_permissions"),
+        ("codex", "bash", ".codex/config.toml", 'shell_environment_policy.set.PATH = "/bin"', "lacks the shims"),
+    ],
+)
+def test_an_agent_is_tried_in_the_users_shell_and_project(well, agent, shell, file, content, found):
+    well.env["SHELL"] = shutil.which(shell) or pytest.skip(f"needs {shell}")
+    well.on_path("swift", "")
+    well.ctl("setup", agent)
+    content, found = (each.replace("TOOLS", f"{well.root}/bin") for each in (content, found))
+    (well.root / file).parent.mkdir(exist_ok=True)
+    (well.root / file).write_text(content)
+    if found:
+        assert found in faults(well)
+    else:
+        assert faults(well) == "" and f"{agent} is set up" in well.run("gatectl", "doctor").stdout
+
+
+def test_a_socket_that_is_gone(well):
+    well.daemon.send_signal(signal.SIGSTOP)  # or it would make another
+    (well.gate / "gated.sock").unlink()
+    assert "is gone" in faults(well)

@@ -1,6 +1,7 @@
 """The Claude Code hook, with payloads in the documented shapes."""
 
 import json
+import shutil
 
 import pytest
 
@@ -24,6 +25,9 @@ def before(world, command, env=None, **more):
         "xcodebuild -scheme A 2>&1 | tail -5",
         "cd a # it's here\ncargo build>log",
         'OUT="$(cargo build)"',
+        "./gradlew test",
+        "cd server && ./mvnw verify",
+        "/usr/bin/xcodebuild archive",
         "uv run gate-run -- pytest",
         "timeout 900 bundle exec fastlane gym",
         "out=$(bash -lc 'swift build')",
@@ -31,23 +35,42 @@ def before(world, command, env=None, **more):
 )
 def test_a_command_that_may_queue_gets_more_time_and_nothing_else(world, command):
     kept = {"command": command, "description": "Build", "dangerouslyDisableSandbox": False}
-    expected = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": kept | {"timeout": 600_000}}}
+    expected = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": kept | {"timeout": 7_200_000}}}
     assert before(world, command, timeout=5000, dangerouslyDisableSandbox=False) == expected
 
 
 @pytest.mark.parametrize(
     "command",
-    ["ls", "xcodebuild -list", "git commit -m 'cargo build; swift test'", "grep gate-run x", "make", "echo '"],
+    [
+        "ls",
+        "./gradlew tasks",
+        "xcodebuild -list",
+        "git commit -m 'cargo build; swift test'",
+        "grep gate-run x",
+        "make",
+        "echo '",
+    ],
 )
 def test_a_light_command_is_left_alone(world, command):
     assert before(world, command) is None
 
 
-def test_it_follows_the_users_ceiling_and_shims_and_never_lowers_a_limit(world):
+@pytest.mark.parametrize(
+    ("ceiling", "background", "limit"),
+    [
+        (None, True, 7_200_000),
+        ("1800000", False, 7_200_000),
+        ("9000000", False, 9_000_000),
+        ("5000", False, 5000),
+        ("5000", True, 7_200_000),
+    ],
+)
+def test_it_follows_the_users_ceiling_and_shims_and_never_lowers_a_limit(world, ceiling, background, limit):
     world.ctl("shims", "install", "make")
-    answer = before(world, "make", env={"BASH_MAX_TIMEOUT_MS": "1800000"})
-    assert answer["hookSpecificOutput"]["updatedInput"]["timeout"] == 1_800_000
-    assert before(world, "make", timeout=900_000) is before(world, "make", run_in_background=True) is None
+    how = {"env": {"BASH_MAX_TIMEOUT_MS": ceiling}, "run_in_background": background}
+    answer = before(world, "make", **how)["hookSpecificOutput"]["updatedInput"]
+    assert (answer["timeout"], answer["run_in_background"]) == (limit, background)
+    assert before(world, "make", timeout=limit + 1, **how) is None
 
 
 @pytest.mark.parametrize(
@@ -65,3 +88,21 @@ def test_a_new_session_gets_the_shims_on_its_path(world):
     assert world.run("gate-hook", "/it's $here", feed=event, env={"CLAUDE_ENV_FILE": str(script)}).stdout == ""
     assert world.run("sh", "-c", '. ./session.sh; echo "$OTHER $PATH"').stdout == f"1 /it's $here:{world.env['PATH']}\n"
     assert world.gate.is_dir() and world.locks.is_dir()
+
+
+@pytest.mark.parametrize(("shell", "queues"), [("bash", True), ("zsh", True), ("bash --posix", False), ("dash", False)])
+def test_a_session_queues_the_builds_of_tools_that_are_called_by_path(world, shell, queues):
+    if not shutil.which(shell.split()[0]):
+        pytest.skip(f"needs {shell}")
+    world.env["XDG_DATA_HOME"] = f"{world.root}/it's $here"
+    world.ctl("shims", "install")
+    world.program("gradlew", 'printf "%s|" "$@"')
+    script, contents = world.root / "session.sh", set()
+    for _ in range(2):
+        world.run("gate-hook", feed='{"hook_event_name": "SessionStart"}', env={"CLAUDE_ENV_FILE": str(script)})
+        contents.add(script.read_text())
+    world.open().call("holder").runs()
+    lines = "set -eu; . ./session.sh; ./gradlew tasks '-Pa=b c'; ./gradlew test"
+    result = world.run(*shell.split(), "-c", lines, env={"IOS_GATE_TIMEOUT": "0"})
+    assert (result.returncode, result.stdout) == ((75, "tasks|-Pa=b c|") if queues else (0, "tasks|-Pa=b c|test|"))
+    assert len(contents) == 1

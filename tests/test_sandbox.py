@@ -111,3 +111,16 @@ def test_the_daemon_gives_bash_gates_a_pid_that_they_can_test(world):
         until(lambda entry=entry, inside=inside: (world.gate / entry).read_text().strip() in inside)
     assert [row["via"] for row in world.status()["running"]] == ["folder"]
     assert (holder.finish(), waiter.ends(), list(world.gate.glob("slots/*"))) == (0, 0, [])
+
+
+def test_a_refusal_does_not_advise_a_set_up_that_has_been_done(world):
+    box = boxed(world.open(), "--ro-bind", str(world.gate), str(world.gate))
+    world.ctl("setup", "codex")
+    assert "gatectl setup" not in world.refusal(*box, "true", env={"CODEX_THREAD_ID": "1"})
+    assert "gatectl setup claude" in world.refusal(*box, "true", env={"CLAUDECODE": "1"})
+
+
+def test_a_denied_socket_is_no_fault(world):
+    world.open().start_daemon()
+    result = world.run(*boxed(world)[:-1], "gatectl", "doctor")
+    assert result.returncode == 0 and "socket is denied" in result.stdout

@@ -1,9 +1,16 @@
 """gatectl setup, and what doctor says about it."""
 
 import json
+import os
+import shutil
 import tomllib
+from pathlib import Path
 
 import pytest
+
+from gatectl.edit import Edit, save_all
+from gated import GateError
+from gated.lean import digest
 
 THEIR_CLAUDE = {
     "env": {"API_KEY": "s3cret", "NAME": "größe"},
@@ -23,7 +30,7 @@ THEIR_CODEX = [
 
 def plant(world, name, content):
     path = world.home / name
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content.encode())
     return path
 
@@ -54,7 +61,7 @@ def test_claude_gets_hooks_folders_and_a_rule_and_keeps_all_else(world):
     assert (world.home / ".claude/settings.json").is_symlink() and b"Builds take turns\r\n" in notes.read_bytes()
     event = json.dumps({"tool_name": "Bash", "tool_input": {"command": "swift build"}})
     hook = settings["hooks"]["PreToolUse"][1]["hooks"][0]["command"]
-    assert "600000" in world.run("sh", "-c", hook, feed=event, env={"PYTHONHOME": "/nowhere"}).stdout
+    assert "7200000" in world.run("sh", "-c", hook, feed=event, env={"PYTHONHOME": "/nowhere"}).stdout
     assert (world.home / ".local/share/gated/shims/swift").exists()
 
     assert world.ctl("setup", "claude") == "There is nothing to change.\n"
@@ -72,12 +79,12 @@ def test_codex_gets_a_path_folders_and_a_rule_and_keeps_all_else(world, theirs):
     rest = "/theirs" if "PATH" in theirs else world.env["PATH"]
     assert settings["shell_environment_policy"]["set"]["PATH"] == f"{world.ctl('shims', 'path').strip()}:{rest}"
     assert settings["sandbox_workspace_write"]["writable_roots"][-2:] == [str(world.gate), str(world.locks)]
-    assert "gate-run -- COMMAND" in (world.home / ".codex/AGENTS.md").read_text()
+    rule = (world.home / ".codex/AGENTS.md").read_text()
+    assert "Builds take turns" in rule and "gate-run" not in rule
     assert world.ctl("setup", "codex") == "There is nothing to change.\n"
     world.ctl("setup", "codex", "--remove")
-    left = files(world, ".codex")
-    after = left.pop("config.toml", b"").decode()
-    assert not left and (tomllib.loads(after), after.count("#")) == (tomllib.loads(theirs), theirs.count("#"))
+    left = {name: content.replace(b"  }", b" }") for name, content in files(world, ".codex").items()}  # tomlkit's space
+    assert left == {"config.toml": theirs.encode()}
 
 
 @pytest.mark.parametrize(
@@ -85,11 +92,11 @@ def test_codex_gets_a_path_folders_and_a_rule_and_keeps_all_else(world, theirs):
     [
         ("claude", "settings.json", '{"a": 1,}'),
         ("claude", "settings.json", "[]"),
-        ("claude", "settings.json", '{"a": "\\ud83d"}'),
         ("claude", "settings.json", '{"sandbox": true}'),
         ("claude", "settings.json", '{"hooks": {"PreToolUse": {}}}'),
         ("claude", "CLAUDE.md", "<!-- gated: begin -->\nmy own notes"),
         ("codex", "config.toml", "model = "),
+        ("codex", "config.toml", 'default_permissions = ":workspace"'),
         ("codex", "config.toml", '[sandbox_workspace_write]\nwritable_roots = "/one"'),
     ],
 )
@@ -128,3 +135,113 @@ def test_removing_keeps_what_the_user_has_added_since(world):
     world.ctl("setup", "codex", "--remove")
     left = config.read_text()
     assert "# my notes" in left and 'PATH = "/mine:' in left and str(world.gate) not in left
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (".claude/settings.json", '{"a":"\\ud83d","b":1e999,"hooks":{},"sandbox":{"filesystem":{"allowWrite":[]}}}'),
+        (".claude/settings.json", '{\r\n\t"permissions" : { "allow": ["a", "b"] } ,\r\n\t"z": 1.50\r\n}\r\n\r\n'),
+        (".claude/settings.json", '{"sandbox": {"filesystem": {"allowWrite": ["LOCKS", "GATE"]}}}'),
+        (".claude/settings.json", "{}"),
+        (".claude/settings.json", ""),
+        (".claude/CLAUDE.md", ""),
+        (".codex/config.toml", '\nmodel = "x"'),
+        (".codex/config.toml", '[sandbox_workspace_write]\nwritable_roots = ["LOCKS"]\n\n\n'),
+        (".codex/config.toml", '[shell_environment_policy.set]\nPATH = "SHIMS:/bin"\nBASH_ENV = "/mine"\n'),
+        (".codex/config.toml", 'default_permissions = "a.b"\n[permissions."a.b".filesystem]\n"LOCKS" = "write"\n'),
+    ],
+)
+def test_removing_gives_back_the_very_bytes(world, name, content):
+    for word, path in {"LOCKS": world.locks, "GATE": world.gate, "SHIMS": world.ctl("shims", "path").strip()}.items():
+        content = content.replace(word, str(path))
+    path = plant(world, name, content)
+    agent = path.parent.name[1:]
+    world.ctl("setup", agent, "--remove")
+    world.ctl("setup", agent)
+    assert path.read_bytes() != content.encode()
+    world.ctl("setup", agent, env={"GATE_DIR": str(world.root / "moved")})
+    world.ctl("setup", agent, "--remove")
+    assert files(world, f".{agent}") == {path.name: content.encode()}
+    assert not (world.home / ".local/state/gated/setup.json").exists()
+
+
+def test_codexs_chosen_permission_profile_gets_the_folders(world):
+    config = plant(world, ".codex/config.toml", "")
+    world.ctl("setup", "codex")
+    profiles = '[permissions.mine]\nextends = ":workspace"\n[permissions.review]\nextends = ":read-only"\n'
+    config.write_text(f'default_permissions = "mine"\n{config.read_text()}{profiles}')
+    world.ctl("setup", "codex")
+    settings = tomllib.loads(config.read_text())
+    assert settings["permissions"]["mine"]["filesystem"] == {str(world.gate): "write", str(world.locks): "write"}
+    assert "sandbox_workspace_write" not in settings and "filesystem" not in settings["permissions"]["review"]
+
+
+def test_codexs_copy_of_path_is_seen_to_be_stale_and_made_again(world):
+    world.ctl("setup", "codex")
+    world.on_path("newer", "")
+    assert "codex has a copy of PATH" in world.run("gatectl", "doctor").stdout
+    world.ctl("setup", "codex")
+    assert f"{world.root}/bin:" in (world.home / ".codex/config.toml").read_text()
+    assert "codex is set up" in world.run("gatectl", "doctor").stdout
+
+
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_instructions_that_both_agents_share_keep_the_rule_until_both_have_left(world, link):
+    ours, theirs = plant(world, ".claude/CLAUDE.md", "# Mine\n"), world.home / ".codex/AGENTS.md"
+    theirs.parent.mkdir()
+    link(ours, theirs)
+    for words in (["claude"], ["codex"], ["claude", "--remove"]):
+        world.ctl("setup", *words)
+        assert ours.samefile(theirs) and ours.read_text().count("Builds take turns") == 1
+    assert "claude is not set up" in world.run("gatectl", "doctor").stdout
+    world.ctl("setup", "codex", "--remove")
+    assert ours.read_text() == "# Mine\n"
+
+
+def test_a_read_only_file_stops_setup_before_it_writes(world):
+    powerless = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
+    if powerless and not shutil.which("setpriv"):
+        pytest.skip("root can write anything")
+    plant(world, ".claude/CLAUDE.md", "# Mine\n").chmod(0o444)
+    assert "CLAUDE.md is read-only" in world.refusal(*powerless, "gatectl", "setup", "claude")
+    assert files(world, ".claude") == {"CLAUDE.md": b"# Mine\n"} and not (world.home / ".local").exists()
+
+
+def test_a_save_that_fails_takes_back_those_before_it(tmp_path):
+    (tmp_path / "old").write_text("old")
+    edits = [Edit(tmp_path / name) for name in ("old", "new", "contested")]
+    for edit in edits:
+        edit.text = "ours"
+    (tmp_path / "contested").write_text("theirs")
+    with pytest.raises(GateError, match="changed by something else"):
+        save_all(edits)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"old": "old", "contested": "theirs"}
+
+
+def plant_released(world, agent):
+    """What the first release's setup wrote, moved to this world. The digest covers a path, so it moves too."""
+    copied = digest(f"{world.home}/.local/share/gated/shims:/usr/bin:/bin", 4)
+    for path in Path(__file__).with_name("released").glob(f"setup-1/{agent}/*"):
+        content = path.read_text().replace("/ROOT", str(world.root)).replace("ff5e8228", copied)
+        plant(world, f".{agent}/{path.stem}", content)
+
+
+@pytest.mark.parametrize("upgrades", [True, False], ids=["upgraded", "as it was"])
+@pytest.mark.parametrize(
+    ("agent", "original"),
+    [
+        ("claude", {"settings.json": b'{\n  "model": "opus"\n}\n', "CLAUDE.md": b"# Mine\n"}),
+        ("codex", {"config.toml": b'model = "o3"  # mine\n'}),
+    ],
+)
+def test_a_released_set_up_is_reported_replaced_and_removed(world, agent, original, upgrades):
+    plant_released(world, agent)
+    assert "has the old rule" in world.run("gatectl", "doctor").stdout
+    if upgrades:
+        world.ctl("setup", agent)
+        report = world.run("gatectl", "doctor").stdout
+        assert f"{agent} is set up" in report and "old rule" not in report
+        assert not any(b"gate-run" in content for content in files(world, f".{agent}").values())
+    world.ctl("setup", agent, "--remove")
+    assert files(world, f".{agent}") == original

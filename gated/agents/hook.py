@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 PROGRAM = "gate-hook"
-# The most that Claude Code gives a call. One in the foreground moves to the background at a lower limit of its own.
-_LONGEST_MS = 7_200_000
+_CEILING_MS = 600_000  # here Claude Code moves a call to the background, unless a variable says otherwise
+_LONGEST_MS = 7_200_000  # the most that it gives a call in all, and well over the gate's usual longest wait
 _GATES = ("gate-run", "ios-build-gate")
 _SHELLS = ("sh", "bash", "zsh")
 _LEADERS = ("!", "{", "if", "then", "else", "elif", "do", "while", "until")
@@ -58,14 +58,23 @@ def _append_once(path: str, script: bytes) -> None:
             file.write(b"\n" + script)
 
 
+def _limit_ms(in_background: bool) -> int:
+    default_ms, most_ms = (
+        text.whole_number(os.environ.get(f"BASH_{which}_TIMEOUT_MS", "")) for which in ("DEFAULT", "MAX")
+    )
+    ceiling_ms = max(default_ms or 0, most_ms or _CEILING_MS)
+    if ceiling_ms < _CEILING_MS and not in_background:  # the user has asked for short calls
+        return ceiling_ms
+    return max(ceiling_ms, _LONGEST_MS)
+
+
 def _with_more_time(call: dict[str, Any], shims: str) -> dict[str, Any] | None:
     """The answer replaces the whole input, so every other field is copied."""
-    limits = (text.whole_number(os.environ.get(f"BASH_{which}_TIMEOUT_MS", "")) for which in ("DEFAULT", "MAX"))
-    longest_ms = max([_LONGEST_MS, *filter(None, limits)])
-    if (call.get("timeout") or 0) >= longest_ms:
+    limit_ms = _limit_ms(bool(call.get("run_in_background")))
+    if (call.get("timeout") or 0) >= limit_ms:
         return None
     names = {*shim.USUAL, *map(os.path.basename, session.BY_PATH), *(os.listdir(shims) if os.path.isdir(shims) else ())}
-    return call | {"timeout": longest_ms} if _may_queue(call["command"], names) else None
+    return call | {"timeout": limit_ms} if _may_queue(call["command"], names) else None
 
 
 def _may_queue(script: str, shimmed: set[str]) -> bool:

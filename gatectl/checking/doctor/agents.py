@@ -31,7 +31,7 @@ def check_agents(gate: Gate) -> Iterator[Finding]:
             yield from_error(error)
     copies = [folder / name for folder in project_folders() for name in ("CLAUDE.md", "AGENTS.md", "GEMINI.md")]
     for path in filter(rule.asks_for_wrapping, [Path.home() / ".gemini/GEMINI.md", *copies]):
-        yield fault(f"{path} {_WRAPS}", "replace it with the one in docs/agents.md")
+        yield fault(f"{path} {_WRAPS}", "replace it with the rule that `gatectl setup` writes")
 
 
 def _check(name: str) -> Iterator[Finding]:

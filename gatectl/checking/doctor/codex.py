@@ -96,7 +96,7 @@ def trial() -> Iterator[Finding]:
     if shell.program().endswith("zsh"):
         file = "~/.zlogin" if logs_in else "~/.zshenv"
     else:
-        file = "~/.bashrc, and any file that BASH_ENV names,"
+        file = "the file that BASH_ENV names"
     remedy = f'end {file} with: [ -z "$CODEX_THREAD_ID" ] || . {shlex.quote(str(startup))}'
     yield from answer.faults("codex", remedy)
     if not answer.catches_paths:

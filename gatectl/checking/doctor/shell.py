@@ -5,7 +5,6 @@ import pwd
 import re
 import shlex
 import signal
-import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -66,14 +65,11 @@ def ask(options: str, prelude: str, environment: dict[str, str]) -> Answer:
 
 
 def _output(command: list[str], environment: dict[str, str]) -> str:
-    # Agents give the shell a socket for input, which can make bash read ~/.bashrc. Its output goes to a file, since
-    # a start-up file may leave a program running that would hold a pipe open.
-    near, far = socket.socketpair()
-    near.close()
-    with far, tempfile.TemporaryFile() as output:
+    # A start-up file may leave a program running, which would hold a pipe open.
+    with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
             command,
-            stdin=far.fileno(),
+            stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.DEVNULL,
             env=environment,

@@ -51,8 +51,9 @@ def plan(*, wanted: bool) -> Plan:
         (_add_hook if wanted else _remove_hook)(settings, event)
     settings.set_items([*items] if wanted else [])
     if settings.changes:
-        is_gone = settings.added.file and not settings.root
-        settings.edit.text = "" if is_gone else jsontext.rewrite(settings.edit.text, settings.root)
+        settings.added.blank |= not settings.edit.text
+        is_blank = settings.added.blank and not settings.root
+        settings.edit.text = "" if is_blank else jsontext.rewrite(settings.edit.text, settings.root)
     settings.stays = wanted
     return settings
 

@@ -82,7 +82,8 @@ def _change(settings: Plan, wanted: bool) -> None:
 
 
 def _variables(settings: Plan) -> dict[Where, str]:
-    variables = {}
+    # With no SHLVL, a bash in the sandbox takes itself for a remote shell, and reads ~/.bashrc in place of BASH_ENV.
+    variables = {"SHLVL": "1"}
     startup = re.sub(r"[$`\\]", r"\\\g<0>", str(startup_file()))  # bash expands the value
     if os.environ.get("BASH_ENV", startup) == startup:  # there is room for one file, and the user's own has it first
         variables["BASH_ENV"] = startup

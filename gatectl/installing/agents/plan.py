@@ -97,7 +97,7 @@ class Plan:
 
     def adopt(self, places: list[Where], items: list[tuple[Where, str]]) -> None:
         """For a set-up with no record, as the first release made: what it would have added is taken to be ours."""
-        self.added.file, self.edit.keeps_empty = True, False
+        self.added.file, self.added.blank, self.edit.keeps_empty = True, True, False
         self.added.containers = list({where[: end + 1]: None for where in places for end in range(len(where))})
         last: dict[Where, int] = {}
         for where, item in items:  # it appended them in this order, so one that is out of order was there before

@@ -4,7 +4,6 @@ import json
 import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Self
 
 from gatectl.edit import Edit
 from gated import GateError, settings
@@ -14,19 +13,18 @@ Where = tuple[str, ...]  # the keys that lead to a setting
 
 @dataclass
 class Added:
-    file: bool = False
+    file: bool = False  # there was none
+    blank: bool = False  # there was no JSON in it
     containers: list[Where] = field(default_factory=list)
     items: list[tuple[Where, str]] = field(default_factory=list)  # of lists
     values: list[tuple[Where, str]] = field(default_factory=list)
     shims: str = ""  # the folder that was put in front of a PATH
 
-    @classmethod
-    def parse(cls, stored: object) -> Self:
-        match stored:
-            case {"file": bool(file), "containers": containers, "items": items, "values": values, "shims": str(shims)}:
-                items, values = ([(tuple(where), each) for where, each in pairs] for pairs in (items, values))
-                return cls(file, [tuple(where) for where in containers], items, values, shims)
-        raise ValueError("an entry is incomplete")
+    def __post_init__(self) -> None:
+        """JSON gives lists in place of tuples."""
+        self.containers = [tuple(where) for where in self.containers]
+        self.items = [(tuple(where), item) for where, item in self.items]
+        self.values = [(tuple(where), value) for where, value in self.values]
 
 
 class Record:
@@ -35,7 +33,7 @@ class Record:
     def __init__(self) -> None:
         self.edit = Edit(Path(settings.state_dir(), "setup.json"))
         try:
-            self._files = {path: Added.parse(each) for path, each in dict(json.loads(self.edit.text or "{}")).items()}
+            self._files = {path: Added(**each) for path, each in dict(json.loads(self.edit.text or "{}")).items()}
         except (ValueError, TypeError) as error:
             raise GateError(f"{self.edit.path} is damaged: {error}; remove it") from error
 
