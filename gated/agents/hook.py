@@ -94,7 +94,7 @@ def _queues(words: list[str], shimmed: set[str]) -> bool:
     names = [os.path.basename(word) for word in words]
     # A wrapper's own options are unknown, so any word after it may be the program.
     for index, name in enumerate(names if names[:1] and names[0] in _WRAPPERS.split() else names[:1]):
-        if name in _GATES or (name in shimmed and shim.classify(words[index:]).heavy):
+        if name in _GATES or (name in shimmed and shim.classify(words[index:]).queues):
             return True
         if name in _SHELLS and any(_may_queue(word, shimmed) for word in words[index + 1 :]):
             return True
