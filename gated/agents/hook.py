@@ -1,7 +1,8 @@
 """gate-hook SHIMS: Claude Code's hook.
 
 At the start of a session it puts the shims on PATH. Before a shell call that may queue, it raises the call's time
-limit. It never answers with a permission decision, so the usual checks apply, and it always exits with 0.
+limit. Permission rules must keep their meaning, so it never changes a command or answers with a decision. It always
+exits with 0.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import shlex
 import sys
 
 from gated import settings, text
-from gated.agents import shim
+from gated.agents import session, shim
 from gated.lean import TYPE_CHECKING, suppress
 
 if TYPE_CHECKING:
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 PROGRAM = "gate-hook"
-_CEILING_MS = 600_000  # Claude Code's, unless a variable raises it
+_CEILING_MS = 600_000  # here Claude Code moves a call to the background, unless a variable says otherwise
+_LONGEST_MS = 7_200_000  # the most that it gives a call in all, and well over the gate's usual longest wait
 _GATES = ("gate-run", "ios-build-gate")
 _SHELLS = ("sh", "bash", "zsh")
 _LEADERS = ("!", "{", "if", "then", "else", "elif", "do", "while", "until")
@@ -40,23 +42,39 @@ def main() -> None:
 
 
 def _start_session(shims: str) -> None:
-    with open(os.environ["CLAUDE_ENV_FILE"], "a", encoding="utf-8") as file:
-        file.write(f'\nexport PATH={shlex.quote(shims)}:"$PATH"\n')
-    # Hooks run outside the sandbox, which can open only folders that exist.
-    for folder in (settings.gate_dir(), settings.lock_dir()):
-        os.makedirs(folder, 0o700, exist_ok=True)
+    try:
+        if path := os.environ.get("CLAUDE_ENV_FILE"):
+            _append_once(path, os.fsencode(session.script(shims)))
+    finally:  # hooks run outside the sandbox, which can open only folders that exist
+        for folder in (settings.gate_dir(), settings.lock_dir()):
+            os.makedirs(folder, 0o700, exist_ok=True)
 
 
-def _with_more_time(call: dict[str, Any], shims: str) -> dict[str, Any] | None:
-    """The answer replaces the whole input, so every other field is copied."""
+def _append_once(path: str, script: bytes) -> None:
+    """A session starts again, with the same file, whenever it is compacted or resumed."""
+    with open(path, "a+b") as file:
+        file.seek(0)
+        if script not in file.read():
+            file.write(b"\n" + script)
+
+
+def _limit_ms(in_background: bool) -> int:
     default_ms, most_ms = (
         text.whole_number(os.environ.get(f"BASH_{which}_TIMEOUT_MS", "")) for which in ("DEFAULT", "MAX")
     )
     ceiling_ms = max(default_ms or 0, most_ms or _CEILING_MS)
-    if call.get("run_in_background") or (call.get("timeout") or 0) >= ceiling_ms:
+    if ceiling_ms < _CEILING_MS and not in_background:  # the user has asked for short calls
+        return ceiling_ms
+    return max(ceiling_ms, _LONGEST_MS)
+
+
+def _with_more_time(call: dict[str, Any], shims: str) -> dict[str, Any] | None:
+    """The answer replaces the whole input, so every other field is copied."""
+    limit_ms = _limit_ms(bool(call.get("run_in_background")))
+    if (call.get("timeout") or 0) >= limit_ms:
         return None
-    names = {*shim.USUAL, *(os.listdir(shims) if os.path.isdir(shims) else ())}
-    return call | {"timeout": ceiling_ms} if _may_queue(call["command"], names) else None
+    names = {*shim.USUAL, *map(os.path.basename, session.BY_PATH), *(os.listdir(shims) if os.path.isdir(shims) else ())}
+    return call | {"timeout": limit_ms} if _may_queue(call["command"], names) else None
 
 
 def _may_queue(script: str, shimmed: set[str]) -> bool:
@@ -76,7 +94,7 @@ def _queues(words: list[str], shimmed: set[str]) -> bool:
     names = [os.path.basename(word) for word in words]
     # A wrapper's own options are unknown, so any word after it may be the program.
     for index, name in enumerate(names if names[:1] and names[0] in _WRAPPERS.split() else names[:1]):
-        if name in _GATES or (name in shimmed and shim.classify(words[index:]).heavy):
+        if name in _GATES or (name in shimmed and shim.classify(words[index:]).queues):
             return True
         if name in _SHELLS and any(_may_queue(word, shimmed) for word in words[index + 1 :]):
             return True
