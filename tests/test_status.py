@@ -1,5 +1,15 @@
 """gatectl status."""
 
+import os
+import time
+
+import pytest
+
+from gatectl.watching import status
+from tests.world import patched
+
+LABEL = "xcodebuild test ビルドとテスト-ConsumerBankingApp-IntegrationTests-iPhone16"
+
 
 def test_an_unused_gate_is_shown_without_being_made(world):
     assert world.ctl("status").startswith("0 of 2 slots in use, 0 waiting; no daemon (jobs use the folders)\n")
@@ -19,6 +29,54 @@ def test_it_shows_who_runs_who_waits_from_where_and_why(either):
     assert (lock["lock"], lock["holder"], lock["waiting"]) == ("key Release", running["id"], [waiting["id"]])
     shown = either.ctl("status")
     assert all(part in shown for part in ("1 of 1 slot in use, 1 waiting", "(feature/login)", "claude", "s ago"))
+
+
+@pytest.mark.parametrize("width", [60, 79, 80, 120])
+def test_a_job_takes_a_line_and_its_note_is_never_cut(world, width):
+    world.open().call("holder", "--key", "k", "--label", LABEL, env={"CLAUDECODE": "1"}).runs()
+    world.call("waiter", "--key", "k", "--label", LABEL).waits()
+    state = world.status() | {"outside": []}
+    (job,), (lock,) = state["running"], state["locks"]
+    job |= {"worktree": "/very/long" * 20 + "/app", "stopping_seconds": 1}
+    lock["looks_dead"] = True
+    lines = list(status.draw(state, width))
+    assert max(line.cell_len for line in lines) <= width and len(lines) <= 17
+    (row,) = [line.plain for line in lines if line.plain.startswith(job["id"])]
+    assert all(part in row for part in ("xcode", "…", "e16", "app", "claude"))
+    shown = " ".join(" ".join(line.plain for line in lines).split())
+    assert all(part in shown for part in (f"--force {job['id']}` kills it", "needs key k", "see gatectl recover"))
+
+
+def test_piped_nothing_is_cut(world):
+    world.open().call("holder", "--key", "k", "--label", LABEL).runs()
+    world.call("waiter", "--key", "k").waits()
+    shown = world.ctl("status", env={"COLUMNS": "40"})
+    assert f"key k is held by {LABEL}" in shown and str(world.root) in shown and "…" not in shown
+
+
+def test_a_kept_place_is_listed_until_it_lapses(either):
+    either.open().call("holder").runs()
+    assert not either.admits("--label", "cut short")
+    (row,), (place,) = either.status()["kept"], (either.gate / "kept").iterdir()
+    assert (row["label"], row["cwd"]) == ("cut short", str(either.root))
+    assert row["seconds"] + row["lapses_in_seconds"] == pytest.approx(300, abs=0.2)
+    assert row["id"] in either.ctl("status").partition("KEPT")[2]
+    os.utime(place, (time.time() - 330,) * 2)
+    assert either.status()["kept"] == [] and place.exists()
+
+
+def test_a_hold_is_marked_and_has_the_pid_that_it_lasts_for(world):
+    watched = world.open(2).spawn(["sleep", "99"]).pid
+    as_hold = patched(
+        f"gated.client.request.Job = lambda *a, Job=gated.client.request.Job, **k: Job(*a, **k, watched={watched})"
+    )
+    plain = world.call("plain").runs()
+    world.call("first", "--label", "ci", through=as_hold).runs()
+    world.call("second", through=as_hold).waits()
+    state = world.status()
+    assert [(row["hold"], row["pid"]) for row in state["running"]] == [(False, plain.pid), (True, watched)]
+    assert state["waiting"][0]["hold"] is True
+    assert f"while pid {watched} lives" in world.ctl("status") and "hold: ci" in world.ctl("top")
 
 
 def test_labels_stay_text(world):

@@ -11,7 +11,7 @@ from tests.terminal import Terminal
 
 def screen(state):
     console = Console(file=io.StringIO(), width=80, height=24)
-    console.print(top.draw(state, 24))
+    console.print(top.draw(state, 80, 24))
     return console.file.getvalue().splitlines()
 
 
@@ -28,6 +28,17 @@ def test_it_fits_80_by_24_however_crowded(world, many):
     assert ("more" in shown) == (many > 1)
 
 
+def test_trouble_is_not_among_what_is_left_out(world):
+    world.open().call("holder", "--key", "k").runs()
+    state = world.status()
+    (job,), (lock,) = state["running"], state["locks"]
+    troubled = [job | {"stalled_seconds": 400}, job | {"stopping_seconds": 1, "kill_in_seconds": 14, "hold": True}]
+    locks = [lock] * 30 + [lock | {"looks_dead": True, "label": "long " * 40}]
+    shown = "\n".join(screen(state | {"running": [job] * 30 + troubled, "locks": locks, "free": 9}))
+    assert all(part in shown for part in ("no CPU for 7 min", "stopping; kill 14 s", "hold: ", "looks dead"))
+    assert f"and {32 - shown.partition('LOCK')[0].count(job['id'])} more" in shown
+
+
 def test_it_follows_the_gate_on_a_terminal_and_q_quits(world):
     with Terminal(world.open()) as terminal:
         terminal.type("gatectl top; echo status $?\n")
@@ -39,5 +50,6 @@ def test_it_follows_the_gate_on_a_terminal_and_q_quits(world):
 
 
 def test_piped_it_prints_one_plain_frame(world):
+    world.call("holder", "--label", "long " * 20 + "label").runs()
     shown = world.ctl("top")
-    assert "free" in shown and "\x1b" not in shown
+    assert "1 free" in shown and "long " * 20 + "label" in shown and "\x1b" not in shown

@@ -1,15 +1,16 @@
 """gatectl status."""
 
+import os
 from collections.abc import Iterator
 from typing import Annotated
 
 import typer
-from rich.console import RenderableType
 from rich.text import Text
 
 from gatectl import output, probe
 from gatectl.output import words
-from gatectl.watching import snapshot
+from gatectl.watching import columns, snapshot
+from gatectl.watching.columns import Cell, Cells
 from gatectl.watching.snapshot import Row
 from gated import explain, text
 
@@ -21,6 +22,7 @@ _DAEMON = {
     probe.REFUSING: "daemon refusing (see gatectl doctor)",
 }
 _MOST_NAMED = 5
+JOB_HEADINGS = ("FOR", "JOB", "FROM", "AGENT")
 
 
 def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
@@ -29,7 +31,7 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] 
     if as_json:
         output.show_json(state)
     else:
-        output.show(*_sections(state))
+        output.show(*draw(state, output.console().width))
 
 
 def headline(state: Row) -> Text:
@@ -47,29 +49,22 @@ def memory(state: Row) -> str:
     return text.size(state["memory_bytes"] / 2**20) + (f" of {text.size(budget / 2**20)}" if budget else "")
 
 
-def standing(job: Row) -> str:
-    """How a running job came in, if not through a slot of its own."""
-    return "light" if job["light"] else "lent" if job["lent"] else "nested" if job["borrowed_slots"] else ""
+def marks(job: Row) -> list[str]:
+    """What sets a job apart from a command that takes its turn and a slot of its own."""
+    fields = {"hold": "hold", "promoted": "promoted", "light": "light", "lent": "lent", "nested": "borrowed_slots"}
+    return [mark for mark, field in fields.items() if job.get(field)]
 
 
-def place(job: Row) -> str:
-    """Its worktree and branch, or its folder."""
-    return output.short_path(job["worktree"] or job["cwd"]) + (f" ({job['branch']})" if job["branch"] else "")
+def job_cells(job: Row, label: str) -> list[Cell]:
+    """Its id, and what goes under `JOB_HEADINGS`."""
+    place = _place(job["worktree"] or job["cwd"], job["branch"])
+    return [words(job["id"], "cyan"), text.span(job["seconds"]), label, place, job["agent"]]
 
 
-def stopping(job: Row) -> str:
-    """Since when a running job is being stopped, and what would end it. Empty if it is not."""
-    for_s = job["stopping_seconds"]
-    return "" if for_s is None else explain.stopping(job["id"], for_s, job["kill_in_seconds"])
-
-
-def lock_holder(lock: Row) -> Text:
-    holder = words(f"{lock['label']} ({lock['holder']})")
-    if lock["ci_job"]:
-        holder.append(f", CI job {lock['ci_job']}")
-    if lock["looks_dead"]:
-        holder.append(", looks dead: see gatectl recover", "red")
-    return holder
+def _place(path: str, branch: str = "") -> tuple[str, ...]:
+    whole = output.short_path(path)
+    name, on = os.path.basename(whole) or whole, f" ({branch})" * bool(branch)
+    return whole + on, name + on, name
 
 
 def warnings(state: Row) -> Iterator[Text]:
@@ -79,66 +74,81 @@ def warnings(state: Row) -> Iterator[Text]:
         yield words(f"{state['settings_fault']}; the daemon's last good settings apply.", "red")
 
 
-def _sections(state: Row) -> Iterator[RenderableType]:
-    yield headline(state)
-    if state["running"]:
-        yield words(f"Memory: {memory(state)}")
-    yield from warnings(state)
-    if state["running"]:
-        yield from _jobs("RUNNING", state["running"], [_running_note(job) for job in state["running"]])
-    if state["waiting"]:
-        yield from _jobs("WAITING", state["waiting"], [_waiting_note(job) for job in state["waiting"]])
-    if state["locks"]:
-        yield ""
-        yield output.table(["LOCK", "HOLDER", "HEARTBEAT", "WAITING"], map(_lock_row, state["locks"]))
-    if state["outside"]:
-        yield ""
-        yield output.table(["OUTSIDE THE GATE", "FOR", "JOB", "FROM", "USER"], map(_outside_row, state["outside"]))
+def draw(state: Row, width: int) -> Iterator[Text]:
+    in_use = [words(f"Memory: {memory(state)}")] * bool(state["running"])
+    for sentence in (headline(state), *in_use, *warnings(state)):
+        yield from sentence.wrap(output.console(), width)
+    for part in (_jobs, _locks, _outside):  # each gives its tables, or none if it has nothing to list
+        for lines in part(state, width):
+            yield from (Text(), *lines)
 
 
-def _jobs(heading: str, jobs: list[Row], notes: list[str]) -> Iterator[RenderableType]:
-    yield ""
-    rows: list[list[object]] = [
-        [words(job["id"], "cyan"), text.span(job["seconds"]), job["label"], place(job), job["agent"], note]
-        for job, note in zip(jobs, notes, strict=True)
-    ]
-    last = "WHY" if heading == "WAITING" else "NOTE"
-    yield output.table([heading, "FOR", "JOB", "FROM", "AGENT", last], rows, whole=[heading, "FOR", "AGENT"])
+def _tables(width: int, weights: list[int], *sections: columns.Section) -> list[list[Text]]:
+    return columns.lay_out([(headings, rows) for headings, rows in sections if rows], weights, width, wrap=True)
 
 
-def _running_note(job: Row) -> str:
-    if note := stopping(job):
-        return note
+def _jobs(state: Row, width: int) -> list[list[Text]]:
+    held = {lock for job in state["running"] for lock in job["locks"]}
+
+    def row(job: Row, note: Cell) -> Cells:
+        return [*job_cells(job, "hold: " * job["hold"] + job["label"]), note]
+
+    return _tables(
+        width,
+        [0, 0, 3, 2, 0, 3],
+        (["RUNNING", *JOB_HEADINGS, "NOTE"], [row(job, _running_note(job)) for job in state["running"]]),
+        (["WAITING", *JOB_HEADINGS, "WHY"], [row(job, _waiting_note(job, held)) for job in state["waiting"]]),
+        (
+            ["KEPT", *JOB_HEADINGS, "NOTE"],
+            [row(job, f"lapses in {text.span(job['lapses_in_seconds'])}") for job in state["kept"]],
+        ),
+    )
+
+
+def _running_note(job: Row) -> Cell:
+    if job["stopping_seconds"] is not None:
+        return words(explain.stopping(job["id"], job["stopping_seconds"], job["kill_in_seconds"]), "yellow")
     notes = [] if job["slots"] == 1 else [text.count(job["slots"], "slot")]
-    notes += filter(None, [standing(job)])
-    if memory_bytes := max(job["memory_bytes"], job["expected_memory_bytes"]):
-        notes.append(text.size(memory_bytes / 2**20))
-    if job["usual_seconds"]:
-        notes.append(f"usually {text.span(job['usual_seconds'])}")
+    notes += [f"while pid {job['pid']} lives" if mark == "hold" else mark for mark in marks(job)]
+    if (memory_mib := max(job["memory_bytes"], job["expected_memory_bytes"]) / 2**20) >= 1:
+        notes.append(text.size(memory_mib))
+    usual = [f"usually {text.span(job['usual_seconds'])}"] if job["usual_seconds"] else []
     if job["stalled_seconds"]:
-        notes.append(f"no CPU for {text.span(job['stalled_seconds'])}")
-    return "; ".join(notes)
+        return words("; ".join([*notes, *usual, f"no CPU for {text.span(job['stalled_seconds'])}"]), "red")
+    return "; ".join(notes + usual)
 
 
-def _waiting_note(job: Row) -> str:
-    """The holders and the pause stand just above."""
+def _waiting_note(job: Row, held: set[str]) -> Cell:
+    """It can be brief about the pause, the slots' holders and the locks in `held`, which all stand above."""
+    promoted = "promoted; " * job["promoted"]
+    brief = f"{promoted}needs {job['needs']}{explain.outlook(job['starts_in_seconds'])}"
     if job["state"] == "slots":
-        return f"{'promoted; ' * job['promoted']}needs {job['needs']}{explain.outlook(job['starts_in_seconds'])}"
-    return str(job["needs" if job["state"] == "paused" else "why"])
+        return brief
+    reason = f"{promoted}{job['needs' if job['state'] == 'paused' else 'why']}"
+    return (reason, brief) if job["blocked_by"] in held else reason
 
 
-def _outside_row(build: Row) -> list[object]:
-    return [
-        f"pid {build['pid']}",
-        text.span(build["seconds"]),
-        build["label"],
-        output.short_path(build["cwd"]),
-        build["user"],
-    ]
+def _locks(state: Row, width: int) -> list[list[Text]]:
+    headings = ["LOCK", "HOLDER", "JOB", "HEARTBEAT", "NOTE"]
+    return _tables(width, [3, 0, 2, 0, 2], (headings, list(map(_lock_row, state["locks"]))))
 
 
-def _lock_row(lock: Row) -> list[object]:
+def _lock_row(lock: Row) -> Cells:
     age_s, waiting = lock["heartbeat_seconds"], lock["waiting"]
-    more = [f"and {len(waiting) - _MOST_NAMED} more"] if len(waiting) > _MOST_NAMED else []
+    more = f" and {len(waiting) - _MOST_NAMED} more" * (len(waiting) > _MOST_NAMED)
+    notes = [
+        "looks dead: see gatectl recover" * lock["looks_dead"],
+        f"CI job {lock['ci_job']}" * bool(lock["ci_job"]),
+        f"waiting: {' '.join(waiting[:_MOST_NAMED])}{more}" * bool(waiting),
+    ]
+    note = words("; ".join(filter(None, notes)), "red" * lock["looks_dead"])
     heartbeat = "" if age_s is None else f"{text.span(age_s)} ago"
-    return [lock["lock"], lock_holder(lock), heartbeat, " ".join(waiting[:_MOST_NAMED] + more)]
+    return [lock["lock"], words(lock["holder"], "cyan"), lock["label"], heartbeat, note]
+
+
+def _outside(state: Row, width: int) -> list[list[Text]]:
+    rows = [
+        [f"pid {build['pid']}", text.span(build["seconds"]), build["label"], _place(build["cwd"]), build["user"]]
+        for build in state["outside"]
+    ]
+    return _tables(width, [0, 0, 3, 2, 0], (["OUTSIDE THE GATE", "FOR", "JOB", "FROM", "USER"], rows))

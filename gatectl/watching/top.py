@@ -2,6 +2,7 @@
 
 import os
 import select
+import sys
 import termios
 import time
 import tty
@@ -10,18 +11,17 @@ from contextlib import contextmanager
 
 from rich.console import Group
 from rich.live import Live
-from rich.progress_bar import ProgressBar
-from rich.table import Column, Table
 from rich.text import Text
 
 from gatectl import output, readings
 from gatectl.output import words
-from gatectl.watching import snapshot, status
+from gatectl.watching import columns, snapshot, status
+from gatectl.watching.columns import Cell, Cells
 from gatectl.watching.snapshot import Row
 from gated import host, text
 
 _EVERY_S = 1.0
-_SHARES = {"FROM": 2, "WHY": 4}
+_BAR = 8  # columns
 _OUTSIDE_EVERY = 10  # frames; it reads every process
 
 
@@ -31,13 +31,12 @@ def top() -> None:
     readings.cpu_percent()  # each reading is since the one before
     time.sleep(0.1)
     if not console.is_terminal:
-        console.width = 120
-        console.print(draw(snapshot.take(), height=50))
+        console.print(draw(snapshot.take(), console.width, height=sys.maxsize))
         return
     state = snapshot.take()
     with _keys() as keyboard, Live(console=console, screen=True, auto_refresh=False) as live:
         for frame in range(1, 2**62):
-            live.update(draw(state, console.height), refresh=True)
+            live.update(draw(state, *console.size), refresh=True)
             if select.select(keyboard, [], [], _EVERY_S)[0] and os.read(0, 64).lower() in (b"q", b""):
                 return
             state = snapshot.take(outside=state["outside"] if frame % _OUTSIDE_EVERY else None)
@@ -75,32 +74,40 @@ def _machine(state: Row) -> Text:
     return line.append("  pressure critical" if host.memory_critical() else "", "bold red")
 
 
-def draw(state: Row, height: int) -> Group:
-    """One screen. Each list gets a share of the rows, and says how many it has left out."""
-    head = [
+def draw(state: Row, width: int, height: int) -> Group:
+    """One screen. Each list gets a share of the rows, and says how many it has left out. Trouble comes first."""
+    lines = [
         status.headline(state),
         _machine(state),
         words(f"Jobs' memory: {status.memory(state)}"),
         *status.warnings(state),
     ]
     if state["outside"]:
-        head.append(words(f"Outside the gate: {', '.join(build['label'] for build in state['outside'])}", "yellow"))
-    slots = [_running(job) for job in state["running"]] + [[words("free", "dim")]] * state["free"]
-    sections = [
-        ([("RUNNING", 7), ("JOB", 0), ("FROM", 0), ("", 15), ("TIME", 20)], slots),
-        ([("WAITING", 7), ("JOB", 0), ("FROM", 0), ("FOR", 7), ("WHY", 0)], list(map(_waiting, state["waiting"]))),
-        ([("LOCK", 0), ("HOLDER", 0), ("WAITING", 7)], list(map(_lock, state["locks"]))),
+        lines.append(words(f"Outside the gate: {', '.join(build['label'] for build in state['outside'])}", "yellow"))
+    running = sorted(state["running"], key=lambda job: job["stopping_seconds"] is None and not job["stalled_seconds"])
+    free: list[Cells] = [[words(f"{state['free']} free", "dim"), *[""] * 5]] * bool(state["free"])
+    headings = [heading.ljust(6) for heading in status.JOB_HEADINGS]  # or the columns would shift as seconds pass
+    locks = sorted(state["locks"], key=lambda lock: not lock["looks_dead"])
+    lists: list[tuple[list[str], list[Cells], int]] = [
+        (["RUNNING", *headings, "PROGRESS"], [*map(_running, running), *free], len(running)),
+        (["WAITING", *headings, "NEEDS"], list(map(_waiting, state["waiting"])), len(state["waiting"])),
+        (["LOCK", "HOLDER", "JOB", "WAITING", "NOTE"], list(map(_lock, locks)), len(locks)),
     ]
-    sections = [(columns, rows) for columns, rows in sections if rows]
-    sections = sections[: max(1, (height - len(head)) // 4)]  # in a tiny window, the last go
-    shares = _share(height - len(head) - 2 * len(sections), [len(rows) for _, rows in sections])
-    parts: list[Text | Table] = [*map(_line, head)]
-    for (columns, rows), share in zip(sections, shares, strict=True):
-        shown = rows if len(rows) <= share else rows[: max(0, share - 1)]
-        parts += [Text(), _table(columns, shown)]
-        if len(shown) < len(rows):
-            parts.append(words(f"and {len(rows) - len(shown):,} more", "dim"))
-    return Group(*parts)
+    lists = [each for each in lists if each[1]][: max(1, (height - len(lines)) // 4)]  # in a tiny window, the last go
+    shares = _share(height - len(lines) - 2 * len(lists), [len(rows) for _, rows, _ in lists])
+    sections, left_out = [], []
+    for (names, rows, count), share in zip(lists, shares, strict=True):
+        shown = rows[: share if count <= share else max(0, share - 1)]
+        sections.append((names, shown))
+        left_out.append(count - len(shown))
+    jobs = sum(names[0] != "LOCK" for names, _ in sections)
+    tables = [
+        *columns.lay_out(sections[:jobs], [0, 0, 7, 4, 0, 7], width, wrap=False),
+        *columns.lay_out(sections[jobs:], [3, 0, 2, 0, 0], width, wrap=False),
+    ]
+    for table, more in zip(tables, left_out, strict=True):
+        lines += [Text(), *table, *[words(f"and {more:,} more", "dim")] * (more > 0)]
+    return Group(*map(_line, lines))
 
 
 def _share(rows: int, wants: list[int]) -> list[int]:
@@ -112,45 +119,29 @@ def _share(rows: int, wants: list[int]) -> list[int]:
     return shares
 
 
-Cells = list[Text | ProgressBar]
-
-
-def _table(columns: list[tuple[str, int]], rows: list[Cells]) -> Table:
-    """A width of 0 takes a share of what is left."""
-    specs = (
-        Column(name, width=width or None, ratio=None if width else _SHARES.get(name, 3), no_wrap=True)
-        for name, width in columns
-    )
-    table = Table(*specs, box=None, pad_edge=False, padding=(0, 1, 0, 0), expand=True, header_style="bold")
-    for row in rows:
-        table.add_row(*row)
-    return table
-
-
-def _who(job: Row) -> Cells:
-    mark = status.standing(job) if "light" in job else "promoted" * job["promoted"]
-    origin = job["branch"] or os.path.basename(job["worktree"] or job["cwd"])
-    return [words(job["id"], "cyan"), words(f"{mark}: " * bool(mark) + job["label"]), words(origin, "dim")]
+def _row(job: Row, last: Cell) -> Cells:
+    return [*status.job_cells(job, "".join(f"{mark}: " for mark in status.marks(job)) + job["label"]), last]
 
 
 def _running(job: Row) -> Cells:
-    elapsed, usual_s = text.span(job["seconds"]), job["usual_seconds"]
     if job["stopping_seconds"] is not None:
-        end = "cancel --force" if job["kill_in_seconds"] is None else f"kill in {text.span(job['kill_in_seconds'])}"
-        since = text.span(job["stopping_seconds"])
-        return [*_who(job), words(f"stopping {since}", "yellow"), words(end, "yellow")]
+        kill_in_s = job["kill_in_seconds"]
+        end = "--force" if kill_in_s is None else f"kill {kill_in_s:.0f} s"
+        return _row(job, words(f"stopping; {end}", "yellow"))
     if job["stalled_seconds"]:
-        return [*_who(job), words("stalled?", "red"), words(f"no CPU for {text.span(job['stalled_seconds'])}", "red")]
-    if not usual_s:
-        return [*_who(job), Text(), words(elapsed)]
-    bar = ProgressBar(usual_s, job["seconds"], complete_style="green", finished_style="yellow")
-    return [*_who(job), bar, words(f"{elapsed} of {text.span(usual_s)}")]
+        return _row(job, words(f"no CPU for {text.span(job['stalled_seconds'])}", "red"))
+    if not (usual_s := job["usual_seconds"]):
+        return _row(job, "")
+    done = min(_BAR, round(_BAR * job["seconds"] / usual_s))
+    bar = ("━" * done, "yellow" if job["seconds"] > usual_s else "green"), ("·" * (_BAR - done), "dim")
+    return _row(job, Text.assemble(*bar, f" of {text.span(usual_s)}"))
 
 
 def _waiting(job: Row) -> Cells:
-    start = f"in {text.span(job['starts_in_seconds'])}: " if job["starts_in_seconds"] else ""
-    return [*_who(job), words(text.span(job["seconds"])), words(start + job["needs"])]
+    start = f", in {text.span(job['starts_in_seconds'])}" if job["starts_in_seconds"] else ""
+    return _row(job, (job["needs"] + start, job["needs"]))
 
 
 def _lock(lock: Row) -> Cells:
-    return [words(lock["lock"]), status.lock_holder(lock), words(len(lock["waiting"]) or "")]
+    waiting, note = str(len(lock["waiting"]) or ""), words("looks dead" * lock["looks_dead"], "red")
+    return [lock["lock"], words(lock["holder"], "cyan"), lock["label"], waiting, note]

@@ -41,6 +41,16 @@ def drop_rivals(gate: Gate, job: Job) -> None:
             files.unlink(f"{gate.kept}/{name}")
 
 
+def listing(gate: Gate) -> list[tuple[Job, float]]:
+    """The places that have not lapsed, in order of rank, each with how long it has been kept."""
+    places = []
+    for name in sorted(filter(is_name, files.names(gate.kept))):
+        path = f"{gate.kept}/{name}"
+        if (age_s := files.age_s(path)) is not None and age_s <= KEPT_S and (job := records.read_job(path)):
+            places.append((job, age_s))
+    return places
+
+
 def take(gate: Gate, digest: str) -> int | None:
     """The earliest rank kept for this command, now taken. Also forgets the places that have lapsed."""
     for name in files.names(gate.jobs):
