@@ -62,7 +62,7 @@ def render(since: float, now: float) -> str:
         figures=past.figures(totals),
         worktrees=[past.worktree_row(row) for row in totals["worktrees"]],
         jobs=list(listed)[::-1],
-        now=now,
+        kind=timeline.kind,
         past=past,
         short_path=output.short_path,
     )

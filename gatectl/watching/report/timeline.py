@@ -13,6 +13,7 @@ from gated.history.queries import Row
 WIDTH = 1000
 _TICK_STEPS_S = (1, 5, 15, 60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, 86_400, 604_800, 2_592_000, 31_536_000)
 _MOST_TICKS = 10
+_MOST_SLOTLESS_LANES = 3  # beyond these, bars overlap
 _LOAD_GAP_S = 120.0  # the load is sampled only while jobs run
 
 
@@ -39,18 +40,23 @@ class Bar:
 
 def unfinished(state: Row, now: float) -> list[Row]:
     """The jobs that are in the gate now, as rows of the history."""
-    lengths_s = [(job, job["waited_seconds"], job["seconds"]) for job in state["running"]]
-    lengths_s += [(job, job["seconds"], None) for job in state["waiting"]]
-    return [
-        job | {"outcome": "running", "arrived_at": now - wait_s - (run_s or 0), "wait_s": wait_s, "run_s": run_s}
-        for job, wait_s, run_s in lengths_s
+
+    def row(job: Row, wait_s: float, run_s: float | None, slots: int) -> Row:
+        times = {"arrived_at": now - wait_s - (run_s or 0), "wait_s": wait_s, "run_s": run_s}
+        return job | times | {"outcome": "running", "slots": slots, "slot_limit": state["slots"]}
+
+    running = [
+        row(job, job["waited_seconds"], job["seconds"], 0 if job["light"] else job["slots"] - job["borrowed_slots"])
+        for job in state["running"]
     ]
+    return running + [row(job, job["seconds"], None, 0) for job in state["waiting"]]
 
 
-def _kind(job: Row) -> str:
+def kind(job: Row) -> str:
+    """The class that colours it."""
     if job["outcome"] in ("exited", "signalled"):
         return "failed" if job["status"] else "ok"
-    return "running" if job["outcome"] == "running" else "stopped"
+    return {"running": "running", "released": "ok", "timed out": "failed"}.get(job["outcome"], "stopped")
 
 
 def _by_start(jobs: Iterable[Row]) -> Iterator[Row]:
@@ -83,12 +89,15 @@ class Chart:
         self, jobs: Callable[[], Iterator[Row]], loads: list[tuple[float, float]], state: Row, since: float, now: float
     ) -> None:
         first, last = now, since
+        self.slots = state["slots"]  # the highest limit of the period; the lanes past it were lent
         for job in jobs():
+            self.slots = max(self.slots, job["slot_limit"])
             first = min(first, job["arrived_at"])
             last = max(last, job["arrived_at"] + job["wait_s"] + (job["run_s"] or 0))
         self.start = max(since, first)
         self.end = max(min(last, now), self.start + 1)
         self.lanes = self._lanes(jobs(), state["slots"])
+        self.slotless = self._slotless(jobs())
         queue = self._queue(jobs())
         self.longest_queue = max(1, *queue)
         self.queue = " ".join(f"H{x}V{length}" for x, length in enumerate(queue) if x == 0 or length != queue[x - 1])
@@ -110,7 +119,7 @@ class Chart:
         for job in _by_start(jobs):
             start = job["arrived_at"] + job["wait_s"]
             # Its successor may start a moment before a job notes its end.
-            while busy and (busy[0][0] <= start or (len(free) < job["slots"] and busy[0][0] <= start + 2)):
+            while busy and busy[0][0] <= start + (2 if sum(n < job["slot_limit"] for n in free) < job["slots"] else 0):
                 heapq.heappush(free, heapq.heappop(busy)[1])
             for _ in range(job["slots"]):
                 lane = heapq.heappop(free) if free else len(lanes)
@@ -119,20 +128,34 @@ class Chart:
                 self._add(lanes[lane], job, self.x(start), self.x(start + job["run_s"]))
         return lanes
 
+    def _slotless(self, jobs: Iterable[Row]) -> list[list[Bar]]:
+        """Lanes for the jobs that ran without a slot of their own."""
+        lanes: list[list[Bar]] = [[] for _ in range(_MOST_SLOTLESS_LANES)]
+        ends = [-math.inf] * len(lanes)
+        for job in _by_start(job for job in jobs if job["slots"] <= 0):
+            start = job["arrived_at"] + job["wait_s"]
+            lane = next((lane for lane, end in enumerate(ends) if end <= start), ends.index(min(ends)))
+            ends[lane] = max(ends[lane], start + job["run_s"])
+            self._add(lanes[lane], job, self.x(start), self.x(start + job["run_s"]))
+        return [lane for lane in lanes if lane]
+
     @staticmethod
     def _add(lane: list[Bar], job: Row, left: float, right: float) -> None:
         if lane and right - lane[-1].x < 2:
             bar = lane[-1]
             bar.jobs, bar.width = bar.jobs + 1, max(bar.width, right - bar.x)
-            bar.kinds[_kind(job)] += right - left
+            bar.kinds[kind(job)] += right - left
             bar.title = f"{bar.jobs} jobs, in the colour of most"
             return
         title = (
             f"{job['label']}\n{job['worktree']} {job['branch']}\n{past.clock(job['arrived_at'])}: "
             f"waited {past.span(job['wait_s'])}, ran {past.span(job['run_s'])}, {past.ending(job)}"
+            + ", light"
+            * bool(job["light"] and not job["slots"])
         )
+        width = max(1.0, right - left)
         lane.append(
-            Bar(left, max(1.0, right - left), job["label"], title, defaultdict(float, {_kind(job): right - left}))
+            Bar(min(left, WIDTH - width), width, job["label"], title, defaultdict(float, {kind(job): right - left}))
         )
 
     def _queue(self, jobs: Iterable[Row]) -> list[int]:
