@@ -196,3 +196,46 @@ def test_a_reader_that_has_stalled_holds_up_no_writer(world):
     world.spawn(["gatectl", "history", "--json"], stdout=subprocess.PIPE).stdout.read(1)
     with closing(sqlite3.connect(file_of(world))) as database, database:
         assert database.execute("DELETE FROM jobs").rowcount == 2500
+
+
+def test_filters(world):
+    def row(n, label, worktree, agent, keys, outcome, status):
+        return (time.time() - 99 + n, str(n), label, worktree, "", agent, keys, 1, 1, 0, 1, 1, 0, outcome, status)
+
+    rows = [
+        row(0, "build", str(world.root), "claude", "Größe\ndeploy", "exited", 0),
+        row(1, "build app", "/gone/app", "codex", "deploy-2", "exited", 65),
+        row(2, "100%' --", "/gone/my-app", "", "", "timed out", 75),
+        row(3, "build", "/gone/app", "", "deploy", "released", 0),
+    ]
+    plant(world, rows)
+    for options, expected in [
+        (["--label", "build"], "03"),
+        (["--label", "build", "--limit", "1", "--agent", "claude"], "0"),
+        (["--label", "%", "--label", "100%' --"], "2"),
+        (["--key", "DEPLOY"], "03"),
+        (["--key", "GRÖSSE"], "0"),
+        (["--outcome", "succeeded"], "03"),
+        (["--outcome", "failed", "--outcome", "timed-out"], "12"),
+        (["--agent", ""], "23"),
+        (["--worktree", "."], "0"),
+        (["--worktree", "app"], "13"),
+        (["--worktree", "/gone/app/", "--agent", "codex"], "1"),
+        (["--label", "\udcff"], ""),
+    ]:
+        assert "".join(job["id"] for job in history(world, *options)) == expected, options
+    world.call("holder", "--key", "deploy").runs()
+    for options, expected in [(["--key", "deploy"], [2, 1, 0]), (["--outcome", "failed"], [1, 0, 1])]:
+        stats = json.loads(world.ctl("stats", "--json", *options))
+        assert [stats["jobs"], stats["running"], stats["failures"]] == expected
+    assert "did you mean cancelled?" in world.refusal("gatectl", "stats", "--outcome", "canceled")
+
+
+def test_a_filter_holds_across_pages(world):
+    plant(world, [(*row[:2], f"kind {n % 2}", *row[3:]) for n, row in enumerate(tied_rows(2500))])
+    assert [int(job["id"]) for job in history(world, "--label", "kind 1")] == [*range(1, 2500, 2)]
+
+
+def test_the_commit_and_the_ci_job_are_kept(world):
+    world.run("gate-run", "true", env={"GITHUB_SHA": "abc123", "GITHUB_RUN_NUMBER": "42"})
+    assert [(job["commit"], job["ci_job"]) for job in history(world)] == [("abc123", "42")]

@@ -1,8 +1,9 @@
 """gatectl history and stats."""
 
+import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -11,7 +12,7 @@ from typing import Annotated, TypeVar
 import typer
 from rich.console import RenderableType
 
-from gatectl import output
+from gatectl import output, spelling
 from gatectl.gate import open_gate
 from gatectl.output import words
 from gatectl.watching import snapshot
@@ -19,11 +20,20 @@ from gated import GateError, text
 from gated.folders.reap import reap
 from gated.folders.scan import Scan
 from gated.history import intake, queries, store
-from gated.history.queries import Key, Row
+from gated.history.queries import EVERY_JOB, Filter, Key, Row
 
 T = TypeVar("T")
 Since = Annotated[str | None, typer.Option(metavar="WHEN", help="A time ago (90m, 7d), or a date (2026-01-31).")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Labels = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Only jobs with just this label.")]
+Keys = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only jobs that named this key.")]
+Outcomes = Annotated[
+    list[str] | None, typer.Option(metavar="WORD", help="Only jobs that ended so: succeeded, failed, timed-out...")
+]
+Agents = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this agent's jobs, such as claude.")]
+Worktrees = Annotated[
+    list[str] | None, typer.Option(metavar="PATH", help="Only jobs from this worktree: its path, or its name.")
+]
 _LATEST = 30
 
 
@@ -47,13 +57,14 @@ class Jobs:
 
     since: float
     extent: tuple[Key, Key] | None
+    only: Filter = EVERY_JOB
 
     def __iter__(self) -> Iterator[Row]:
         if not self.extent:
             return
         first: Key | None = self.extent[0]
         while first:
-            page = partial(queries.page, since=self.since, first=first, last=self.extent[1])
+            page = partial(queries.page, since=self.since, first=first, last=self.extent[1], only=self.only)
             rows, first = store.use(page, output.warn)
             yield from rows
 
@@ -69,6 +80,27 @@ def moment(since: str | None) -> float:
         raise GateError(
             f"--since needs a time ago such as 90m or 7d, or a date such as 2026-01-31, not {since!r}"
         ) from error
+
+
+def _filter(labels: Labels, keys: Keys, outcomes: Outcomes, agents: Agents, worktrees: Worktrees) -> Filter:
+    def as_stored(values: Iterable[str] | None) -> list[str]:
+        return [text.plain(value) for value in values or ()]
+
+    places = (place for given in worktrees or () for place in _places(given))
+    return Filter(*map(as_stored, (labels, keys, map(_outcome, outcomes or ()), agents, places)))
+
+
+def _outcome(given: str) -> str:
+    known = {each.replace(" ", "-"): each for each in (*queries.VERDICTS, *queries.OUTCOMES)}
+    if outcome := known.get(given.lower().replace(" ", "-").replace("_", "-")):
+        return outcome
+    raise GateError(f"there is no outcome {given}; {spelling.hint(given, known, 'they are ' + ', '.join(known))}")
+
+
+def _places(given: str) -> list[str]:
+    """A worktree may be gone by now, so a bare name need not be a folder here."""
+    path = os.path.expanduser(given)
+    return [os.path.realpath(path), os.path.normpath(path)] if given else [""]
 
 
 def clock(at: float, form: str = "%Y-%m-%d %H:%M") -> str:
@@ -92,12 +124,17 @@ def ending(job: Row) -> str:
 def history(
     since: Since = None,
     limit: Annotated[int | None, typer.Option(min=1, max=10**9, metavar="N", help="At most this many.")] = None,
+    label: Labels = None,
+    key: Keys = None,
+    outcome: Outcomes = None,
+    agent: Agents = None,
+    worktree: Worktrees = None,
     as_json: Json = False,
 ) -> None:
     """List past jobs, oldest first: the last 30, or all --since."""
-    start = moment(since)
+    start, only = moment(since), _filter(label, key, outcome, agent, worktree)
     most = limit or (-1 if since or as_json else _LATEST)
-    jobs = Jobs(start, consult(lambda database: queries.extent(database, start, most)))
+    jobs = Jobs(start, consult(lambda database: queries.extent(database, start, most, only)), only)
     if as_json:
         output.show_json_list(jobs)
     elif jobs.extent:
@@ -108,7 +145,6 @@ def history(
 
 
 def _job_row(job: Row) -> list[object]:
-    well = job["outcome"] == "exited" and job["status"] == 0
     return [
         clock(job["arrived_at"], "%m-%d %H:%M"),
         job["label"],
@@ -116,27 +152,38 @@ def _job_row(job: Row) -> list[object]:
         " ".join(job["keys"]),
         *map(span, (job["wait_s"], job["run_s"], job["cpu_s"])),
         size(job["peak_bytes"]),
-        words(ending(job), "green" if well else "red"),
+        words(ending(job), "green" if queries.succeeded(job) else "red"),
     ]
 
 
-def stats(since: Since = None, as_json: Json = False) -> None:
+def stats(
+    since: Since = None,
+    label: Labels = None,
+    key: Keys = None,
+    outcome: Outcomes = None,
+    agent: Agents = None,
+    worktree: Worktrees = None,
+    as_json: Json = False,
+) -> None:
     """Sum up waits, slot use, timeouts and the heaviest worktrees."""
-    start, state = moment(since), snapshot.take(outside=[])
-    totals = consult(lambda database: sum_up(database, state, start, time.time()))
+    start, only = moment(since), _filter(label, key, outcome, agent, worktree)
+    state = snapshot.take(outside=[])
+    totals = consult(lambda database: sum_up(database, state, start, time.time(), only))
     if as_json:
         output.show_json(totals)
     else:
         output.show(*_summary(totals, state["auto"]))
 
 
-def sum_up(database: sqlite3.Connection, state: Row, since: float, now: float) -> Row:
+def sum_up(database: sqlite3.Connection, state: Row, since: float, now: float, only: Filter = EVERY_JOB) -> Row:
     running = [
         (now - job["seconds"], own / state["slots"])
         for job in state["running"]
-        if (own := job["slots"] - job["borrowed_slots"]) and not job["light"]
+        if (own := job["slots"] - job["borrowed_slots"])
+        and not job["light"]
+        and queries.admits(database, only, job["label"], job["keys"], job["agent"], job["worktree"] or job["cwd"])
     ]
-    return queries.stats(database, since, now, running)
+    return queries.stats(database, since, now, running, only)
 
 
 def figures(totals: Row) -> dict[str, str]:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from gated import codec, host, text, wire
 from gated.folders import files, forecasts, usual
 from gated.folders.gate import Gate
-from gated.history import costs, store
+from gated.history import costs, queries, store
 from gated.rules import estimate
 from gated.rules.model import Forecast, Job
 
@@ -74,6 +74,7 @@ def _insert(database: sqlite3.Connection, note: wire.Message, secret: str) -> No
         text.plain(outcome),
         status if type(status) is int and abs(status) < 256 else None,
         bool(note.get("light")) or costs.would_be_light(database, job, secret),
+        *map(text.plain, (origin.commit, origin.ci_job)),
     )
     # A job's own word, which has a status, beats that of an observer who took it for lost.
     verb = "INSERT OR IGNORE" if status is None else "INSERT OR REPLACE"
@@ -83,7 +84,7 @@ def _insert(database: sqlite3.Connection, note: wire.Message, secret: str) -> No
             cpu_s,
             peak_kib / 1024,
             max(0.0, ended_s - started_s),
-            (outcome, status) == ("exited", 0),
+            queries.succeeded({"outcome": outcome, "status": status}),
             bool(note.get("elsewhere")),
         )
         costs.learn(database, job, run, secret)
@@ -93,7 +94,7 @@ def _usual_lengths(database: sqlite3.Connection) -> dict[str, float | None]:
     """From runs that succeeded, since a failure stops at no usual point."""
     runs_s = defaultdict(list)
     latest = "SELECT * FROM jobs ORDER BY arrived_at DESC LIMIT ?"
-    query = f"SELECT label, worktree, run_s FROM ({latest}) WHERE outcome = 'exited' AND status = 0 AND run_s >= 0"
+    query = f"SELECT label, worktree, run_s FROM ({latest}) WHERE {queries.SUCCEEDED} AND run_s >= 0"
     for label, worktree, run_s in database.execute(query, (_RECENT_JOBS,)):
         for kind in usual.kinds(label, worktree):
             runs_s[kind].append(run_s)

@@ -2,39 +2,122 @@
 
 import math
 import sqlite3
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
+
+from gated import text
 
 Row = dict[str, Any]
 Key = tuple[float, str]  # a job's arrival and id, by which the history is ordered
 
 PAGE = 1000
 
+OUTCOMES = (
+    *("exited", "signalled", "released", "timed out", "skipped", "deadlock"),
+    *("cancelled", "replaced", "max-run", "interrupted", "cut off", "killed", "lost"),
+)
+_BY_ITSELF = ("exited", "released")
+SUCCEEDED = f"(outcome IN {_BY_ITSELF} AND status = 0)"
+_FAILED = "(outcome IN ('exited', 'signalled') AND status != 0)"
+VERDICTS = {"succeeded": SUCCEEDED, "failed": _FAILED}  # a filter takes these as outcomes too
+
 _ENDED_AT = "arrived_at + wait_s + coalesce(run_s, 0)"
-_SINCE = f"FROM jobs WHERE {_ENDED_AT} >= :since"
 _SLOT_S = f"slots * min(run_s, {_ENDED_AT} - :since)"
 _GOT_AN_ANSWER = "(run_s IS NOT NULL OR outcome = 'timed out')"  # a timeout is a wait too, and the longest
 _WAITED_S = 1.0
 _MOST_WORKTREES = 10
 
 
-def extent(database: sqlite3.Connection, since: float, limit: int = -1) -> tuple[Key, Key] | None:
+def succeeded(job: Row) -> bool:
+    return job["outcome"] in _BY_ITSELF and job["status"] == 0
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A job must match one value of each field that has any."""
+
+    labels: Sequence[str] = ()
+    keys: Sequence[str] = ()
+    outcomes: Sequence[str] = ()
+    agents: Sequence[str] = ()
+    worktrees: Sequence[str] = ()  # paths, or last parts of paths
+
+    def sql(self) -> tuple[str, Row]:
+        """A condition and its parameters."""
+        parameters: Row = {}
+
+        def bound(value: str) -> str:
+            parameters[name := f"p{len(parameters)}"] = value
+            return f":{name}"
+
+        def has_key(key: str) -> str:
+            lines = "char(10) || fold(CAST(keys AS BLOB)) || char(10)"  # as bytes, since they may be damaged
+            return f"keys != '' AND instr({lines}, char(10) || {bound(text.fold(key))} || char(10))"
+
+        def is_in(place: str) -> str:
+            if place.startswith("/"):
+                return f"worktree = {bound(place)}"
+            return f"substr(worktree, -{len(place) + 1}) = {bound(f'/{place}')}"
+
+        fields = (
+            [f"label = {bound(label)}" for label in self.labels],
+            [VERDICTS.get(outcome) or f"outcome = {bound(outcome)}" for outcome in self.outcomes],
+            [f"agent = {bound(agent.lower())}" for agent in self.agents],
+            [is_in(place) for place in self.worktrees],
+            [has_key(key) for key in self.keys],
+        )
+        return " AND ".join(f"({' OR '.join(tests)})" for tests in fields if tests) or "1", parameters
+
+
+EVERY_JOB = Filter()
+
+
+def _jobs(since: float, only: Filter) -> tuple[str, Row]:
+    condition, parameters = only.sql()
+    return f"FROM jobs WHERE {_ENDED_AT} >= :since AND {condition}", parameters | {"since": since}
+
+
+def admits(database: sqlite3.Connection, only: Filter, label: str, keys: list[str], agent: str, worktree: str) -> bool:
+    """Whether a job that is still running matches. It has no outcome yet."""
+    condition, parameters = only.sql()
+    job = {
+        "label": label,
+        "keys": "\n".join(keys),
+        "agent": agent,
+        "worktree": worktree,
+        "outcome": None,
+        "status": None,
+    }
+    columns = ", ".join(f":{name} AS {name}" for name in job)
+    return bool(database.execute(f"SELECT 1 FROM (SELECT {columns}) WHERE {condition}", parameters | job).fetchone())
+
+
+def extent(
+    database: sqlite3.Connection, since: float, limit: int = -1, only: Filter = EVERY_JOB
+) -> tuple[Key, Key] | None:
     """The first and the last of the latest `limit` jobs."""
+    jobs, parameters = _jobs(since, only)
 
     def key(order: str, skipped: int = 0) -> Key | None:
-        query = f"SELECT arrived_at, id {_SINCE} ORDER BY arrived_at {order}, id {order} LIMIT 1 OFFSET :skipped"
-        row = database.execute(query, {"since": since, "skipped": skipped}).fetchone()
+        query = f"SELECT arrived_at, id {jobs} ORDER BY arrived_at {order}, id {order} LIMIT 1 OFFSET :skipped"
+        row = database.execute(query, parameters | {"skipped": skipped}).fetchone()
         return (row[0], row[1]) if row else None
 
     first, last = (limit > 0 and key("DESC", limit - 1)) or key("ASC"), key("DESC")
     return (first, last) if first and last else None
 
 
-def page(database: sqlite3.Connection, since: float, first: Key, last: Key) -> tuple[list[Row], Key | None]:
+def page(
+    database: sqlite3.Connection, since: float, first: Key, last: Key, only: Filter = EVERY_JOB
+) -> tuple[list[Row], Key | None]:
     """The oldest jobs from `first` to `last`, and where the next page starts."""
+    jobs, parameters = _jobs(since, only)
     cursor = database.execute(
-        f"SELECT * {_SINCE} AND (arrived_at, id) BETWEEN (:first_at, :first_id) AND (:last_at, :last_id) "
+        f"SELECT * {jobs} AND (arrived_at, id) BETWEEN (:first_at, :first_id) AND (:last_at, :last_id) "
         f"ORDER BY arrived_at, id LIMIT {PAGE + 1}",
-        {"since": since, "first_at": first[0], "first_id": first[1], "last_at": last[0], "last_id": last[1]},
+        parameters | {"first_at": first[0], "first_id": first[1], "last_at": last[0], "last_id": last[1]},
     )
     names = [column[0] for column in cursor.description]
     rows = [dict(zip(names, row, strict=True), keys=row["keys"].splitlines()) for row in cursor]
@@ -45,20 +128,23 @@ def loads(database: sqlite3.Connection, since: float) -> list[tuple[float, float
     return [tuple(row) for row in database.execute("SELECT at, load FROM loads WHERE at >= ? ORDER BY at", (since,))]
 
 
-def _percentile(ordered: list[float], percent: int) -> float | None:
+def _percentile(ordered: Sequence[float], percent: int) -> float | None:
     return round(ordered[math.ceil(len(ordered) * percent / 100) - 1], 3) if ordered else None
 
 
-def stats(database: sqlite3.Connection, since: float, now: float, running: list[tuple[float, float]]) -> Row:
+def stats(
+    database: sqlite3.Connection, since: float, now: float, running: list[tuple[float, float]], only: Filter = EVERY_JOB
+) -> Row:
     """`running` has the start of each job that holds slots now, and its share of them."""
+    jobs, parameters = _jobs(since, only)
 
     def ask(columns: str, rest: str = "") -> sqlite3.Cursor:
-        return database.execute(f"SELECT {columns} {_SINCE} {rest}", {"since": since})
+        return database.execute(f"SELECT {columns} {jobs} {rest}", parameters)
 
     count, first_at, full_s = ask(f"count(*), min(arrived_at), total({_SLOT_S} / slot_limit)").fetchone()
     start = max(since, min([first_at or now, *(at for at, _ in running)]))
     full_s += sum(share * (now - max(at, start)) for at, share in running)
-    waits_s = sorted(row[0] for row in ask("wait_s", f"AND {_GOT_AN_ANSWER}"))
+    waits_s = array("d", (row[0] for row in ask("wait_s", f"AND {_GOT_AN_ANSWER} ORDER BY wait_s")))
     outcomes = dict(ask("outcome, count(*)", "GROUP BY outcome").fetchall())
     worktrees = ask(
         f"worktree, count(*) AS jobs, round(total({_SLOT_S}), 1) AS slot_s, round(total(cpu_s), 1) AS cpu_s, "
@@ -76,7 +162,7 @@ def stats(database: sqlite3.Connection, since: float, now: float, running: list[
         "wait_light_s": round(ask("total(wait_s)", f"AND light AND {_GOT_AN_ANSWER}").fetchone()[0], 1),
         "slot_use": round(min(1.0, full_s / (now - start)), 4) if now > start else None,
         "timeouts": outcomes.get("timed out", 0),
-        "failures": ask("count(*)", "AND outcome IN ('exited', 'signalled') AND status != 0").fetchone()[0],
+        "failures": ask("count(*)", f"AND {_FAILED}").fetchone()[0],
         "outcomes": outcomes,
         "worktrees": [dict(row) for row in worktrees],
     }

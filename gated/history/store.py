@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import TypeVar
 
-from gated import GateError, settings
+from gated import GateError, settings, text
 
 T = TypeVar("T")
 
@@ -27,6 +27,8 @@ _STEPS = (  # each leads to the next format
     ),
     (
         "ALTER TABLE jobs ADD COLUMN light INTEGER",
+        "ALTER TABLE jobs ADD COLUMN \"commit\" TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE jobs ADD COLUMN ci_job TEXT NOT NULL DEFAULT ''",
         """CREATE TABLE costs (
             kind TEXT NOT NULL, arrived_at REAL NOT NULL, checkout TEXT NOT NULL, is_first INTEGER NOT NULL,
             cpu_s REAL NOT NULL, peak_mib REAL NOT NULL, run_s REAL NOT NULL, succeeded INTEGER NOT NULL,
@@ -70,6 +72,7 @@ def _transact(work: Callable[[sqlite3.Connection], T], patience_s: float, writes
     with closing(sqlite3.connect(path(), timeout=patience_s, isolation_level=None)) as database:
         database.row_factory = sqlite3.Row
         database.text_factory = lambda data: data.decode(errors="replace")  # a damaged label spoils only itself
+        database.create_function("fold", 1, lambda data: text.fold((data or b"").decode(errors="replace")))
         if 0 <= _version(database) < VERSION:
             database.execute("BEGIN IMMEDIATE")
             for version in range(_version(database), VERSION):  # read again, since another may have been quicker
