@@ -10,8 +10,8 @@ import typer
 from gatectl import output
 from gatectl.checking import doctor, drill
 from gatectl.installing import agents, service, shims
-from gatectl.steering import configure, recover, steer
-from gatectl.watching import past, report, status, top
+from gatectl.steering import cancel, configure, recover, steer
+from gatectl.watching import alerts, config, metrics, past, report, status, top
 from gated import GateError, __version__, settings, text
 from gated.folders.gate import Gate, refusal
 
@@ -44,10 +44,13 @@ _add(app, top.top, "gatectl top")
 _add(app, past.history, "gatectl history --since 2h")
 _add(app, past.stats, "gatectl stats --since 7d --json")
 _add(app, report.report, "gatectl report --since 7d -o week.html")
-_add(app, steer.cancel, "gatectl cancel k3f9mq")
+_add(app, alerts.check, "gatectl check --max-wait 10m")
+_add(app, metrics.metrics, "gatectl metrics -o /var/lib/node_exporter/gated.prom")
+_add(app, cancel.cancel, "gatectl cancel k3f9mq")
 _add(app, steer.promote, "gatectl promote k3f9mq")
 _add(app, steer.pause, "gatectl pause")
 _add(app, steer.resume, "gatectl resume")
+_add(app, config.config, "gatectl config")
 _add(app, configure.set_, "gatectl set slots 3")
 _add(app, recover.recover, "gatectl recover release --path ~/ci/DerivedData")
 _add(app, doctor.doctor, "gatectl doctor")
@@ -66,13 +69,20 @@ _add(_shims, shims.path, 'export PATH="$(gatectl shims path):$PATH"')
 _add(_shims, shims.remove, "gatectl shims remove make")
 
 
+def _misuse(error: typer.TyperException) -> str:
+    if guesses := getattr(error, "possibilities", None):  # typer does not export the class of an unknown option
+        return f"{error}; did you mean {guesses[0]}?"
+    message = error.format_message()
+    return f"{message}{'' if message.endswith(('.', '?')) else '.'} See gatectl --help"
+
+
 def main() -> None:
     os.umask(os.umask(0) | 0o022)  # neither the gate nor launchd trusts what others can write
     try:
         try:
             sys.exit(app(prog_name="gatectl", standalone_mode=False))
         except typer.TyperException as error:
-            raise GateError(f"{error.format_message()} See gatectl --help") from error
+            raise GateError(_misuse(error)) from error
         except OSError as error:
             gate = Gate(settings.gate_dir())
             if str(error.filename).startswith(gate.root):

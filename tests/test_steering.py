@@ -1,12 +1,19 @@
-"""set, pause, resume and cancel, and gatectl's help."""
+"""set, config, pause, resume and cancel, and gatectl's help."""
 
 import getpass
+import json
+import os
 import re
+import signal
 
 import pytest
 
 from gatectl.main import app
 from gated import __version__
+from gated.folders import records
+from gated.folders.gate import Gate
+from gated.lean import replace
+from gated.rules.model import running
 from tests.world import is_gone, patched, until
 
 
@@ -117,3 +124,66 @@ def test_versions_help_and_completion(world):
     job_id = world.call("holder").runs().row("running")["id"]
     asking = {"_GATECTL_COMPLETE": "complete_bash", "COMP_WORDS": "gatectl cancel ", "COMP_CWORD": "2"}
     assert world.ctl(env=asking).split() == [job_id]
+
+
+@pytest.mark.parametrize("choice", [("--label", "nightly"), ("--key", "DEPLOY")])
+def test_cancelling_many_lets_none_of_them_start(either, choice):
+    options = ("--label", "nightly", "--key", "deploy")
+    holder = either.open().call("holder", *options).runs()
+    *waiters, cut_off = (either.call(f"waiter {n}", *options).waits() for n in range(3))
+    cut_off.signal_group(signal.SIGTERM)
+    cut_off.ends()
+    other = either.call("other", "--label", "nightly 2", "--key", "deploy-2", brief=True).waits()
+    assert len(either.ctl("cancel", *choice).splitlines()) == 4
+    assert [job.ends() for job in (holder, *waiters, other)] == [143, 143, 143, 0]
+    assert either.starts == ["holder", "other"] and not list((either.gate / "kept").iterdir())
+
+
+def test_only_force_ends_a_hold_and_its_process_is_left_alone(world):
+    """The record is that of a hold whose holder has been killed."""
+    watched, gate = world.open().spawn(["sleep", "600"]), Gate(str(world.gate))
+    caller = world.call("holder", "--label", "hold").runs()
+    (name,) = os.listdir(gate.held)
+    held = records.read_held(gate, name)
+    caller.kill_everything()
+    claim = replace(held.claim, pids=(watched.pid,))
+    records.write_held(gate, running(replace(held.job, watched=watched.pid), held.share, claim))
+    assert "--force" in world.refusal("gatectl", "cancel", "--label", "hold", status=1) and not world.admits()
+    assert world.ctl("cancel", "--force", held.job.id) == f"Cancelled hold ({held.job.id}).\n"
+    assert world.admits() and watched.poll() is None
+    assert "hold" in world.ctl("history", "--outcome", "cancelled")
+
+
+def test_a_slip_gets_a_guess(world):
+    world.open(more='[pools]\nsims = ["A"]')
+    job_id = world.call("holder", "--label", "nightly").runs().row("running")["id"]
+    for command, guess in [
+        (["cancel", job_id[:-1]], job_id),
+        (["promote", job_id[:-1]], job_id),
+        (["cancel", "--label", "nigthly"], "nightly"),
+        (["history", "--lable", "x"], "--label"),
+        (["chekc"], "'check'"),
+        (["config", "slot"], "slots"),
+        (["set", "pool.simulators", "A"], "pools"),
+        (["set", "pools.sim", ""], "sims"),
+    ]:
+        assert f"did you mean {guess}" in world.refusal("gatectl", *command).lower()
+    assert "either" in world.refusal("gatectl", "cancel") + world.refusal("gatectl", "cancel", job_id, "--key", "k")
+
+
+def test_config_says_who_won(world):
+    def config(*names, **env):
+        found = json.loads(world.ctl("config", "--json", env=env))
+        return [(found[name]["value"], found[name]["source"]) for name in names]
+
+    assert config("slots", "load", "gate_dir") == [(2, "default"), (100000, "variable"), (str(world.gate), "variable")]
+    holder = world.call("holder", env={"IOS_GATE_MAX": "1"}).runs()
+    assert config("slots", IOS_GATE_MAX="5") == [(1, "jobs")] and holder.finish() == 0
+    world.open(slots='"auto"', more='timeout = "1m"\n[pools]\nsims = ["A", "B"]')
+    assert config("slots", "nice", "pools.sims") == [("auto", "file"), (10, "auto"), (["A", "B"], "file")]
+    assert "overrules IOS_GATE_MAX" in world.ctl("config", "slots", env={"IOS_GATE_MAX": "5"})
+    world.start_daemon()
+    assert config("load", "timeout", IOS_GATE_LOAD="3") == [(100000, "daemon"), (60, "file")]
+    assert config("timeout", IOS_GATE_TIMEOUT="5") == [(5, "variable")]
+    world.settings.write_text("slots = ")
+    assert config("timeout", "pools.sims") == [(60, "daemon"), (["A", "B"], "daemon")]

@@ -6,6 +6,7 @@ from typing import Annotated
 import tomlkit
 import typer
 
+from gatectl import spelling
 from gatectl.edit import Edit
 from gatectl.gate import announce, open_gate
 from gatectl.output import say
@@ -26,12 +27,14 @@ def put(edit: Edit, name: str, value: str) -> None:
             raise GateError(f"{edit.path}: {key} must be a table; remove that line")
         if words:
             table[entry] = words
+        elif entry not in table and (hint := spelling.hint(entry, table)):
+            raise GateError(f"there is no {entry} in {key}; {hint}")
         else:
             table.pop(entry, None)
     elif name in settings.TABLES:
         raise GateError(f"name an entry, as in: gatectl set {name}.NAME one,two")
     else:
-        settings.checked(name, value, name)
+        settings.checked(name if key in settings.KEYS else key, value, name)  # pool.x is a slip for pools.x
         amount = text.number(value := value.strip())
         typed = value if amount is None else int(amount) if amount.is_integer() else amount
         if name not in document and (table_at := _FIRST_TABLE.search(edit.text)):
