@@ -89,7 +89,7 @@ def _of_the_gate(state: Row, limits: Limits) -> Iterator[Alert]:
         yield Alert("settings", f"{state['settings_fault']}; the daemon's last good settings apply")
     if state["paused_seconds"] > limits.pause_s:
         lasted = _over(state["paused_seconds"], "pause", limits.pause_s)
-        yield Alert("pause", f"the gate was {state['pause']} and has been for {lasted}; `gatectl resume` opens it")
+        yield Alert("pause", f"the gate was {state['pause']}, and that has lasted {lasted}; `gatectl resume` opens it")
 
 
 def _of_the_dead(locks: list[Row]) -> Iterator[Alert]:
