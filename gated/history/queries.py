@@ -4,8 +4,7 @@ import math
 import sqlite3
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from gated import text
 
@@ -34,8 +33,7 @@ def succeeded(job: Row) -> bool:
     return job["outcome"] in _BY_ITSELF and job["status"] == 0
 
 
-@dataclass(frozen=True)
-class Filter:
+class Filter(NamedTuple):
     """A job must match one value of each field that has any."""
 
     labels: Sequence[str] = ()
