@@ -76,7 +76,7 @@ class Stage:
     def _write_forecasts(self):
         pasts = {}
         for label, run in cast.KINDS.items():
-            _, kind = origin.describe(["true"], label, with_commit=False).kinds
+            _, kind = origin.describe(["true"], label).kinds
             pasts[forecasts.stored(kind, "secret")] = forecasts.Past(run, run, ())
         forecasts.write(self.gate, pasts, "secret")
 
