@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gated import text
 from gated.rules import verdict as why
-from gated.rules.model import KEY, PATH, Tag
+from gated.rules.model import FLEET, KEY, PATH, Tag
 from gated.rules.verdict import Verdict
 from gated.text import fold
 
@@ -16,6 +16,8 @@ def lock_name(lock: str, spellings: tuple[str, ...] = (), member: str = "device"
     name = lock.partition(":")[2]
     if lock.startswith(PATH):
         return f"path {name}"
+    if lock.startswith(FLEET):
+        return f"fleet key {name}"
     return f"{'key' if lock.startswith(KEY) else member} {next((s for s in spellings if fold(s) == name), name)}"
 
 
@@ -46,7 +48,7 @@ def outlook(starts_in_s: float | None) -> str:
 
 def verdict(given: Verdict, now_s: float) -> str:
     words = reason(given.reason, now_s)
-    if given.pause and isinstance(given.reason, why.Paused):
+    if given.pause and isinstance(given.reason, why.Paused | why.Remote):
         words = f"the gate was {given.pause}; `gatectl resume` opens it"
     elif given.pause and isinstance(given.reason, why.Locked | why.PoolTaken):
         words += f"; also, the gate was {given.pause}"
@@ -67,6 +69,9 @@ def reason(given: why.Reason, now_s: float) -> str:
             return _locked(given, now_s)
         case why.PoolTaken(pools=pools, by=by):
             return f"every member of pool {' or '.join(pools)} is taken{f', one by {title(by)}' if by else ''}"
+        case why.Remote(lock=lock, by=by, fault=fault):
+            words = f"{lock_name(lock)} is held by {title(by)}" if by else f"it is asking for {lock_name(lock)}"
+            return f"{words}; {fault}" if fault else words
         case why.Paused() | why.Unlisted():
             return _SETTLING
         case why.Braked():
@@ -97,6 +102,8 @@ def in_brief(given: why.Reason) -> str:
             return "fewer jobs"
         case why.Locked(lock=lock, spelt=spelt):
             return lock_name(lock, (spelt,))
+        case why.Remote(lock=lock):
+            return lock_name(lock)
         case why.PoolTaken(pools=pools):
             return f"pool {' or '.join(pools)}"
         case why.Braked(cause=cause):
@@ -111,7 +118,7 @@ def in_brief(given: why.Reason) -> str:
 
 
 def _holder(tag: Tag, now_s: float, *, in_full: bool = False) -> str:
-    facts = [tag.id, text.span(now_s - tag.started_s)]
+    facts = [tag.id, text.span(now_s - tag.started_s)] if tag.started_s else [tag.id]  # of another machine
     if in_full and tag.since:
         facts.append(f"started {tag.since}")
     if in_full and tag.ci_job:

@@ -117,23 +117,30 @@ KEYS: dict[str, tuple[Callable[[object], object], str]] = {
     "shims": (_lists, 'a table of lists of quoted words, such as bazel = ["build", "test"]'),
 }
 TABLES = ("pools", "shims")
+FLEET = "fleet"  # a table for `gated.fleet.config` alone: a slip in it must not stop other calls, or reach the cache
 
 
 def checked(key: str, value: object, source: str) -> object:
     """`value` in the form that the gate uses. `source` starts the message if it is wrong."""
+    if key == FLEET:
+        raise GateError(f"{source} cannot be set from here; write it under [{FLEET}] in {file_path()}")
     if key not in KEYS:
         from difflib import get_close_matches
 
-        guess = get_close_matches(str(key).lower(), KEYS, 1)
+        guess = get_close_matches(str(key).lower(), [*KEYS, FLEET], 1)
         hint = f"did you mean {guess[0]}?" if guess else f"the settings are {', '.join(KEYS)}"
         raise GateError(f"{source} is not a setting; {hint}")
     convert, expected = KEYS[key]
     result = convert(value.strip() if isinstance(value, str) else value)
-    if result is None and isinstance(value, dict) and (strays := sorted(value.keys() & KEYS)):
-        raise GateError(f"{source} holds {strays[0]}, which is a setting; move that line above [{key}]")
     if result is None:
+        _refuse_strays(key, value, source)
         raise GateError(f"{source} must be {expected}, not {value!r:.80}")
     return result
+
+
+def _refuse_strays(key: str, table: object, source: str) -> None:
+    if isinstance(table, dict) and (strays := sorted(table.keys() & KEYS)):
+        raise GateError(f"{source} holds {strays[0]}, which is a setting; move that line above [{key}]")
 
 
 def check_all(values: Values, path: str) -> Values:
@@ -177,11 +184,17 @@ def read_file() -> bytes:
 
 
 def parse(data: bytes) -> Values:
+    values, path = document(data), file_path()
+    _refuse_strays(FLEET, values.pop(FLEET, None), f"{path}: {FLEET}")
+    return check_all(values, path)
+
+
+def document(data: bytes) -> Values:
     import tomllib
 
     path = file_path()
     try:
-        return check_all(tomllib.loads(data.decode("utf-8-sig")), path)
+        return tomllib.loads(data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise GateError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     except (ValueError, RecursionError) as error:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from gatectl import output, probe
 from gatectl.output import words
-from gatectl.watching import columns, snapshot
+from gatectl.watching import columns, fleet, snapshot
 from gatectl.watching.columns import Cell, Cells
 from gatectl.watching.snapshot import Row
 from gated import explain, text
@@ -27,7 +27,7 @@ JOB_HEADINGS = ("FOR", "JOB", "FROM", "AGENT")
 
 def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
     """Show who runs, who waits, and why."""
-    state = snapshot.take()
+    state = snapshot.take() | fleet.look()
     if as_json:
         output.show_json(state)
     else:
@@ -78,9 +78,11 @@ def draw(state: Row, width: int) -> Iterator[Text]:
     in_use = [words(f"Memory: {memory(state)}")] * bool(state["running"])
     for sentence in (headline(state), *in_use, *warnings(state)):
         yield from sentence.wrap(output.console(), width)
-    for part in (_jobs, _locks, _outside):  # each gives its tables, or none if it has nothing to list
+    for part in (_jobs, _locks, _fleet, _outside):  # each gives its tables, or none if it has nothing to list
         for lines in part(state, width):
             yield from (Text(), *lines)
+    if fault := state.get("fleet_fault"):
+        yield from (Text(), *words(f"Fleet keys are not shown: {fault}", "yellow").wrap(output.console(), width))
 
 
 def _tables(width: int, weights: list[int], *sections: columns.Section) -> list[list[Text]]:
@@ -144,6 +146,15 @@ def _lock_row(lock: Row) -> Cells:
     note = words("; ".join(filter(None, notes)), "red" * lock["looks_dead"])
     heartbeat = "" if age_s is None else f"{text.span(age_s)} ago"
     return [lock["lock"], words(lock["holder"], "cyan"), lock["label"], heartbeat, note]
+
+
+def _fleet(state: Row, width: int) -> list[list[Text]]:
+    rows = [
+        [line["key"], "waits" if place else "holds", words(job["id"], "cyan"), job["label"], job["host"]]
+        for line in state.get("fleet", ())
+        for place, job in enumerate([line["holder"], *line["waiting"]])
+    ]
+    return _tables(width, [2, 0, 0, 3, 2], (["FLEET KEY", "STATE", "ID", "JOB", "HOST"], rows))
 
 
 def _outside(state: Row, width: int) -> list[list[Text]]:

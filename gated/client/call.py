@@ -70,13 +70,14 @@ def _run(options: Options, gate: Gate) -> Ending:
     if not options.has_placeholder(options.command[0]):
         _refuse_a_typo(options.command[0], job, gate)
     signals, progress = Signals(), Progress(quiet=options.quiet)
-    line = enter(job, options.command, policy, progress)
+    line = enter(job, options.command, policy, progress, signals)
     forks = Forks(Start(options.command, job.origin.cwd, umask), line, signals)
     if ending := wait(line, forks, progress, options.skip_exit):
         return ending
     assert line.place.holding and forks.command
     light, heavy = line.place.holding.share.size.light, Priority(policy.nice, policy.values["qos"] == "utility")
     variables = request.variables(line.place.holding, options.command)
+    variables |= line.fleet.variables(line.place.holding) if line.fleet else {}
     if not variables["GATE_JOB"]:  # then nothing else would find an orphan, so take no chances
         host.adopt_orphans()
     forks.command.start(variables, request.members(line.place.holding), Priority() if light else heavy)
@@ -94,8 +95,13 @@ def _refuse_a_typo(program: str, job: Job, gate: Gate) -> None:
             launch.find(program)  # again, since its maker may have finished and left meanwhile
 
 
-def enter(job: Job, command: list[str], policy: Policy, progress: Progress) -> Line:
+def enter(job: Job, command: list[str], policy: Policy, progress: Progress, signals: Signals) -> Line:
     """Takes a rank: the present time, or the one that was kept for this command."""
+    fleet = None
+    if job.need.fleet_locks:
+        from gated.client.lease import FleetKeys
+
+        fleet = FleetKeys(policy.gate, signals)
     if policy.fixes_the_limit:
         limit, source = policy.limit(Snapshot(job.arrived_s))
     else:
@@ -110,7 +116,7 @@ def enter(job: Job, command: list[str], policy: Policy, progress: Progress) -> L
     mark = digest("\0".join([job.origin.cwd, *command]), 3)
     rank_ns = time.monotonic_ns()
     rank_ns = min(rank_ns, kept.take(policy.gate, mark) or rank_ns)  # a rank of an earlier boot may lie ahead
-    return Line(Place(policy.gate, replace(job, name=make_name(rank_ns, job.id, mark), limit=limit)), policy)
+    return Line(Place(policy.gate, replace(job, name=make_name(rank_ns, job.id, mark), limit=limit)), policy, fleet)
 
 
 def _give_up(line: Line, starter: Starter, *, keep: bool) -> None:

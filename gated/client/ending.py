@@ -12,4 +12,4 @@ class Ending(Value):
 
 
 def on_request(verb: str, message: str) -> Ending:
-    return Ending("replaced" if verb == bell.REPLACE else "cancelled", 143, message)
+    return Ending({bell.REPLACE: "replaced", bell.LAPSE: "lapsed"}.get(verb, "cancelled"), 143, message)

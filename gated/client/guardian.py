@@ -30,7 +30,7 @@ class Guardian:
         self.pid = signals.fork()
         if self.pid == 0:
             try:
-                detach(watch, line.place.lock_fd, *line.link.fds)
+                detach(watch, *line.fds)
                 self._guard(line, watch)
             finally:
                 os._exit(0)

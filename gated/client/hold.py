@@ -49,14 +49,14 @@ def acquire(options: Options, gate: Gate) -> Ending:
         raise GateError(f"the pool member {odd[0]!r:.60} cannot be passed on as NAME=value; rename it")
     watched, progress = _Watched(options.watched, Signals()), Progress(quiet=options.quiet)
     watched.ready()
-    line = call.enter(job, ["acquire", job.origin.label, *job.need.possible_locks], policy, progress)
+    line = call.enter(job, ["acquire", job.origin.label, *job.need.possible_locks], policy, progress, watched.signals)
     if ending := call.wait(line, watched, progress, options.skip_exit):
         return ending
     holder = line.place.holding
     assert holder
     try:
         line.started()
-        _pass_on(holder)
+        _pass_on(line, holder)
         line.load_the_rest()
         _leave_behind(line, holder, watched, options.max_run_s)
     except (OSError, GateError):
@@ -67,9 +67,9 @@ def acquire(options: Options, gate: Gate) -> Ending:
     return Ending("held", 0)
 
 
-def _pass_on(holder: Running) -> None:
+def _pass_on(line: Line, holder: Running) -> None:
     """Tells later steps what they need to know. The id, only if they can't find the hold by their ancestry."""
-    found = request.pool_variables(holder)
+    found = request.pool_variables(holder) | (line.fleet.variables(holder) if line.fleet else {})
     if holder.job.watched not in holder.job.ties.lineage:
         found["GATE_JOB"] = holder.job.id
     lines = os.fsencode("".join(f"{name}={value}\n" for name, value in found.items()))
@@ -88,7 +88,7 @@ def _leave_behind(line: Line, holder: Running, watched: _Watched, max_run_s: flo
     if watched.signals.fork() == 0:
         try:
             os.chdir("/")
-            detach(line.place.lock_fd, line.place.bell.fd, *line.link.fds, *filter(None, [line.gate.mark_fd]))
+            detach(line.place.bell.fd, *line.fds, *filter(None, [line.gate.mark_fd]))
             watched.signals.restore()
             watched.signals = Signals()
             outcome = _hold(line, holder, watched, holder.claim.started_s + (max_run_s or float("inf")))
@@ -112,6 +112,8 @@ def _hold(line: Line, holder: Running, watched: _Watched, until_s: float) -> str
             return "cancelled"
         if time.monotonic() >= until_s:
             return "max-run"
+        if line.term and line.term.must_stop and line.term.stop_those_in(line.gate, holder):
+            return "lapsed"
         line.link.receive()
         if bell.LOOK in verbs or time.monotonic() >= upkeep_at_s:
             upkeep_at_s = time.monotonic() + _UPKEEP_S

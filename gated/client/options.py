@@ -14,9 +14,10 @@ OPTIONS = """\
   --slots N|all      Slots to take (default 1). all runs alone; 0 takes locks only.
   --memory SIZE      Its peak memory, such as 6G. By default, what its past runs needed.
   --key NAME         Hold this lock too. Repeatable.
+  --fleet-key NAME   Hold this lock across machines, through etcd. Repeatable.
   --protect PATH     Hold the lock of this path and all inside it. Repeatable.
   --pool NAME        Hold one member of this pool; it replaces {NAME} in the arguments. Repeatable.
-  --if-busy POLICY   If a --key or --protect is taken: wait (default), replace the older jobs, or skip.
+  --if-busy POLICY   If a key or a --protect is taken: wait (default), replace the older jobs, or skip.
   --skip-exit N      The status of a skipped call (default 75).
   --label TEXT       The job's name in status and history.
   --quiet            No progress lines.
@@ -35,6 +36,7 @@ Example: gate-run --key release --timeout 15m -- xcodebuild -scheme App archive
 """
 MAX_LOCKS = 64
 MAX_LABEL = 120
+MAX_FLEET_KEY = 120
 _POLICIES: dict[str, IfBusy] = {"wait": "wait", "replace": "replace", "skip": "skip"}
 
 
@@ -46,6 +48,7 @@ class Options:
         self.slots = 1
         self.memory_mib: float | None = None
         self.keys: list[str] = []
+        self.fleet_keys: list[str] = []
         self.paths: list[str] = []
         self.pools: list[str] = []
         self.if_busy: IfBusy = "wait"
@@ -72,6 +75,8 @@ class Options:
                 self.memory_mib = mib
             case "--key" if value:
                 self.keys.append(value)
+            case "--fleet-key" if 0 < len(value) <= MAX_FLEET_KEY:
+                self.fleet_keys.append(value)
             case "--protect" if value:
                 self.paths.append(value)
             case "--pool" if value:
@@ -95,6 +100,7 @@ _NEEDS = {
     "--slots": "a whole number or `all`",
     "--memory": text.A_SIZE,
     "--key": "a name",
+    "--fleet-key": f"a name of at most {MAX_FLEET_KEY} characters",
     "--protect": "a path",
     "--pool": "a pool's name",
     "--if-busy": "wait, replace or skip",
@@ -129,8 +135,10 @@ def parse(arguments: list[str], *, hold: bool = False) -> Options:
         raise GateError("a hold takes no command; run that in a later step, or through gate-run")
     if not (hold or options.command):
         raise GateError("no command given; usage: gate-run [OPTIONS] [--] COMMAND [ARG...]")
-    if options.if_busy != "wait" and not (options.keys or options.paths):
+    if options.if_busy == "replace" and options.fleet_keys:
+        raise GateError("--if-busy replace cannot stop a job on another machine; use wait or skip with a --fleet-key")
+    if options.if_busy != "wait" and not (options.keys or options.fleet_keys or options.paths):
         raise GateError(f"--if-busy {options.if_busy} needs a --key or --protect to look at")
-    if len(options.keys + options.paths + options.pools) > MAX_LOCKS:
+    if len(options.keys + options.fleet_keys + options.paths + options.pools) > MAX_LOCKS:
         raise GateError(f"a job can name at most {MAX_LOCKS} keys, paths and pools")
     return options

@@ -11,7 +11,7 @@ from gated.client.options import MAX_LABEL, Options
 from gated.folders.policy import Policy
 from gated.lean import replace
 from gated.rules.locks import Locks
-from gated.rules.model import PATH, Job, Need, Running, Ties, key_lock, member_locks
+from gated.rules.model import FLEET, PATH, Job, Need, Running, Ties, key_lock, member_locks
 
 _MAX_RECORD_BYTES = 48 * 1024
 _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
@@ -49,10 +49,11 @@ def _need(options: Options, call: tools.Call, pools: dict[str, tuple[str, ...]])
             )
             raise GateError(f"there is no pool {name!r:.60} in {settings.file_path()}; {known}")
     is_template = options.has_placeholder
-    if any(map(is_template, options.keys)):
+    if any(map(is_template, options.keys + options.fleet_keys)):
         raise GateError("a --key cannot name a pool's member; the member is held by one job at a time already")
     keys = {key_lock(key): key for key in reversed(options.keys)}
     named = [*keys, *(PATH + host.real_path(path) for path in options.paths if not is_template(path))]
+    named += [FLEET + text.fold(key) for key in options.fleet_keys]
     outputs = call.outputs()
     implied = [PATH + host.real_path(path) for path in outputs if not is_template(path)]
     implied += member_locks(tuple(device for device in call.simulators() if not is_template(device)))

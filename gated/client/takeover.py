@@ -8,7 +8,6 @@ import time
 from gated.client.line import Line
 from gated.client.stopping import Stopping
 from gated.folders import bell, reap, records, recovery
-from gated.folders.place import Place
 from gated.host.tree import Tree
 from gated.lean import suppress
 from gated.rules.model import Running
@@ -24,7 +23,7 @@ def take_over(line: Line, tree: Tree) -> None:
     while tree.trace() and time.monotonic() < patience_s:
         time.sleep(_DYING_S / 10)
     if tree.members:
-        _stop(line.place, tree)
+        _stop(line, tree)
     holder = records.read_held(gate, line.job.name)
     remains = reap.bury(gate, holder, "killed", time.monotonic()) if isinstance(holder, Running) else None
     line.link.close()
@@ -34,12 +33,14 @@ def take_over(line: Line, tree: Tree) -> None:
         line.referee.announce()
 
 
-def _stop(place: Place, tree: Tree) -> None:
+def _stop(line: Line, tree: Tree) -> None:
     doorbell = None
     with suppress(OSError):  # a cleaner has been, or the disk is full
-        doorbell = bell.Bell(f"{place.folder}/bell")
-    stop = Stopping(tree, place)
+        doorbell = bell.Bell(f"{line.place.folder}/bell")
+    stop = Stopping(tree, line.place)
     while not stop.is_over():
         time.sleep(stop.POLL_S)
         if doorbell and any(verb == bell.FORCE for verb, _ in doorbell.answer()):
+            stop.force()
+        if line.term and line.term.must_kill:
             stop.force()

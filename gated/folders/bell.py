@@ -14,7 +14,7 @@ LOOK = ""  # something has changed
 POSTED = "posted"  # a new verdict is in its folder
 AWAKE = "awake"  # only to show that it is
 RELEASE = "release"  # of a hold
-STOP, REPLACE, FORCE = STOPS = "stop", "replace", "force"
+STOP, REPLACE, LAPSE, FORCE = STOPS = "stop", "replace", "lapse", "force"
 
 _ATOMIC_BYTES = 512  # writes up to this size are never interleaved
 

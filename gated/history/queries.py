@@ -15,7 +15,7 @@ PAGE = 1000
 
 OUTCOMES = (
     *("exited", "signalled", "released", "timed out", "skipped", "deadlock"),
-    *("cancelled", "replaced", "max-run", "interrupted", "cut off", "killed", "lost"),
+    *("cancelled", "replaced", "max-run", "lapsed", "interrupted", "cut off", "killed", "lost"),
 )
 _BY_ITSELF = ("exited", "released")
 SUCCEEDED = f"(outcome IN {_BY_ITSELF} AND status = 0)"

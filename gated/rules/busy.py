@@ -6,7 +6,7 @@ Its own kin are none, and if they hold the lock, then nor is anyone outside thei
 from gated.rules.locks import Locks
 from gated.rules.model import Holder, Job, KeyOwner, Remains, Running, Snapshot, Waiter
 from gated.rules.request import Request
-from gated.rules.verdict import Replaced, Skipped, locked
+from gated.rules.verdict import Locked, Replaced, Skipped, locked
 
 
 class Rivalry:
@@ -29,12 +29,14 @@ class Rivalry:
     def skipped(self) -> dict[str, Skipped]:
         """By name. Of several that come together, the first runs."""
         found: dict[str, Skipped] = {}
-        for job in (each.job for each in self._present if each.job.need.if_busy == "skip"):
+        for waiter, job in ((each, each.job) for each in self._present if each.job.need.if_busy == "skip"):
             others: list[Holder | Waiter] = [*self._holders]
             others += [each for each in self._line if each.job.arrived_s < job.arrived_s and each.name not in found]
             rival, lock = next(((each, lock) for each in others if (lock := self._contested(job, each))), (None, ""))
             if rival and not _may_soon_be_gone(rival):
                 found[job.name] = Skipped(locked(job.need, lock, rival))
+            elif waiter.lease.by:
+                found[job.name] = Skipped(Locked(waiter.lease.awaited, "", waiter.lease.by))
         return found
 
     def replaced(self) -> dict[str, Replaced]:

@@ -2,7 +2,7 @@
 
 from gated.lean import Value, replace
 from gated.rules.kin import Family, caller_of
-from gated.rules.model import KEY, Holder, KeyOwner, Need, Running, Share, Size, Waiter
+from gated.rules.model import FLEET, KEY, Holder, KeyOwner, Need, Running, Share, Size, Waiter
 
 
 class Request(Value):
@@ -20,8 +20,18 @@ class Request(Value):
         """Whether it is part of a job that runs already. A script is none."""
         return any(not isinstance(each, KeyOwner) for each in self.hosts)
 
+    @property
+    def fleet(self) -> tuple[str, ...]:
+        """The fleet keys that it cannot borrow."""
+        return tuple([lock for lock in self.need.fleet_locks if not any(lock in host.locks for host in self.hosts)])
+
+    @property
+    def lacks_a_fleet_key(self) -> bool:
+        lease = self.waiter.lease
+        return any(not (lease.held and lock in lease.locks) for lock in self.fleet)
+
     def share(self, members: tuple[str, ...], borrowed: tuple[int, ...], *, lent: bool) -> Share:
-        keys = {lock for host in self.hosts for lock in host.share.locks if lock.startswith(KEY)}
+        keys = {lock for host in self.hosts for lock in host.share.locks if lock.startswith((KEY, FLEET))}
         return Share(
             self.need.slots,
             self.need.locks_with(members),

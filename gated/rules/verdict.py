@@ -50,6 +50,14 @@ class PoolTaken(Value):
 Blocked = Short | ShortOfMemory | Crowded | Locked | PoolTaken
 
 
+class Remote(Value):
+    """It lacks a fleet key."""
+
+    lock: str
+    by: Tag | None = None
+    fault: str = ""
+
+
 class Paused(Value):
     """The verdict says by whom. If by nobody, the gate folder is settling."""
 
@@ -91,7 +99,7 @@ class Cycle(Value):
     wait: Blocked
 
 
-Reason = Go | Blocked | Paused | Braked | Follows | Away | Unlisted | Skipped | Replaced | Cycle
+Reason = Go | Blocked | Remote | Paused | Braked | Follows | Away | Unlisted | Skipped | Replaced | Cycle
 
 
 class Verdict(Value):
@@ -102,11 +110,12 @@ class Verdict(Value):
     poll_s: float = 1.0  # how often to look for what nobody tells
     pause: str = ""  # if that holds it too
     starts_in_s: float = 0.0  # if there is an estimate
+    fleet: tuple[str, ...] = ()  # the keys that it should hold, or stand in line for, at etcd
 
     @property
     def ticketed(self) -> bool:
         """Whether Bash gates should wait behind this job."""
-        return not isinstance(self.reason, Locked | PoolTaken | Follows | Away)
+        return not isinstance(self.reason, Locked | PoolTaken | Remote | Follows | Away)
 
     @property
     def gist(self) -> str:
@@ -114,4 +123,5 @@ class Verdict(Value):
         if self.final or isinstance(self.reason, Go):
             return ACT
         kind = "away" if isinstance(self.reason, Away) else "ticket" if self.ticketed else "aside"
+        kind += f" fleet {len(self.fleet)}" * bool(self.fleet)
         return f"{kind} {self.poll_s:g}" if self.near else kind

@@ -1,0 +1,95 @@
+"""A job's side of its fleet keys: it starts a keeper when its verdict calls for one, and dismisses it."""
+
+from __future__ import annotations
+
+import os
+import select
+import socket
+
+from gated import GateError
+from gated.client.signals import Signals, detach
+from gated.fleet import config
+from gated.fleet.term import Term
+from gated.folders import records
+from gated.folders.gate import Gate
+from gated.lean import suppress
+from gated.rules.model import Job, Lease, Running
+
+_REVOKE_S = 2.0  # after that, the keeper goes on trying by itself
+
+
+class FleetKeys:
+    def __init__(self, gate: Gate, signals: Signals) -> None:
+        self._gate, self._signals, self._config = gate, signals, config.require()
+        self.term: Term | None = None  # while there is a keeper
+        self.fds: list[int] = []  # the keeper stays at least as long as anyone has these open
+        self._locks: tuple[str, ...] = ()
+        self._pid = 0
+
+    def check(self, job: Job) -> None:
+        """Raises what the keeper cannot get past."""
+        if (lease := records.read_lease(self._gate, job.name)) and lease.fatal:
+            raise GateError(f"did not run: {lease.fault}")
+
+    def follow(self, job: Job, locks: tuple[str, ...]) -> bool:
+        """Stands in line for `locks`, and for no others. Says whether that took a new keeper."""
+        self.check(job)
+        if locks == self._locks and not (self.term and (self.term.has_ended or _has_spoken(self.fds, 0))):
+            return False
+        self.give_back(job)
+        if locks:
+            self._start(job, locks)
+        return bool(locks)
+
+    def _start(self, job: Job, locks: tuple[str, ...]) -> None:
+        ours, theirs = (each.detach() for each in socket.socketpair())
+        caller = os.getpid(), os.getpgrp(), os.getsid(0)
+        self.term, self.fds, self._locks = Term(self._config), [ours], locks
+        self._pid = self._signals.fork()
+        if self._pid == 0:
+            try:
+                detach(theirs)
+                os.chdir("/")
+                self._keep(job, self.term, theirs, caller)
+            finally:
+                os._exit(0)
+        os.close(theirs)
+
+    def _keep(self, job: Job, term: Term, talk: int, caller: tuple[int, int, int]) -> None:
+        try:
+            from gated.fleet.keeper import Keeper
+
+            Keeper(self._gate, job, self._locks, self._config, term).keep(talk, caller)
+        except Exception as error:  # it has no stderr, and a waiter must not start keeper after keeper
+            fault = str(error) if isinstance(error, GateError) else f"the keeper of its fleet keys failed: {error!r}"
+            records.write_lease(self._gate, job.name, Lease(fault=fault, fatal=True))
+        finally:
+            records.ring(self._gate, job.name)
+
+    def variables(self, holder: Running) -> dict[str, str]:
+        """A call that has borrowed all its keys has its lender's fence."""
+        leases = (records.read_lease(self._gate, name) for name in (holder.name, *holder.share.kin))
+        fences = [int(each.fence) for each in leases if each and each.fence.isdecimal()]
+        return {"GATE_FENCE": str(max(fences))} if fences else {}
+
+    def dismiss(self) -> None:
+        """Apart from `give_back`, so that other work can be done while etcd answers."""
+        for fd in self.fds:
+            with suppress(OSError):  # the keeper has gone
+                os.write(fd, b".")
+
+    def give_back(self, job: Job) -> None:
+        self.dismiss()
+        for fd in self.fds:
+            _has_spoken([fd], _REVOKE_S)
+            os.close(fd)
+            with suppress(ChildProcessError):  # it was reaped as an orphan, or this is a hold's fork
+                os.waitpid(self._pid, os.WNOHANG)
+            with suppress(OSError):  # the job's folder has gone
+                records.write_lease(self._gate, job.name, None)
+        self.term, self.fds, self._locks = None, [], ()
+
+
+def _has_spoken(fds: list[int], patience_s: float) -> bool:
+    """The keeper speaks, or hangs up, only when it has done with the job."""
+    return bool(select.select(fds, [], [], patience_s)[0])

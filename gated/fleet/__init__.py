@@ -1,0 +1,1 @@
+"""Keys across machines, on etcd. Nothing here is loaded by a call without --fleet-key."""

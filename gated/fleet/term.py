@@ -1,0 +1,83 @@
+"""How long a lease may be relied on, and what is done to its jobs after that.
+
+It counts from when the last good renewal was sent, which is no later than etcd counts from. Renewals go out every
+sixth of the lease, SIGTERM after four sixths without one, and SIGKILL after five.
+"""
+
+import mmap
+import time
+
+from gated import text
+from gated.fleet.config import Config
+from gated.folders import bell, records
+from gated.folders.gate import Gate
+from gated.folders.holders import Holders
+from gated.rules.model import Running
+
+_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # the one that goes on while the machine sleeps
+
+
+def now_s() -> float:
+    return time.clock_gettime(_CLOCK)
+
+
+class Term:
+    """It is in memory that forks share, so each can act on it even if the keeper is dead or the disk is full."""
+
+    def __init__(self, config: Config) -> None:
+        self.step_s = config.lease / 6
+        self._config = config
+        self._shared = memoryview(mmap.mmap(-1, 16)).cast("d")  # when it was renewed, and whether it has ended
+
+    def renew(self, sent_s: float) -> None:
+        self._shared[0] = max(self._shared[0], sent_s)
+
+    def end(self) -> None:
+        self._shared[1] = 1
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self._shared[1])
+
+    @property
+    def left_s(self) -> float:
+        """Until SIGTERM."""
+        return -self.step_s if self.has_ended else self._shared[0] + 4 * self.step_s - now_s()
+
+    @property
+    def must_stop(self) -> bool:
+        return self.left_s <= 0
+
+    @property
+    def must_kill(self) -> bool:
+        return self.left_s <= -self.step_s
+
+    @property
+    def cause(self) -> str:
+        what = "has ended" if self.has_ended else f"could not be renewed for {text.span(4 * self.step_s)}"
+        return f"the lease of its fleet key {what} (etcd at {', '.join(self._config.endpoints)})"
+
+    def enforce(self, gate: Gate, jobs: list[Running]) -> None:
+        for job in (job for job in jobs if not job.job.watched):
+            for verb in (bell.LAPSE, bell.FORCE)[: 1 + self.must_kill]:
+                records.ring(gate, job.name, verb, self.cause)
+            bell.ring(f"{gate.jobs}/{job.name}/{records.GUARDIAN_BELL}")  # in case it is suspended
+
+    def stop_those_in(self, gate: Gate, hold: Running) -> bool:
+        """Says whether they are gone."""
+        self.enforce(gate, jobs := dependants(gate, {hold.name}, hold.job.need.fleet_locks))
+        return all(each.job.watched for each in jobs)
+
+
+def dependants(gate: Gate, names: set[str], locks: tuple[str, ...]) -> list[Running]:
+    """The named jobs, the calls nested in them, and those in their pipelines that have borrowed one of `locks`.
+
+    Their names are added, since what they start later knows nothing of a job that has left.
+    """
+    found = []
+    for each in sorted(Holders(gate).all, key=lambda each: each.tag.started_s):
+        related = each.share.kin if {*locks} & {*each.share.borrowed_keys} else each.share.ancestors
+        if isinstance(each, Running) and not names.isdisjoint((each.name, *related)):
+            names.add(each.name)
+            found.append(each)
+    return found
