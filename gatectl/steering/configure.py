@@ -6,7 +6,6 @@ from typing import Annotated
 import tomlkit
 import typer
 
-from gatectl import spelling
 from gatectl.edit import Edit
 from gatectl.gate import announce, open_gate
 from gatectl.output import say
@@ -27,7 +26,7 @@ def put(edit: Edit, name: str, value: str) -> None:
             raise GateError(f"{edit.path}: {key} must be a table; remove that line")
         if words:
             table[entry] = words
-        elif entry not in table and (hint := spelling.hint(entry, table)):
+        elif entry not in table and (hint := text.did_you_mean(entry, table)):
             raise GateError(f"there is no {entry} in {key}; {hint}")
         else:
             table.pop(entry, None)

@@ -9,7 +9,6 @@ from typing import Annotated
 
 import typer
 
-from gatectl import spelling
 from gatectl.gate import announce, open_gate
 from gatectl.output import say
 from gated import GateError, explain, text
@@ -58,7 +57,7 @@ def ids() -> list[tuple[str, str]]:
 
 
 def no_such_job(job_id: str, known: Iterable[str]) -> GateError:
-    return GateError(f"there is no job {job_id}; {spelling.hint(job_id, known, '`gatectl status` lists them')}")
+    return GateError(f"there is no job {job_id}; {text.did_you_mean(job_id, known) or '`gatectl status` lists them'}")
 
 
 def promote(

@@ -6,10 +6,10 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
-from gatectl import output, spelling
+from gatectl import output
 from gatectl.gate import open_gate
 from gatectl.probe import probe
-from gated import GateError, settings
+from gated import GateError, settings, text
 from gated.folders.policy import Policy
 from gated.folders.scan import Scan
 
@@ -33,7 +33,8 @@ def config(
     if name is not None:
         asked = {key: each for key, each in found.items() if name in (key, key.partition(".")[0])}
         if not asked:
-            raise GateError(f"{name} is not a setting; {spelling.hint(name, found, '`gatectl config` lists them')}")
+            hint = text.did_you_mean(name, found) or "`gatectl config` lists them"
+            raise GateError(f"{name} is not a setting; {hint}")
         found = asked
     if policy.fault:
         output.warn(f"{policy.fault}; the daemon's last good settings apply")

@@ -12,7 +12,7 @@ from typing import Annotated, TypeVar
 import typer
 from rich.console import RenderableType
 
-from gatectl import output, spelling
+from gatectl import output
 from gatectl.gate import open_gate
 from gatectl.output import words
 from gatectl.watching import snapshot
@@ -94,7 +94,8 @@ def _outcome(given: str) -> str:
     known = {each.replace(" ", "-"): each for each in (*queries.VERDICTS, *queries.OUTCOMES)}
     if outcome := known.get(given.lower().replace(" ", "-").replace("_", "-")):
         return outcome
-    raise GateError(f"there is no outcome {given}; {spelling.hint(given, known, 'they are ' + ', '.join(known))}")
+    hint = text.did_you_mean(given, known) or f"they are {', '.join(known)}"
+    raise GateError(f"there is no outcome {given}; {hint}")
 
 
 def _places(given: str) -> list[str]:
