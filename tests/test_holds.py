@@ -35,6 +35,11 @@ def holder_of(world):
     return found
 
 
+def kill_the_holder(world):
+    (holder := holder_of(world)).kill()
+    until(lambda: is_gone(holder.pid))
+
+
 @pytest.mark.parametrize("end", ["finish", "kill_group"])
 @pytest.mark.parametrize("line", [ACQUIRE, f"said=$({ACQUIRE} 2>&1 | cat)", f"env A=1 nice {ACQUIRE}"])
 def test_a_hold_lasts_as_long_as_the_calling_shell(either, line, end):
@@ -95,11 +100,22 @@ def test_replace_waits_for_it_and_only_force_ends_it(either):
     assert (newer.ends(), ci.finish()) == (0, 0)
 
 
+@pytest.mark.parametrize("holder_lives", [True, False])
+def test_force_frees_all_of_it_and_spares_its_steps(either, holder_lives):
+    ci = steps(either.open(), f"{ACQUIRE} --protect out").runs()
+    if not holder_lives:
+        kill_the_holder(either)
+    said = either.ctl("cancel", "--force", "--key", "deploy")
+    assert re.fullmatch(r"Cancelled hold \(\w+\)\.\n", said) and not list(either.locks.iterdir())
+    assert either.admits("--key", "deploy", "--protect", "out")
+    (hold,) = until(lambda: json.loads(either.ctl("history", "--json", "--label", "hold")))
+    assert (hold["outcome"], hold["status"], ci.finish()) == ("cancelled", 143, 0)
+
+
 def test_it_outlasts_a_killed_holder_until_it_is_released(either):
     ci = steps(either.open(), f"{ACQUIRE}; echo 1 > up; read _; gatectl release")
     either.number_in("up")
-    (holder := holder_of(either)).send_signal(signal.SIGKILL)
-    until(lambda: is_gone(holder.pid))
+    kill_the_holder(either)
     assert is_taken(either)
     ci.process.stdin.write(b"\n")
     ci.process.stdin.flush()

@@ -83,7 +83,7 @@ def release(
 
 def _end(gate: Gate, hold: Running) -> None:
     def has_gone() -> bool:
-        if not records.ring(gate, hold.name, bell.RELEASE) and not records.is_locked(gate, hold.name):
+        if not records.ring(gate, hold.name, bell.RELEASE):
             end_for_its_holder(gate, hold, "released", 0)
         return not records.is_locked(gate, hold.name) and records.read_held(gate, hold.name) is None
 
@@ -93,8 +93,8 @@ def _end(gate: Gate, hold: Running) -> None:
 
 def end_for_its_holder(gate: Gate, hold: Running, outcome: str, status: int) -> None:
     """A hold outlasts a holder that has been killed, since the steps that it protects go on."""
-    if records.read_held(gate, hold.name):
+    if not records.is_locked(gate, hold.name) and records.read_held(gate, hold.name):
         give_up(gate, hold)
-        records.log_run(gate, hold, outcome, status=status)
+        records.log_run(gate, hold, outcome, status=status, **records.sampled_cost(gate, hold.name))
         files.remove_folder(f"{gate.jobs}/{hold.name}")
         announce(gate)
