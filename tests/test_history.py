@@ -170,6 +170,12 @@ def test_a_damaged_label_spoils_only_itself(world):
     assert world.admits() and [job["label"] for job in history(world)] == ["\ufffd" * 6, "true"]
 
 
+def test_a_job_with_no_slot_is_running_and_uses_none(world):
+    world.open().call("locker", "--slots", "0").runs()
+    stats = json.loads(world.ctl("stats", "--json"))
+    assert (stats["running"], stats["slot_use"]) == (1, 0) and "0 and 1 running" in world.ctl("stats")
+
+
 def test_slot_use_counts_the_running(world):
     world.open(slots=2).call("holder").runs()
     assert json.loads(world.ctl("stats", "--json"))["slot_use"] == 0.5

@@ -45,4 +45,4 @@ def test_any_number_of_light_jobs_fit_in_a_few_lanes():
 
 
 def test_a_released_hold_succeeded():
-    assert chart([job("ci", outcome="released", status=None)]).lanes[0][0].kind == "ok"
+    assert chart([job("ci", outcome="released", status=0)]).lanes[0][0].kind == "ok"

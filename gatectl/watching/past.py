@@ -176,13 +176,16 @@ def stats(
         output.show(*_summary(totals, state["auto"]))
 
 
+def own_slots(job: Row) -> int:
+    """Of a job that is running, as the history will count them."""
+    return 0 if job["light"] else int(job["slots"] - job["borrowed_slots"])
+
+
 def sum_up(database: sqlite3.Connection, state: Row, since: float, now: float, only: Filter = EVERY_JOB) -> Row:
     running = [
-        (now - job["seconds"], own / state["slots"])
+        (now - job["seconds"], own_slots(job) / state["slots"])
         for job in state["running"]
-        if (own := job["slots"] - job["borrowed_slots"])
-        and not job["light"]
-        and queries.admits(database, only, job["label"], job["keys"], job["agent"], job["worktree"] or job["cwd"])
+        if queries.admits(database, only, job["label"], job["keys"], job["agent"], job["worktree"] or job["cwd"])
     ]
     return queries.stats(database, since, now, running, only)
 
@@ -217,5 +220,6 @@ def _summary(totals: Row, auto: bool) -> Iterator[RenderableType]:
         share = f"{totals['wait_light_s'] / totals['wait_total_s']:.0%} of the waiting ({span(totals['wait_light_s'])})"
         advice = "" if auto or not totals["wait_light_s"] else ", which `gatectl set slots auto` would let pass"
         yield words(f"{share} was by light jobs{advice}.")
-    yield ""
-    yield output.table(WORKTREE_HEADINGS, map(worktree_row, totals["worktrees"]), whole=WORKTREE_HEADINGS[1:])
+    if totals["worktrees"]:
+        yield ""
+        yield output.table(WORKTREE_HEADINGS, map(worktree_row, totals["worktrees"]), whole=WORKTREE_HEADINGS[1:])

@@ -133,7 +133,7 @@ def _percentile(ordered: Sequence[float], percent: int) -> float | None:
 def stats(
     database: sqlite3.Connection, since: float, now: float, running: list[tuple[float, float]], only: Filter = EVERY_JOB
 ) -> Row:
-    """`running` has the start of each job that holds slots now, and its share of them."""
+    """`running` has the start of each job that is running now, and its share of the slots."""
     jobs, parameters = _jobs(since, only)
 
     def ask(columns: str, rest: str = "") -> sqlite3.Cursor:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from gatectl.watching import past
+from gated.history import queries
 from gated.history.queries import Row
 
 WIDTH = 1000
@@ -45,18 +46,17 @@ def unfinished(state: Row, now: float) -> list[Row]:
         times = {"arrived_at": now - wait_s - (run_s or 0), "wait_s": wait_s, "run_s": run_s}
         return job | times | {"outcome": "running", "slots": slots, "slot_limit": state["slots"]}
 
-    running = [
-        row(job, job["waited_seconds"], job["seconds"], 0 if job["light"] else job["slots"] - job["borrowed_slots"])
-        for job in state["running"]
-    ]
+    running = [row(job, job["waited_seconds"], job["seconds"], past.own_slots(job)) for job in state["running"]]
     return running + [row(job, job["seconds"], None, 0) for job in state["waiting"]]
 
 
 def kind(job: Row) -> str:
     """The class that colours it."""
-    if job["outcome"] in ("exited", "signalled"):
-        return "failed" if job["status"] else "ok"
-    return {"running": "running", "released": "ok", "timed out": "failed"}.get(job["outcome"], "stopped")
+    if job["outcome"] == "running":
+        return "running"
+    if queries.succeeded(job):
+        return "ok"
+    return "failed" if job["outcome"] in ("exited", "signalled", "timed out") else "stopped"
 
 
 def _by_start(jobs: Iterable[Row]) -> Iterator[Row]:
