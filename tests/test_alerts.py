@@ -51,7 +51,7 @@ def test_a_pause_is_as_old_as_its_first_notice(either):
 
 
 def test_a_dead_holder_is_one_line(world):
-    world.call("holder", "--key", "a", "--key", "b").runs().kill_everything()
+    world.call("holder", "--key", "a", "--key", "b", "--protect", "out").runs().kill_everything()
     assert until(lambda: causes(world)) == ["dead"]
 
 

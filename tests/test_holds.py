@@ -122,6 +122,17 @@ def test_it_outlasts_a_killed_holder_until_it_is_released(either):
     assert ci.runs() and either.admits("--key", "deploy")
 
 
+def test_a_killed_holder_is_an_alert_that_names_the_remedy(either):
+    hold_id = steps(either.open(), ACQUIRE).runs().row("running")["id"]
+    assert either.ctl("check") == ""
+    kill_the_holder(either)
+    check, top = either.run("gatectl", "check"), either.ctl("top")
+    assert check.returncode == 1 and re.fullmatch(f"dead: .*`gatectl release {hold_id}` ends it\n", check.stdout)
+    assert "holder dead" in top and "hold: hold" not in top
+    either.ctl("release", hold_id)
+    assert either.ctl("check") == "" and not is_taken(either)
+
+
 def test_history_has_the_branch_and_commit_of_the_start(either):
     git = "git -c user.name=a -c user.email=a@example.com"
     either.open().run("sh", "-c", f"{git} init -qb before; {git} commit -q --allow-empty -m one")

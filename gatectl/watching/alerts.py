@@ -104,6 +104,9 @@ def _of_the_dead(locks: list[Row]) -> Iterator[Alert]:
 
 
 def _of_a_holder(job: Row, limits: Limits) -> Iterator[Alert]:
+    if job["holder_dead"]:
+        lasts = f"it lasts while pid {job['pid']} lives, whatever its --max-run; `gatectl release {job['id']}` ends it"
+        yield Alert("dead", f"{_title(job)} has lost its holder, so {lasts}", job["id"])
     if job["seconds"] > limits.run_s:
         yield Alert("run", f"{_title(job)} has run for {_over(job['seconds'], 'run', limits.run_s)}", job["id"])
     if (job["stopping_seconds"] or 0) > limits.stall_s:

@@ -84,7 +84,7 @@ def draw(state: Row, width: int, height: int) -> Group:
     ]
     if state["outside"]:
         lines.append(words(f"Outside the gate: {', '.join(build['label'] for build in state['outside'])}", "yellow"))
-    running = sorted(state["running"], key=lambda job: job["stopping_seconds"] is None and not job["stalled_seconds"])
+    running = sorted(state["running"], key=lambda job: not _is_in_trouble(job))
     free: list[Cells] = [[words(f"{state['free']} free", "dim"), *[""] * 5]] * bool(state["free"])
     headings = [heading.ljust(6) for heading in status.JOB_HEADINGS]  # or the columns would shift as seconds pass
     locks = sorted(state["locks"], key=lambda lock: not lock["looks_dead"])
@@ -119,8 +119,13 @@ def _share(rows: int, wants: list[int]) -> list[int]:
     return shares
 
 
+def _is_in_trouble(job: Row) -> bool:
+    return bool(job["stopping_seconds"] is not None or job["stalled_seconds"] or job["holder_dead"])
+
+
 def _row(job: Row, last: Cell) -> Cells:
-    return [*status.job_cells(job, "".join(f"{mark}: " for mark in status.marks(job)) + job["label"]), last]
+    marks = [mark for mark in status.marks(job) if mark != job["label"]]  # an unlabelled hold is called "hold"
+    return [*status.job_cells(job, ": ".join([*marks, job["label"]])), last]
 
 
 def _running(job: Row) -> Cells:
@@ -128,6 +133,8 @@ def _running(job: Row) -> Cells:
         kill_in_s = job["kill_in_seconds"]
         end = "--force" if kill_in_s is None else f"kill {kill_in_s:.0f} s"
         return _row(job, words(f"stopping; {end}", "yellow"))
+    if job["holder_dead"]:
+        return _row(job, words("holder dead", "red"))
     if job["stalled_seconds"]:
         return _row(job, words(f"no CPU for {text.span(job['stalled_seconds'])}", "red"))
     if not (usual_s := job["usual_seconds"]):
