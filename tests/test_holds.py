@@ -1,10 +1,8 @@
 """gatectl acquire and release, and the recipes in docs/ci.md."""
 
 import json
-import os
 import re
 import shutil
-import signal
 from pathlib import Path
 
 import psutil
@@ -14,6 +12,7 @@ from tests.world import BASH_LOCK, is_gone, until
 
 ACQUIRE = "gatectl acquire --key deploy"
 SIMS = '[pools]\nsimulators = ["A", "B"]'
+IN_BASH = ("bash", "-c", 'eval "$3"')
 RECIPES = (Path(__file__).parents[1] / "docs/ci.md").read_text()
 
 
@@ -178,8 +177,8 @@ def test_the_github_recipes(runner):
 
 
 def test_the_buildkite_recipe(runner):
-    hook = runner.program("hook", "\n".join(recipe("Buildkite", r"^(held=.*|export .*)")) + "\nenv > after")
-    job = steps(runner, str(hook), through=process_named(runner, "buildkite-agent", "bootstrap")).runs()
+    hook = runner.program("hook", "\n".join(recipe("Buildkite", r"^(held=.*|while .*)")) + "\nenv > after")
+    job = steps(runner, f"bash -e {hook}", through=process_named(runner, "buildkite-agent", "bootstrap")).runs()
     assert "GATE_POOL_SIMULATORS=A\n" in (runner.root / "after").read_text() and job.row("running")
     job.finish()
     assert until(runner.admits)
@@ -187,16 +186,28 @@ def test_the_buildkite_recipe(runner):
 
 def test_the_gitlab_recipe(runner):
     runner.env["LINES"] = "\n".join(recipe("GitLab", r"^    - (.*)"))
-    job = steps(runner, ': | eval "$LINES"').runs()  # as the runner does
+    job = steps(runner, ': | eval "$LINES"', through=IN_BASH).runs()  # as the runner does
     assert "id=A" in (runner.root / "built").read_text() and not runner.admits()
     job.finish()
     assert until(runner.admits)
 
 
+@pytest.mark.parametrize("pools", ["", "--pool simulators --pool ports"])
+@pytest.mark.parametrize("section", ["Buildkite", "GitLab"])
+def test_the_recipes_take_any_number_of_pools(world, section, pools):
+    world.open(more='[pools]\nsimulators = ["iPhone 16"]\nports = ["8000"]')
+    lines = "\n".join(recipe(section, r"(held=.*|while read.*)")).replace("--pool simulators", pools)
+    result = world.run("bash", "-ec", f'{lines}\necho "$GATE_POOL_SIMULATORS/$GATE_POOL_PORTS"')
+    assert (result.stdout, result.stderr) == ("iPhone 16/8000\n" if pools else "/\n", "") and until(world.admits)
+
+
 def test_the_jenkins_recipe(runner):
-    runner.program("deploy.sh", "echo deployed")
+    runner.program("deploy.sh", "echo deployed to $GATE_POOL_SIMULATORS")
     first, second = recipe("Jenkins", r"sh '(.*)'")
-    assert runner.run("sh", "-ec", first).returncode == 0 and is_taken(runner)
-    assert runner.run("sh", "-ec", second).stdout == "deployed\n"
-    os.kill(runner.status()["running"][0]["pid"], signal.SIGTERM)
-    assert until(runner.admits)
+    first, cookie = first.replace("--key", "--pool simulators --key"), {"JENKINS_NODE_COOKIE": str(runner.root)}
+    assert runner.run("sh", "-ec", first, env=cookie).returncode == 0 and is_taken(runner)
+    assert runner.run("sh", "-ec", second).stdout == "deployed to A\n"
+    for each in psutil.process_iter(["environ"]):  # as the end of the node block does
+        if cookie.items() <= (each.info["environ"] or {}).items():
+            each.kill()
+    assert until(lambda: not is_taken(runner)) and until(lambda: "released" in runner.ctl("history"))

@@ -34,6 +34,8 @@ Example: gatectl acquire --key deploy --pool simulators --max-run 1h\
 """
 _WRAPPERS = ("arch", "caffeinate", "env", "nice", "nohup", "sudo", "time", "timeout", "uv", "uvx", "xargs")
 _SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
+# GitHub's runner and Jenkins end a job by killing whatever has these variables, and the holder must live to release.
+_SWEPT = ("RUNNER_TRACKING_ID", "JENKINS_NODE_COOKIE", "BUILD_ID")
 _RELEASE_S = 10.0
 
 
@@ -42,8 +44,7 @@ def acquire(context: typer.Context) -> None:
     if {"-h", "--help"} & {*context.args}:
         print(_HELP.format(options=options.OPTIONS))
         return
-    # GitHub's runner ends a job by killing whatever has this variable, and the holder must live to release.
-    environment = {name: value for name, value in os.environ.items() if name != "RUNNER_TRACKING_ID"}
+    environment = {name: value for name, value in os.environ.items() if name not in _SWEPT}
     code = "from gated.client.main import main; main(hold=True)"  # a third of this program's size
     os.execve(sys.executable, [sys.executable, "-EPc", code, f"--while={_to_watch()}", *context.args], environment)
 
