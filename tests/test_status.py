@@ -6,7 +6,7 @@ import time
 import pytest
 
 from gatectl.watching import status
-from tests.world import patched
+from tests.world import until
 
 LABEL = "xcodebuild test ビルドとテスト-ConsumerBankingApp-IntegrationTests-iPhone16"
 
@@ -67,12 +67,10 @@ def test_a_kept_place_is_listed_until_it_lapses(either):
 
 def test_a_hold_is_marked_and_has_the_pid_that_it_lasts_for(world):
     watched = world.open(2).spawn(["sleep", "99"]).pid
-    as_hold = patched(
-        f"gated.client.request.Job = lambda *a, Job=gated.client.request.Job, **k: Job(*a, **k, watched={watched})"
-    )
     plain = world.call("plain").runs()
-    world.call("first", "--label", "ci", through=as_hold).runs()
-    world.call("second", through=as_hold).waits()
+    world.ctl("acquire", "--label", "ci", "--while", str(watched))
+    world.spawn(["gatectl", "acquire", "--while", str(watched)])
+    until(lambda: world.status()["waiting"])
     state = world.status()
     assert [(row["hold"], row["pid"]) for row in state["running"]] == [(False, plain.pid), (True, watched)]
     assert state["waiting"][0]["hold"] is True
