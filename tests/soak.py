@@ -2,6 +2,7 @@
 
 Each job proves its slot and key to itself with kernel locks, so the gate's own records are not the witness. Some
 jobs make nested calls, and some start a server, which holds a kernel lock of its own to prove that it was spared.
+Some are shells that take a hold, and do their work in steps.
 """
 
 import argparse
@@ -27,7 +28,7 @@ use Fcntl ':flock';
 sub take { open(my $file, '>>', "witness.$_[0]"); push @held, $file; flock($file, LOCK_EX | LOCK_NB) }
 sub fail { open(my $file, '>>', 'excess'); print $file "@_\\n" }
 ($weight, $length, @locks) = @ARGV;
-take("slot$ENV{GATE_SLOT}") or fail("slot $ENV{GATE_SLOT}");
+take("slot$ENV{GATE_SLOT}") or fail("slot $ENV{GATE_SLOT}") if exists $ENV{GATE_SLOT};
 take($_) or fail($_) for @locks;
 take("count$_") and --$weight == 0 and last for (1 .. %d) x 2;
 fail("count") if $weight;
@@ -51,6 +52,12 @@ def is_running(caller):
     return False
 
 
+def holders_for(shell):
+    """They have left its session, and are not its children."""
+    marks = {"from gated.client.main import main; main(hold=True)", f"--while={shell.pid}"}
+    return [each for each in psutil.process_iter(["cmdline"]) if marks <= {*(each.info["cmdline"] or ())}]
+
+
 def is_locked(path):
     with path.open() as file:
         try:
@@ -70,6 +77,8 @@ class Soak:
         self.callers, self.stopped = [], []
         self.statuses, self.faults = Counter(), Counter()
         self.nesting = 0
+        self.killed = set()  # pids
+        self.holding = set()  # the callers that take a hold
         self.sizes = []  # of the last daemon: resident bytes and descriptors
 
     def launch(self):
@@ -83,9 +92,21 @@ class Soak:
             self.nesting += 1
         elif kind < 0.15:
             work = ["perl", "server.pl", *self.work(weight, lock, slow=0.5)]
+        command = ["gate-run", *options, *work]
+        if holds := kind > 0.95:
+            command = ["sh", "-c", self.steps(options, locking, weight, lock)]
         with (self.world.root / "stderr").open("a") as stderr:
-            self.callers.append(self.world.spawn(["gate-run", *options, *work], stderr=stderr))
+            self.callers.append(self.world.spawn(command, stderr=stderr))
         self.world.processes.pop()
+        if holds:
+            self.holding.add(self.callers[-1])
+
+    def steps(self, options, locking, weight, lock):
+        """A nested call, and then either a release or work that only the hold protects."""
+        acquire = shlex.join(["gatectl", "acquire", *options]) + " --while $$"
+        nested = shlex.join(["gate-run", "--quiet", *locking, *self.work(1, lock)])
+        last = self.chance.choice(["gatectl release", shlex.join(self.work(weight, lock, slow=0.5))])
+        return f"exec 3>&2 2>&-; (exec {acquire} 2>&3) && (exec {nested} 2>&3) && exec {last} 2>&3; kill -KILL $$"
 
     def work(self, weight, lock, slow=0.05):
         length_s = 0.3 if self.chance.random() < slow else self.chance.random() * 0.03
@@ -103,6 +124,8 @@ class Soak:
             commands = [each for each in wrapper.children() if os.getsid(each.pid) == caller.pid]
             commands = [each for each in commands if "server.pl" not in each.cmdline()]
             guardians = [each for each in wrapper.children() if each not in commands and each.name() != "perl"]
+            if caller in self.holding:
+                guardians = [each for each in holders_for(caller) if each not in commands]
             victims = {
                 "kill group": [wrapper, *commands],
                 "kill wrapper and guardian": [*guardians, wrapper],
@@ -110,10 +133,13 @@ class Soak:
                 "kill all": [*guardians, wrapper, *commands],
                 "stop": [wrapper, *commands],
             }.get(fault, [wrapper])
+            if caller in self.holding and self.chance.random() < 0.3:
+                victims, fault = guardians, self.chance.choice(["kill holder", "stop holder"])
             self.harm(victims, fault)
 
     def harm(self, victims, fault):
         self.faults[fault] += bool(victims)
+        self.killed.update(victim.pid for victim in victims if "kill" in fault)
         for victim in victims:
             victim.send_signal(signal.SIGSTOP if "stop" in fault else signal.SIGKILL)
             self.stopped.append((time.monotonic() + self.chance.choice([0.05, 0.05, 0.3, 0.3, 2.5]), victim))
@@ -173,9 +199,10 @@ class Soak:
     def check(self):
         excess = self.world.root / "excess"
         assert not excess.exists(), excess.read_text()
-        assert self.nesting and self.servers and all(self.servers.values()), self.servers
+        assert self.nesting and self.holding and self.servers and all(self.servers.values()), self.servers
         assert self.faults["of these, to a running job"] > self.statuses.total() / 100
-        assert (self.world.root / "stderr").read_text() == ""
+        orphaned = {f"gate-run: pid {pid} is not running, so there is nothing to hold for" for pid in self.killed}
+        assert not set((self.world.root / "stderr").read_text().splitlines()) - orphaned
         assert set(self.statuses) <= {0, -signal.SIGKILL}, self.statuses
         assert not [
             path for name in ("slots", "queue", "held", "jobs") for path in self.world.gate.glob(f"{name}/[!.]*")
