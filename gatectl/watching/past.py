@@ -12,7 +12,7 @@ from typing import Annotated, TypeVar
 import typer
 from rich.console import RenderableType
 
-from gatectl import output, spelling
+from gatectl import output
 from gatectl.gate import open_gate
 from gatectl.output import words
 from gatectl.watching import snapshot
@@ -94,7 +94,8 @@ def _outcome(given: str) -> str:
     known = {each.replace(" ", "-"): each for each in (*queries.VERDICTS, *queries.OUTCOMES)}
     if outcome := known.get(given.lower().replace(" ", "-").replace("_", "-")):
         return outcome
-    raise GateError(f"there is no outcome {given}; {spelling.hint(given, known, 'they are ' + ', '.join(known))}")
+    hint = text.did_you_mean(given, known) or f"they are {', '.join(known)}"
+    raise GateError(f"there is no outcome {given}; {hint}")
 
 
 def _places(given: str) -> list[str]:
@@ -175,13 +176,16 @@ def stats(
         output.show(*_summary(totals, state["auto"]))
 
 
+def own_slots(job: Row) -> int:
+    """Of a job that is running, as the history will count them."""
+    return 0 if job["light"] else int(job["slots"] - job["borrowed_slots"])
+
+
 def sum_up(database: sqlite3.Connection, state: Row, since: float, now: float, only: Filter = EVERY_JOB) -> Row:
     running = [
-        (now - job["seconds"], own / state["slots"])
+        (now - job["seconds"], own_slots(job) / state["slots"])
         for job in state["running"]
-        if (own := job["slots"] - job["borrowed_slots"])
-        and not job["light"]
-        and queries.admits(database, only, job["label"], job["keys"], job["agent"], job["worktree"] or job["cwd"])
+        if queries.admits(database, only, job["label"], job["keys"], job["agent"], job["worktree"] or job["cwd"])
     ]
     return queries.stats(database, since, now, running, only)
 
@@ -216,5 +220,6 @@ def _summary(totals: Row, auto: bool) -> Iterator[RenderableType]:
         share = f"{totals['wait_light_s'] / totals['wait_total_s']:.0%} of the waiting ({span(totals['wait_light_s'])})"
         advice = "" if auto or not totals["wait_light_s"] else ", which `gatectl set slots auto` would let pass"
         yield words(f"{share} was by light jobs{advice}.")
-    yield ""
-    yield output.table(WORKTREE_HEADINGS, map(worktree_row, totals["worktrees"]), whole=WORKTREE_HEADINGS[1:])
+    if totals["worktrees"]:
+        yield ""
+        yield output.table(WORKTREE_HEADINGS, map(worktree_row, totals["worktrees"]), whole=WORKTREE_HEADINGS[1:])
