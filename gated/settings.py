@@ -125,10 +125,7 @@ def checked(key: str, value: object, source: str) -> object:
     if key == FLEET:
         raise GateError(f"{source} cannot be set from here; write it under [{FLEET}] in {file_path()}")
     if key not in KEYS:
-        from difflib import get_close_matches
-
-        guess = get_close_matches(str(key).lower(), [*KEYS, FLEET], 1)
-        hint = f"did you mean {guess[0]}?" if guess else f"the settings are {', '.join(KEYS)}"
+        hint = text.did_you_mean(str(key), [*KEYS, FLEET]) or f"the settings are {', '.join(KEYS)}"
         raise GateError(f"{source} is not a setting; {hint}")
     convert, expected = KEYS[key]
     result = convert(value.strip() if isinstance(value, str) else value)

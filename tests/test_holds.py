@@ -8,7 +8,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.world import BASH_LOCK, is_gone, until
+from gated.folders import records
+from gated.folders.gate import Gate
+from tests.world import BASH_LOCK, is_gone, patched, until
 
 ACQUIRE = "gatectl acquire --key deploy"
 SIMS = '[pools]\nsimulators = ["A", "B"]'
@@ -130,6 +132,22 @@ def test_a_killed_holder_is_an_alert_that_names_the_remedy(either):
     assert "holder dead" in top and "hold: hold" not in top
     either.ctl("release", hold_id)
     assert either.ctl("check") == "" and not is_taken(either)
+
+
+def test_an_idle_hold_is_not_stalled(world):
+    steps(world.open(), ACQUIRE).runs()
+    gate, (name,) = Gate(str(world.gate)), [path.name for path in world.gate.glob("held/[!.]*")]
+    until(lambda: (usage := records.read_usage(gate, name)).at_s - usage.busy_s > 0.1)
+    said = world.run(*patched("gated.explain.STALLED_S = 0.1"), "--timeout", "0", "true").stderr
+    assert "held by hold" in said and "no CPU" not in said
+    assert "hold: hold" not in world.ctl("status")
+
+
+def test_a_hold_is_in_no_pipeline(world):
+    watched = world.open().spawn(["sleep", "99"]).pid
+    assert (
+        world.run("sh", "-c", f"{ACQUIRE} --while {watched} | {{ cat; gate-run --timeout 0 true; }}").returncode == 75
+    )
 
 
 def test_history_has_the_branch_and_commit_of_the_start(either):

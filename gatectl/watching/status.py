@@ -93,7 +93,7 @@ def _jobs(state: Row, width: int) -> list[list[Text]]:
     held = {lock for job in state["running"] for lock in job["locks"]}
 
     def row(job: Row, note: Cell) -> Cells:
-        return [*job_cells(job, "hold: " * job["hold"] + job["label"]), note]
+        return [*job_cells(job, "hold: " * (job["hold"] and job["label"] != "hold") + job["label"]), note]
 
     return _tables(
         width,
@@ -110,6 +110,8 @@ def _jobs(state: Row, width: int) -> list[list[Text]]:
 def _running_note(job: Row) -> Cell:
     if job["stopping_seconds"] is not None:
         return words(explain.stopping(job["id"], job["stopping_seconds"], job["kill_in_seconds"]), "yellow")
+    if job["holder_dead"]:
+        return words(f"holder dead; lasts while pid {job['pid']} lives", "red")
     notes = [] if job["slots"] == 1 else [text.count(job["slots"], "slot")]
     notes += [f"while pid {job['pid']} lives" if mark == "hold" else mark for mark in marks(job)]
     if (memory_mib := max(job["memory_bytes"], job["expected_memory_bytes"]) / 2**20) >= 1:

@@ -28,7 +28,7 @@ def job_of(options: Options, policy: Policy) -> Job:
         id="".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in os.urandom(6)),
         need=_need(options, call, policy.table("pools")),
         origin=replace(source, label=label, scheme=scheme),
-        ties=_ties(call.name if is_known else ""),
+        ties=_ties(call.name if is_known else "", piped=not options.watched),
         pid=os.getpid(),
         space=host.space(),
         arrived_at=time.time(),
@@ -75,9 +75,10 @@ def _need(options: Options, call: tools.Call, pools: dict[str, tuple[str, ...]])
     return need
 
 
-def _ties(tool: str) -> Ties:
-    writes, lineage = host.pipe_name(os.getpid(), 1), host.lineage()
-    reads = tuple(pipe for pipe in host.pipes_in(lineage) if pipe != writes)
+def _ties(tool: str, *, piped: bool) -> Ties:
+    """A hold is in no pipeline: it outlasts its caller's pipes, whose names may then go to others."""
+    writes, lineage = host.pipe_name(os.getpid(), 1) if piped else "", host.lineage()
+    reads = tuple(pipe for pipe in host.pipes_in(lineage) if pipe != writes) if piped else ()
     return Ties(text.plain(os.environ.get("GATE_JOB", ""))[:20], lineage, tool, reads, writes)
 
 
