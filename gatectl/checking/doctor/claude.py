@@ -53,7 +53,7 @@ def trial() -> Iterator[Finding]:
     """As a session goes: the hook, then the user's start-up files, then what the hook wrote."""
     with tempfile.NamedTemporaryFile() as file:
         subprocess.run(
-            shlex.split(claude.hook_command()),
+            ["/bin/sh", "-c", claude.hook_command()],
             input=json.dumps({"hook_event_name": "SessionStart"}).encode(),
             env=os.environ | {"CLAUDE_ENV_FILE": file.name},
             capture_output=True,

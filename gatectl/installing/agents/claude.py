@@ -17,6 +17,7 @@ from gated.folders.gate import Gate
 _EVENTS: dict[str, dict[str, str]] = {"SessionStart": {}, "PreToolUse": {"matcher": "Bash"}}
 _WRITABLE = ("sandbox", "filesystem", "allowWrite")
 _SOCKETS = ("sandbox", "network", "allowUnixSockets")
+_OUR_HOOK = re.compile(rf"/{hook.PROGRAM}'? .*/gated/shims'?( \|\| exit 1)?$")
 
 
 def settings_path() -> Path:
@@ -29,7 +30,9 @@ def instruction_files() -> list[Path]:
 
 def hook_command() -> str:
     # -E: a session's PYTHONHOME and PYTHONPATH are meant for its project.
-    return shlex.join([sys.executable, "-E", str(programs.path_of(hook.PROGRAM)), shim.folder()])
+    command = shlex.join([sys.executable, "-E", str(programs.path_of(hook.PROGRAM)), shim.folder()])
+    # Once gated is uninstalled, Python exits with 2, and on that status Claude Code blocks the call.
+    return f"{command} || exit 1"
 
 
 def read(path: Path) -> Plan:
@@ -65,7 +68,7 @@ def _our_hooks(settings: Plan, event: str) -> list[tuple[Any, Any]]:
         for group in settings.get(("hooks", event), list) or []
         if isinstance(group, dict) and isinstance(group.get("hooks"), list)
         for entry in group["hooks"]
-        if isinstance(entry, dict) and re.search(rf"/{hook.PROGRAM}'? .*/gated/shims'?$", str(entry.get("command")))
+        if isinstance(entry, dict) and _OUR_HOOK.search(str(entry.get("command")))
     ]
 
 
