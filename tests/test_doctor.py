@@ -8,6 +8,8 @@ import pytest
 
 from tests.world import BASH_GATE, patched, until
 
+POLICY = "[shell_environment_policy]\n"
+
 
 @pytest.fixture
 def well(world):
@@ -92,6 +94,10 @@ def test_a_build_under_another_account(well):
         ("codex", "bash", ".codex/config.toml", "sandbox_workspace_write.writable_roots = []", "writable_roots"),
         ("codex", "bash", ".codex/config.toml", 'default_permissions = ":read-only"', "default_permissions"),
         ("codex", "bash", ".codex/config.toml", 'shell_environment_policy.set.PATH = "/bin"', "lacks the shims"),
+        ("codex", "bash", ".codex/config.toml", f'{POLICY}include_only = ["path", "GATE_*"]', "BASH_ENV, SHLVL"),
+        ("codex", "zsh", ".codex/config.toml", f'{POLICY}include_only = ["path", "GATE_*"]', ""),
+        ("codex", "zsh", ".codex/config.toml", f'{POLICY}filters.PATH = "include"', "include GATE_DIR"),
+        ("codex", "bash", ".codex/config.toml", f'{POLICY}filters."GATE_*" = "exclude"', ""),
     ],
 )
 def test_an_agent_is_tried_in_the_users_shell_and_project(well, agent, shell, file, content, found):

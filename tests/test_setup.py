@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import tomllib
 from pathlib import Path
@@ -83,7 +84,8 @@ def test_codex_gets_a_path_folders_and_a_rule_and_keeps_all_else(world, theirs):
     assert "Builds take turns" in rule and "gate-run" not in rule
     assert world.ctl("setup", "codex") == "There is nothing to change.\n"
     world.ctl("setup", "codex", "--remove")
-    left = {name: content.replace(b"  }", b" }") for name, content in files(world, ".codex").items()}  # tomlkit's space
+    # tomlkit leaves a space for each key that goes from an inline table.
+    left = {name: re.sub(b" +}", b" }", content) for name, content in files(world, ".codex").items()}
     assert left == {"config.toml": theirs.encode()}
 
 

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from gatectl.installing.agents.record import Where
 from gated.agents import session, shim
 
 _BLANKET = re.compile(r"""pattern\s*=\s*\[\s*["'][^"']*gate-run["']\s*(,\s*["']--["']\s*)?,?\s*\]""")
+_INCLUDE_ONLY, _FILTERS = (("shell_environment_policy", key) for key in ("include_only", "filters"))
 
 
 def _homes() -> list[Path]:
@@ -72,6 +74,19 @@ def obstacles() -> Iterator[Finding]:
             yield settings.fault(codex.ROOTS, "overrules yours, and shuts the gate out", f"add {closed} to it")
     if settings.source(codex.PATH) is not settings.layers[0] and shim.folder() not in settings.get(codex.PATH, str):
         yield settings.fault(codex.PATH, "overrules yours, and lacks the shims", f"put {shim.folder()} first in it")
+    yield from _dropped_variables(settings)
+
+
+def _dropped_variables(settings: _Settings) -> Iterator[Finding]:
+    """A list of the variables to include binds even those that the same file sets."""
+    needed = ["PATH", *filter(os.environ.get, codex.FOLDER_VARIABLES)]
+    if not shell.is_zsh():
+        needed += ["BASH_ENV", "SHLVL"]
+    included = [pattern for pattern, action in settings.table(_FILTERS).items() if action == "include"]
+    for where, patterns in {_INCLUDE_ONLY: settings.get(_INCLUDE_ONLY, list), _FILTERS: included}.items():
+        kept = {name for name in needed for pattern in patterns or [] if fnmatchcase(name, str(pattern).upper())}
+        if patterns and (dropped := ", ".join(name for name in needed if name not in kept)):
+            yield settings.fault(where, "drops variables that lead builds to the gate", f"include {dropped}")
 
 
 def blanket_rules() -> list[str]:
@@ -93,7 +108,7 @@ def trial() -> Iterator[Finding]:
         settings.get(("features", "shell_snapshot")) is False and settings.get(("allow_login_shell",)) is not False
     )
     answer = shell.ask("-lc" if logs_in else "-c", "", os.environ | variables | {"CODEX_THREAD_ID": "doctor"})
-    if shell.program().endswith("zsh"):
+    if shell.is_zsh():
         file = "~/.zlogin" if logs_in else "~/.zshenv"
     else:
         file = "the file that BASH_ENV names"

@@ -45,6 +45,10 @@ def program() -> str:
     return shell if Path(shell).name in ("bash", "zsh") else "bash"
 
 
+def is_zsh() -> bool:
+    return Path(program()).name == "zsh"
+
+
 def ask(options: str, prelude: str, environment: dict[str, str]) -> Answer:
     names = sorted({*shims.present(), *(path.name for path in shims.installed())})
     questions = [f"typeset -f {session.BY_PATH[0]}"]

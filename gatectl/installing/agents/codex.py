@@ -18,6 +18,7 @@ from gated.lean import digest
 
 VARIABLES = ("shell_environment_policy", "set")
 PATH = (*VARIABLES, "PATH")
+FOLDER_VARIABLES = ("GATE_DIR", "GATE_LOCK_DIR")
 ROOTS = ("sandbox_workspace_write", "writable_roots")
 NO_SANDBOX = ":danger-full-access"
 STALE_PATH = f"+ {dotted(PATH)}: a new copy of this shell's"
@@ -76,20 +77,20 @@ def _change(settings: Plan, wanted: bool) -> None:
         settings.adopt([VARIABLES, ROOTS], roots)
         settings.added.shims = shim.folder()
     (_add_path if wanted else _remove_path)(settings)
-    settings.set_values(_variables(settings) | _profile_entries(settings) if wanted else {})
+    settings.set_values(_variables() | _profile_entries(settings) if wanted else {})
     uses_roots = settings.get(("sandbox_mode",)) or not settings.get(("default_permissions",))
     settings.set_items(roots if wanted and uses_roots else [])
 
 
-def _variables(settings: Plan) -> dict[Where, str]:
+def _variables() -> dict[Where, str]:
     # With no SHLVL, a bash in the sandbox takes itself for a remote shell, and reads ~/.bashrc in place of BASH_ENV.
     variables = {"SHLVL": "1"}
     startup = re.sub(r"[$`\\]", r"\\\g<0>", str(startup_file()))  # bash expands the value
     if os.environ.get("BASH_ENV", startup) == startup:  # there is room for one file, and the user's own has it first
         variables["BASH_ENV"] = startup
-    if settings.get(("shell_environment_policy", "inherit")) in ("core", "none"):  # builds would go to another gate
-        moved = zip(("GATE_DIR", "GATE_LOCK_DIR"), gate_folders(), strict=True)
-        variables |= {name: folder for name, folder in moved if os.environ.get(name)}
+    # Codex may not inherit these, and its builds would then go to another gate.
+    moved = zip(FOLDER_VARIABLES, gate_folders(), strict=True)
+    variables |= {name: folder for name, folder in moved if os.environ.get(name)}
     return {(*VARIABLES, name): value for name, value in variables.items()}
 
 
