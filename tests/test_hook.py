@@ -106,3 +106,19 @@ def test_a_session_queues_the_builds_of_tools_that_are_called_by_path(world, she
     result = world.run(*shell.split(), "-c", lines, env={"IOS_GATE_TIMEOUT": "0"})
     assert (result.returncode, result.stdout) == ((75, "tasks|-Pa=b c|") if queues else (0, "tasks|-Pa=b c|test|"))
     assert len(contents) == 1
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh"])
+@pytest.mark.parametrize("shims", [[], ["xcrun"]], ids=["no shim", "shim"])
+def test_a_session_queues_what_xcrun_starts(world, shell, shims):
+    def session(lines, before=""):
+        script = f"set -eu; {before}\n. ./session.sh; . ./session.sh; {lines}"
+        return world.run(shutil.which(shell) or pytest.skip(f"needs {shell}"), "-c", script).stdout
+
+    world.open().run("gate-hook", feed='{"hook_event_name": "SessionStart"}', env={"CLAUDE_ENV_FILE": "session.sh"})
+    world.ctl("shims", "install")
+    assert session("typeset -f xcrun || echo absent", before="PATH=/nowhere") == "absent\n"
+    world.on_path("xcrun", 'echo "$1:" $(ls "$GATE_DIR/slots")')
+    world.ctl("shims", "install", *shims)
+    assert session("xcrun xcodebuild test; xcrun simctl list") == "xcodebuild: slot.0\nsimctl:\n"
+    assert session("xcrun swift build", before="xcrun() { echo mine; }") == "mine\n"

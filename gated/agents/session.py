@@ -25,7 +25,9 @@ def script(shims: str) -> str:
     """Any shell can read it, and more than once. Only zsh, and bash outside POSIX mode, allow / in function names."""
     folder = shlex.quote(shims)
     launcher = shlex.quote(os.path.join(os.path.dirname(shims), shim.PROGRAM))
-    functions = "".join(f'function {path} {{ {launcher} --as {path} "$@"; }}\n' for path in BY_PATH)
+    *by_path, xcrun = (f'function {tool} {{ {launcher} --as {tool} "$@"; }}\n' for tool in (*BY_PATH, "xcrun"))
+    # xcrun finds Xcode's tools without PATH, and a shim for it may break Flutter. A function of the user's own stays.
+    functions = "".join(by_path) + f"typeset -f xcrun >/dev/null || ! command -v xcrun >/dev/null || {xcrun}"
     return f"""\
 case "$PATH" in {folder}:*) ;; *) export PATH={folder}:"$PATH" ;; esac
 case "${{ZSH_VERSION-}}${{BASH_VERSION-}}:${{SHELLOPTS-}}" in

@@ -118,7 +118,7 @@ def classify(command: list[str]) -> tools.Call:
 def _command(name: str, arguments: list[str]) -> list[str]:
     if name != PROGRAM:
         return [_real_tool(name, arguments), *arguments]
-    if len(arguments) < 2 or arguments[0] != "--as" or "/" not in arguments[1]:
+    if len(arguments) < 2 or arguments[0] != "--as":
         raise GateError(f"{PROGRAM} runs under a tool's name, or as `{PROGRAM} --as PATH [ARG...]`")
     return [launch.find(arguments[1]), *arguments[2:]]
 
