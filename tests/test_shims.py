@@ -60,6 +60,16 @@ npm test -- --watchAll=false
 npm --prefix web run build:dev
 pnpm --filter web build
 yarn workspace web test
+yarn workspace server build
+gradle :wear:assembleWatchDebug
+gradle testWatchDebugUnitTest
+ninja -C out llama-server
+cmake --build out --target llama-server
+cmake --build out --target all --target clean
+cargo ndk -t arm64-v8a -o libs build
+cargo llvm-cov --lcov --output-path report
+make run.o
+sbt core/test
 java -Xmx64m -classpath gradle/wrapper/gradle-wrapper.jar org.gradle.wrapper.GradleWrapperMain assemble
 java -cp boot.jar org.codehaus.plexus.classworlds.launcher.Launcher verify
 """
@@ -131,6 +141,20 @@ npm run test:watch
 npm test -- --watch
 pnpm dev
 yarn add test
+npm run test:watch:unit
+make run/api
+make ios-run-sim
+make compose-up
+make fmt
+ninja run-server
+cmake --build out --target serve
+gradle hotRunJvm
+gradle jettyRunWar
+mvn jetty:run-war
+mvn exec:java@app
+sbt compile core/run
+cargo clippy --version
+xcodebuild test-without-building -xctestrun /tmp/maestro-driver-ios-config.xctestrun
 java -version
 java -cp gradle-wrapper.jar org.example.Main build
 java org.gradle.launcher.daemon.bootstrap.GradleDaemon 9.0

@@ -11,6 +11,7 @@ from gated.tools.tool import HELP, Tool, folders_with
 _OUTPUTS = "-derivedDataPath -archivePath -exportPath -resultBundlePath -clonedSourcePackagesDirPath"
 _ROOTS = ("OBJROOT", "SYMROOT", "DSTROOT", "CONFIGURATION_BUILD_DIR")
 _TESTS = {"test", "test-without-building"}
+_DRIVERS = ("WebDriverAgentRunner", "maestro-driver-ios")
 _PREBUILT = {"test-without-building", "-exportArchive", "-exportNotarizedApp"}
 
 
@@ -24,9 +25,9 @@ def started(arguments: list[str]) -> list[str]:
 
 
 def _xcode_passes(call: Call) -> bool:
-    """Appium's WebDriverAgent is a server that runs as a test, for as long as its device is driven."""
+    """Appium's and Maestro's drivers are servers that run as a test, for as long as their device is driven."""
     names = (os.path.basename(call.value(option)) for option in ("-scheme", "-xctestrun"))
-    serves = any(name.startswith("WebDriverAgentRunner") for name in names) and not _TESTS.isdisjoint(call.words)
+    serves = any(name.startswith(_DRIVERS) for name in names) and not _TESTS.isdisjoint(call.words)
     return serves or is_cmakes_own(call)
 
 

@@ -15,6 +15,11 @@ _COMPILERS = "build b check c test t bench clippy doc d rustc rustdoc fix instal
 _PROFILE_FOLDERS = {"dev": "debug", "test": "debug", "bench": "release"}
 
 
+def _passes(call: Call) -> bool:
+    asks_version = call.has("--version") and not call.value("--version")  # install's has a value
+    return asks_version or (call.words == ["clean"] and call.has("-n", "--dry-run"))
+
+
 def _outputs(call: Call) -> list[str]:
     """Cargo locks the host's folder of the profile, even when it builds for another target."""
     word = "".join(call.words).replace(" ", "/")
@@ -81,14 +86,15 @@ TOOLS = {
         "bloat criterion kani zigbuild lipo deb chef/cook hack/check hack/clippy hack/doc hack/build hack/test "
         "hack/nextest miri/test miri/nextest fuzz/build insta/test tauri/build tauri/*/build */build */test */clippy",
         light="run r metadata tree fmt fetch add remove rm update search info new init uninstall binstall version "
-        "help watch llvm-cov/report llvm-cov/clean llvm-cov/show-env llvm-cov/run fuzz/list fuzz/run",
+        "help watch bacon llvm-cov/report llvm-cov/clean llvm-cov/show-env llvm-cov/run fuzz/list fuzz/run",
         chores="clean",
         skip="-h --help -V --list --explain",
         valued="-C -Z --config --color --target-dir --manifest-path --profile --cargo-profile --path --target -p "
-        "--package -F --features -j --jobs -E -P -t --version --exclude --exclude-features --skip",
+        "--package -F --features -j --jobs -E -P -t --version --exclude --exclude-features --skip -o --output-dir "
+        "--output-path --platform",
         clusters=True,
         marks="CARGO CARGO_MANIFEST_DIR",
-        passes=lambda call: call.words == ["clean"] and call.has("-n", "--dry-run"),
+        passes=_passes,
         outputs=_outputs,
     ),
 }

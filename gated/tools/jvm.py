@@ -35,7 +35,7 @@ _GRADLE = Tool(
     light="tasks help projects properties dependencies dependencyInsight buildEnvironment clean* init wrapper "
     "components model outgoingVariants resolvableConfigurations javaToolchains dependentComponents signingReport "
     "androidDependencies sourceSets kotlinDslAccessorsReport updateDaemonJvm uninstall* printVersion",
-    endless="bootTestRun quarkusTest appRunWar jettyRunWar tomcatRunWar",
+    endless="bootTestRun quarkusTest",
     skip=HELP + "-? -v --status --stop --foreground -m --dry-run --task-graph -t --continuous --debug-jvm",
     valued="-p --project-dir -x --exclude-task -g --gradle-user-home -I --init-script -b --build-file -c "
     "--settings-file --include-build --project-cache-dir --warning-mode --priority --console --max-workers -P -D "
@@ -50,7 +50,7 @@ _GRADLE = Tool(
 _MAVEN = Tool(
     heavy="* compile test-compile test package integration-test verify install deploy site",
     light="clean validate initialize help:* *:help dependency:* versions:* archetype:* wrapper:* enforcer:* *:stop",
-    endless="exec:java exec:exec quarkus:test spring-boot:test-run",
+    endless="exec:java* exec:exec* *:devmode quarkus:test spring-boot:test-run",
     skip=HELP + "-v --status --stop -emp --encrypt-master-password -ep --encrypt-password",
     valued="-f --file -pl --projects -P --activate-profiles -s --settings -gs --global-settings -t --toolchains "
     "-T --threads -rf --resume-from -l --log-file -D --define -b --builder --color",
@@ -62,5 +62,7 @@ TOOLS = {
     "mvn": _MAVEN,
     "mvnw": _MAVEN,
     "mvnd": replace(_MAVEN, elsewhere="*"),
-    "sbt": Tool(heavy="compile test package assembly", endless="~* run shell", skip=HELP, many=True, elsewhere="*"),
+    "sbt": Tool(
+        heavy="*compile test* *test package assembly", endless="~* *run shell", skip=HELP, many=True, elsewhere="*"
+    ),
 }

@@ -16,8 +16,9 @@ def is_cmakes_own(call: Call) -> bool:
 
 
 def _cmake_passes(call: Call) -> bool:
-    target = call.value("--target", "-t")
-    return target in ("clean", "help") or is_endless(target) or is_cmakes_own(call)
+    targets = {*call.options.get("--target", []), *call.options.get("-t", [])}
+    is_light = bool(targets) and targets <= {"clean", "help"}
+    return is_light or any(is_endless(target, product=True) for target in targets) or is_cmakes_own(call)
 
 
 _BAZEL = Tool(
@@ -30,8 +31,8 @@ _BAZEL = Tool(
 TOOLS = {
     "make": Tool(
         heavy="* all build* test* *test *tests check install release lint",
-        light="clean distclean help cmTC_*",
-        endless="logs up shell console repl",
+        light="clean distclean help fmt format cmTC_*",
+        endless="logs *-logs up *-up shell *-shell console repl preview livehtml",
         skip="-h --help -v --version -n --dry-run --just-print --recon -q --question",
         valued="-C --directory -f --file --makefile -I -o -W -O",
         clusters=True,
@@ -45,6 +46,7 @@ TOOLS = {
         light="clean help cmTC_*",
         skip="-h --help --version -n -t",
         valued="-C -f -j -k -l -d -w",
+        products=True,
         clusters=True,
         many=True,
         bare=True,

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 HELP = "-h -help --help -version --version "
 _TESTING = {"test", "tests", "check", "checks", "lint", "bench", "benchmark", "benchmarks", "e2e", "coverage"}
 _BUILDING = {"build", "assemble", "bundle", "compile", "install", "package", "publish", "deploy", "archive"}
+_LEADERS = ("run", "start", "dev", "serve", "watch")
+_VARIANTS = ("debug", "release", "test")  # Android's tasks end so, after any flavour: assembleWatchDebug
 
 
 class Tool(Value):
@@ -31,6 +33,7 @@ class Tool(Value):
     bare: bool = False  # it builds when given none
     files: bool = False  # its arguments are files, not subcommands
     scoped: bool = False  # :app:build means build
+    products: bool = False  # its targets are named for what they build, so llama-server ends
     clusters: bool = False  # `-sn` means `-s -n`
     forwards: bool = False  # options after `--` count too
     elsewhere: str = ""  # words with which it hands its work to a server, a virtual machine or a simulator
@@ -45,7 +48,7 @@ class Tool(Value):
         listed = {pattern: kind for kind, patterns in kinds.items() for pattern in patterns.split()}
         words = self._sort(arguments, listed, call)
         tasks = [[word] for word in words] if self.many else [words] * bool(words)
-        found = [_judge(task, listed) for task in tasks]
+        found = [self._judge(task, listed) for task in tasks]
         seen = {kind for kind, _ in found}
         call.words = list(dict.fromkeys(word for _, word in found if word))
         asks = any(call.has(option) and call.value(option) != "false" for option in self.skip.split())
@@ -72,22 +75,22 @@ class Tool(Value):
             elif attached or (argument.startswith(("-", "+")) and argument not in listed):
                 call.options.setdefault(option, []).append(value)
             elif word and not (self.files or word.isdigit()):
-                is_a_value = self.bare and after_option and not _judge([word], listed)[0]  # of an unknown option
+                is_a_value = self.bare and after_option and not self._judge([word], listed)[0]  # of an unknown option
                 words += [] if is_a_value else [word]
             after_option = argument.startswith("-") and option not in valued
         return words
 
-
-def _judge(words: list[str], listed: dict[str, str]) -> tuple[str, str]:
-    """The kind of the subcommand that these words begin with, and what a label may say of it."""
-    fitting = [pattern for pattern in listed if _fits(words, pattern.split("/"))]
-    if not fitting:
-        return "", ""
-    best = max(fitting, key=_exactness)
-    kind, parts = listed[best], best.split("/")
-    if any("*" in part and is_endless(word) for part, word in zip(parts, words, strict=False)):
-        kind = "endless"
-    return kind, "" if best == "*" else " ".join(part.strip("*:_") or "*" for part in parts)
+    def _judge(self, words: list[str], listed: dict[str, str]) -> tuple[str, str]:
+        """The kind of the subcommand that these words begin with, and what a label may say of it."""
+        fitting = [pattern for pattern in listed if _fits(words, pattern.split("/"))]
+        if not fitting:
+            return "", ""
+        best = max(fitting, key=_exactness)
+        kind, parts = listed[best], best.split("/")
+        task = words[len(parts) - 1]  # the words before it name a plugin or a package
+        if "*" in parts[-1] and is_endless(task, product=self.products):
+            kind = "endless"
+        return kind, "" if best == "*" else " ".join(part.strip("*:_") or "*" for part in parts)
 
 
 def _exactness(pattern: str) -> tuple[int, int, bool]:
@@ -103,19 +106,27 @@ def _fits(words: list[str], parts: list[str]) -> bool:
     )
 
 
-def is_endless(task: str) -> bool:
+def is_endless(task: str, *, product: bool = False) -> bool:
     """Whether it is named like dev, serve, run or watch. `run-tests` and `assembleDev` are not."""
-    if "." in task or "/" in task:  # a file, unless it has a goal after it, as Maven's plugins do
+    if _is_a_file(task):  # unless it has a goal after it, as Maven's plugins do
         task = task.rpartition(":")[2] if ":" in task else ""
     parts = _parts(task.replace("atchOS", "atchos")) or [""]
+    first, last = parts[0], parts[-1]
+    if first in _BUILDING | _TESTING and last in _VARIANTS:
+        return False
     if {"watch", "serve"} & {*parts}:
         return True
     if _TESTING & {*parts}:
         return False
-    if parts[-1] in ("run", "start"):
+    if last in ("run", "start"):
         return True
-    named = parts[0] in ("run", "start", "dev", "server") or parts[-1] == "dev" or parts[-1].endswith("server")
-    return named and _BUILDING.isdisjoint(parts)
+    serves = last in ("runserver", "devserver") if product else first == "server" or last.endswith("server")
+    return (serves or first in _LEADERS or last == "dev" or "run" in parts) and _BUILDING.isdisjoint(parts)
+
+
+def _is_a_file(task: str) -> bool:
+    """As out/server and run.o are. run/api is one of a group of tasks."""
+    return "." in task or ("/" in task and task.partition("/")[0] not in _LEADERS)
 
 
 def _parts(name: str) -> list[str]:
