@@ -108,10 +108,8 @@ def trial() -> Iterator[Finding]:
         settings.get(("features", "shell_snapshot")) is False and settings.get(("allow_login_shell",)) is not False
     )
     answer = shell.ask("-lc" if logs_in else "-c", "", os.environ | variables | {"CODEX_THREAD_ID": "doctor"})
-    if shell.is_zsh():
-        file = "~/.zlogin" if logs_in else "~/.zshenv"
-    else:
-        file = "the file that BASH_ENV names"
+    zsh_file = "~/.zlogin" if logs_in else "~/.zshenv"
+    file = zsh_file if shell.is_zsh() else "the file that BASH_ENV names"
     remedy = f'end {file} with: [ -z "$CODEX_THREAD_ID" ] || . {shlex.quote(str(startup))}'
     yield from answer.faults("codex", remedy)
     if not answer.catches_paths:

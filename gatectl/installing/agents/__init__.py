@@ -96,5 +96,7 @@ def setup(
         say("There is nothing to change.")
     else:
         say("Nothing was changed." if dry_run else f"Done. It applies to new sessions of {agent}.")
+        if not (dry_run or remove):
+            say("Run `gatectl doctor` in your project: it tries your shell, which may need a line of its own.")
     if any(plan.changes for plan in plans) and not remove and not Policy(open_gate()).auto:
         say("Agents run many quick commands. `gatectl set slots auto` lets those pass the builds.")
