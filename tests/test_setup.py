@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import tomllib
 from pathlib import Path
@@ -83,7 +84,8 @@ def test_codex_gets_a_path_folders_and_a_rule_and_keeps_all_else(world, theirs):
     assert "Builds take turns" in rule and "gate-run" not in rule
     assert world.ctl("setup", "codex") == "There is nothing to change.\n"
     world.ctl("setup", "codex", "--remove")
-    left = {name: content.replace(b"  }", b" }") for name, content in files(world, ".codex").items()}  # tomlkit's space
+    # tomlkit leaves a space for each key that goes from an inline table.
+    left = {name: re.sub(b" +}", b" }", content) for name, content in files(world, ".codex").items()}
     assert left == {"config.toml": theirs.encode()}
 
 
@@ -104,6 +106,13 @@ def test_a_file_that_cannot_be_understood_is_refused_and_nothing_is_written(worl
     path = plant(world, f".{agent}/{name}", content)
     assert str(path) in world.refusal("gatectl", "setup", agent)
     assert files(world, f".{agent}") == {name: content.encode()}
+
+
+def test_the_hook_of_an_installation_that_is_gone_blocks_no_call(world):
+    world.ctl("setup", "claude")
+    (group,) = json.loads((world.home / ".claude/settings.json").read_text())["hooks"]["PreToolUse"]
+    result = world.run("sh", "-c", group["hooks"][0]["command"].replace("/gate-hook", "/gone/gate-hook"), feed="{}")
+    assert result.returncode == 1 and "gone/gate-hook" in result.stderr  # Claude Code blocks on 2
 
 
 def test_doctor_follows_the_set_up(world):
