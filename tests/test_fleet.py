@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 from base64 import b64decode
 
@@ -45,6 +46,14 @@ def there(etcd):
 def keeper_of(call):
     (keeper,) = [each for each in psutil.Process(call.pid).children() if each.num_threads() > 1]
     return keeper
+
+
+def processes_of(world):
+    """But for its daemon."""
+    everyone = (
+        each for each in psutil.process_iter(["environ"]) if not (world.daemon and each.pid == world.daemon.pid)
+    )
+    return [each for each in everyone if (each.info["environ"] or {}).get("HOME") == str(world.home)]
 
 
 def queued(name, *locks, rank, held=False, **fields):
@@ -201,6 +210,87 @@ def test_a_hold_has_a_fence_and_stops_its_calls_when_its_lease_ends(here, there,
     etcd.post("kv/lease/revoke", ID=etcd.entries()[0]["lease"])
     assert here.number_in("status") == 143
     until(lambda: not here.status()["running"])
+
+
+def test_a_lapse_ends_the_holds_that_borrowed_the_key_and_spares_later_steps(here, there, etcd):
+    holds = "".join(f"gatectl acquire --slots 0 {lock}; " for lock in (" ".join(KEY), "--key sim", " ".join(KEY)))
+    later = "gate-run --timeout 0 --fleet-key store true; echo $? > keyed; gate-run sleep 0.5; echo $? > plain"
+    here.settings.write_text(etcd.settings(lease_s=6))
+    shell = here.spawn(["sh", "-c", f"{holds}echo 1 > held; read _; {later}"], stdin=subprocess.PIPE)
+    here.number_in("held")
+    (keeper,) = [each for each in processes_of(here) if each.num_threads() > 1]
+    etcd.post("kv/lease/revoke", ID=etcd.entries()[0]["lease"])
+    there.call("next", *KEY).runs()
+    until(lambda: is_gone(keeper.pid))
+    assert [lock["lock"] for lock in here.status()["locks"]] == ["key sim"]
+    shell.stdin.close()
+    assert (here.number_in("keyed"), here.number_in("plain")) == (75, 0)
+
+
+def test_a_verdict_from_before_a_new_keeper_starts_nothing(world, there, etcd):
+    there.call("holder", *KEY).runs()
+    stale = "lambda gate, name: gated.rules.model.Lease(('fleet:store',), '1', '7')"
+    slow = "lambda job, now=gated.client.origin.as_of_now: (__import__('time').sleep(1), now(job))[1]"
+    lies = (f"gated.folders.records.read_lease = {stale}", f"gated.client.origin.as_of_now = {slow}")
+    world.open(1, etcd.settings())
+    call = patched(*lies, "gated.rules.waiter.OVERTIME_S = 0")
+    assert world.run(*call, *KEY, "--timeout=3", "true").returncode == 75
+
+
+def test_a_borrower_passes_on_the_fence_once_its_lender_has_gone(here):
+    call = "gate-run --fleet-key store"
+    lender = f"{call} sh -c 'echo $GATE_FENCE; until [ -e borrowed ]; do sleep 0.02; done'"
+    borrower = f"{call} sh -c 'touch borrowed; cat; env -u GATE_FENCE {call} printenv GATE_FENCE'"
+    first, last = here.run("sh", "-c", f"{lender} | (head -n 1; {borrower})").stdout.split()
+    assert first == last
+
+
+def test_a_borrower_does_not_outlive_a_lender_whose_keeper_was_killed(world, etcd):
+    call = "gate-run --fleet-key store sh -c"
+    lender = f"{call} 'echo $PPID > lender; echo; until [ -e end ]; do sleep 0.02; done'"
+    borrower = f"read _; {call} 'echo $$ > borrower; exec sleep 99'; echo $? > status"
+    world.open(1, etcd.settings()).spawn(["sh", "-c", f"{lender} | ({borrower})"])
+    world.number_in("borrower")
+    keeper = keeper_of(psutil.Process(world.number_in("lender")))
+    keeper.kill()
+    until(lambda: is_gone(keeper.pid))
+    (world.root / "end").touch()
+    assert world.number_in("status") == 143
+
+
+def test_a_killed_waiter_leaves_nothing(here, there, etcd):
+    there.call("holder", *KEY).runs()
+    waiting = here.call("waiter", *KEY).waits()
+    forks = psutil.Process(waiting.pid).children()
+    waiting.process.kill()
+    until(lambda: len(etcd.entries()) == 1 and all(is_gone(each.pid) for each in forks))
+
+
+def test_a_waiter_names_a_lost_etcd_and_keeps_its_place(here, there, etcd):
+    here.settings.write_text(etcd.settings(lease_s=600))  # so that no renewal is due
+    holding = there.call("holder", *KEY).runs()
+    waiting = here.call("waiter", *KEY).waits()
+    line = etcd.entries()
+    etcd.members[0].kill()
+    until(lambda: etcd.urls[0] in waiting.row("waiting")["why"])
+    etcd.restart(0)
+    until(lambda: etcd.urls[0] not in waiting.row("waiting")["why"])
+    assert etcd.entries() == line
+    holding.finish()
+    waiting.runs()
+
+
+def test_a_silent_first_member_does_not_turn_away_a_call_that_tries_once(world, etcd):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        urls = [f"http://127.0.0.1:{silent.getsockname()[1]}", *etcd.urls]
+        assert world.open(1, f'[fleet]\nendpoints = {urls}\nlease = "4s"').admits(*KEY)
+
+
+def test_a_watch_that_fails_at_once_is_not_repeated_at_once(world, there, etcd):
+    there.call("holder", *KEY).runs()
+    failing = patched("gated.fleet.etcd.Etcd.await_deletion = lambda *_: bool(os.system('echo >> $LOG'))")
+    assert world.open(1, etcd.settings()).run(*failing, *KEY, "--timeout=2", "true").returncode == 75
+    assert 0 < len(world.events) <= 30
 
 
 def test_release_frees_a_holds_key(here, etcd):

@@ -77,7 +77,7 @@ def _run(options: Options, gate: Gate) -> Ending:
     assert line.place.holding and forks.command
     light, heavy = line.place.holding.share.size.light, Priority(policy.nice, policy.values["qos"] == "utility")
     variables = request.variables(line.place.holding, options.command)
-    variables |= line.fleet.variables(line.place.holding) if line.fleet else {}
+    variables |= line.fleet.pass_on(line.job) if line.fleet else {}
     if not variables["GATE_JOB"]:  # then nothing else would find an orphan, so take no chances
         host.adopt_orphans()
     forks.command.start(variables, request.members(line.place.holding), Priority() if light else heavy)

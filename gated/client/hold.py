@@ -69,7 +69,7 @@ def acquire(options: Options, gate: Gate) -> Ending:
 
 def _pass_on(line: Line, holder: Running) -> None:
     """Tells later steps what they need to know. The id, only if they can't find the hold by their ancestry."""
-    found = request.pool_variables(holder) | (line.fleet.variables(holder) if line.fleet else {})
+    found = request.pool_variables(holder) | (line.fleet.pass_on(line.job) if line.fleet else {})
     if holder.job.watched not in holder.job.ties.lineage:
         found["GATE_JOB"] = holder.job.id
     lines = os.fsencode("".join(f"{name}={value}\n" for name, value in found.items()))
@@ -112,7 +112,10 @@ def _hold(line: Line, holder: Running, watched: _Watched, until_s: float) -> str
             return "cancelled"
         if time.monotonic() >= until_s:
             return "max-run"
-        if line.term and line.term.must_stop and line.term.stop_those_in(line.gate, holder):
+        if line.term and line.term.must_stop:
+            if line.term.stop_those_in(line.gate, holder):
+                return "lapsed"
+        elif bell.LAPSE in verbs:  # the lease of a key that it has borrowed
             return "lapsed"
         line.link.receive()
         if bell.LOOK in verbs or time.monotonic() >= upkeep_at_s:

@@ -9,11 +9,11 @@ import socket
 from gated import GateError
 from gated.client.signals import Signals, detach
 from gated.fleet import config
-from gated.fleet.term import Term
+from gated.fleet.term import Term, dependants
 from gated.folders import records
 from gated.folders.gate import Gate
 from gated.lean import suppress
-from gated.rules.model import Job, Lease, Running
+from gated.rules.model import Job, Lease, Share
 
 _REVOKE_S = 2.0  # after that, the keeper goes on trying by itself
 
@@ -24,7 +24,7 @@ class FleetKeys:
         self.term: Term | None = None  # while there is a keeper
         self.fds: list[int] = []  # the keeper stays at least as long as anyone has these open
         self._locks: tuple[str, ...] = ()
-        self._pid = 0
+        self._pid = self._lent_fence = 0
 
     def check(self, job: Job) -> None:
         """Raises what the keeper cannot get past."""
@@ -32,14 +32,14 @@ class FleetKeys:
             raise GateError(f"did not run: {lease.fault}")
 
     def follow(self, job: Job, locks: tuple[str, ...]) -> bool:
-        """Stands in line for `locks`, and for no others. Says whether that took a new keeper."""
+        """Stands in line for `locks`, and for no others. Says whether that changed its keeper."""
         self.check(job)
         if locks == self._locks and not (self.term and (self.term.has_ended or _has_spoken(self.fds, 0))):
             return False
         self.give_back(job)
         if locks:
             self._start(job, locks)
-        return bool(locks)
+        return True
 
     def _start(self, job: Job, locks: tuple[str, ...]) -> None:
         ours, theirs = (each.detach() for each in socket.socketpair())
@@ -66,11 +66,23 @@ class FleetKeys:
         finally:
             records.ring(self._gate, job.name)
 
-    def variables(self, holder: Running) -> dict[str, str]:
-        """A call that has borrowed all its keys has its lender's fence."""
-        leases = (records.read_lease(self._gate, name) for name in (holder.name, *holder.share.kin))
-        fences = [int(each.fence) for each in leases if each and each.fence.isdecimal()]
-        return {"GATE_FENCE": str(max(fences))} if fences else {}
+    @property
+    def may_start(self) -> bool:
+        """By the present keeper's word: a verdict may be about an earlier one."""
+        return not self.term or (bool(self.term.fence) and self.term.is_fresh)
+
+    def note_the_lenders(self, share: Share) -> None:
+        """Before the claim, since they may end right after it."""
+        leases = (records.read_lease(self._gate, name) for name in share.kin)
+        self._lent_fence = max((int(each.fence) for each in leases if each and each.fence.isdecimal()), default=0)
+
+    def pass_on(self, job: Job) -> dict[str, str]:
+        """Its variables. A call that has borrowed all its keys has its lender's fence, and lends that in turn."""
+        fence = self.term.fence if self.term else self._lent_fence
+        if not self.term:
+            with suppress(OSError):  # a cleaner has been, or the disk is full
+                records.write_lease(self._gate, job.name, Lease(fence=str(fence)))
+        return {"GATE_FENCE": str(fence)} if fence else {}
 
     def dismiss(self) -> None:
         """Apart from `give_back`, so that other work can be done while etcd answers."""
@@ -81,7 +93,8 @@ class FleetKeys:
     def give_back(self, job: Job) -> None:
         self.dismiss()
         for fd in self.fds:
-            _has_spoken([fd], _REVOKE_S)
+            if _has_spoken([fd], _REVOKE_S) and _has_hung_up(fd):
+                self._stop_the_unkept(job)
             os.close(fd)
             with suppress(ChildProcessError):  # it was reaped as an orphan, or this is a hold's fork
                 os.waitpid(self._pid, os.WNOHANG)
@@ -89,7 +102,21 @@ class FleetKeys:
                 records.write_lease(self._gate, job.name, None)
         self.term, self.fds, self._locks = None, [], ()
 
+    def _stop_the_unkept(self, job: Job) -> None:
+        """If the keeper died before it ended the term, nobody would renew for the borrowers, or stop them."""
+        if self.term and not self.term.has_ended:
+            self.term.end()
+            with suppress(OSError):  # a cleaner has been
+                found = dependants(self._gate, {job.name}, self._locks)
+                self.term.enforce(self._gate, [each for each in found if {*self._locks} & {*each.share.borrowed_keys}])
+
 
 def _has_spoken(fds: list[int], patience_s: float) -> bool:
     """The keeper speaks, or hangs up, only when it has done with the job."""
     return bool(select.select(fds, [], [], patience_s)[0])
+
+
+def _has_hung_up(fd: int) -> bool:
+    with suppress(ConnectionResetError):  # it left the dismissal unread
+        return not os.read(fd, 1)
+    return True

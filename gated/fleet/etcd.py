@@ -81,7 +81,7 @@ class Etcd:
 
     def _post(self, endpoint: str, path: str, request: Message, token: str) -> Message:
         try:
-            response = self._pools.request("POST", f"{endpoint}/v3/{path}", json=request, headers=_headers(token))
+            response = self._send(endpoint, path, request, token)
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise self._failure(endpoint, _cause(error)) from error
         try:
@@ -103,15 +103,19 @@ class Etcd:
     def await_deletion(self, key: str, since: int) -> bool:
         """Gives up after a short silence, which a watch cannot tell from a frozen member. `key` is encoded."""
         request = {"create_request": {"key": key, "start_revision": since, "filters": ["NOPUT"]}}
-        with suppress(urllib3.exceptions.HTTPError, OSError):  # the next call will find out why
-            url, headers = f"{self.endpoints[0]}/v3/watch", _headers(self._token)
-            with self._pools.request("POST", url, json=request, headers=headers, preload_content=False) as response:
-                return any(b'"events"' in line for line in response)
+        with (
+            suppress(urllib3.exceptions.HTTPError, OSError),  # the next call will find out why
+            self._send(self.endpoints[0], "watch", request, self._token, whole=False) as response,
+        ):
+            return any(b'"events"' in line for line in response)
         return False
 
-
-def _headers(token: str) -> dict[str, str]:
-    return {"Authorization": token} if token else {}
+    def _send(
+        self, endpoint: str, path: str, request: Message, token: str, *, whole: bool = True
+    ) -> urllib3.BaseHTTPResponse:
+        """Follows no redirect, which would take the password along."""
+        url, headers = f"{endpoint}/v3/{path}", {"Authorization": token} if token else {}
+        return self._pools.request("POST", url, json=request, headers=headers, redirect=False, preload_content=whole)
 
 
 def _password(path: str) -> str:

@@ -75,18 +75,22 @@ class Keeper:
                 if not rank:
                     rank = self._enter()
                 revision, ahead = self._ticket.look(rank)
-            except Unreachable:
+            except Unreachable as error:
+                if self._heard.by:  # or else a call that tries once would give up over an election
+                    self._heard = replace(self._heard, fault=str(error))
                 time.sleep(_TICK_S)
                 continue
             heard = Lease(self._heard.locks, f"{rank:020}")
             if not ahead:
+                self._term.grant(revision)
                 self._heard = replace(heard, fence=str(revision))
                 return
             lock, line = next(iter(ahead.items()))
             self._heard = replace(heard, awaited=lock, by=_tag(line[0]))
             os.write(self._tell, b".")
+            again_s = now_s() + _TICK_S
             if not self._etcd.await_deletion(line[-1].path, revision + 1):
-                time.sleep(_TICK_S / 10)  # a watch that fails at once must not spin
+                time.sleep(max(0.0, again_s - now_s()))  # a watch that fails at once must not spin
 
     def _enter(self) -> int:
         try:
@@ -96,6 +100,8 @@ class Keeper:
                 raise Expired from refusal
             raise
         self._term.renew(self._since_s)
+        if not self._term.is_fresh:  # a silent member has used it up
+            self._renew_at(self._etcd.endpoints[0])
         for endpoint in self._config.endpoints:  # each by itself, so that a frozen member delays no renewal
             self._start(self._renew, endpoint)
         return rank
@@ -104,18 +110,22 @@ class Keeper:
         due_s = self._since_s + self._term.step_s
         while not self._term.has_ended:
             time.sleep(max(_TICK_S, due_s - now_s()))
-            sent_s = now_s()
             with suppress(Unreachable, Refused):  # the term runs out unless another member answers
-                self._ticket.renew(endpoint)
-                self._term.renew(sent_s)
-                due_s = sent_s + self._term.step_s
+                due_s = self._renew_at(endpoint) + self._term.step_s
+
+    def _renew_at(self, endpoint: str) -> float:
+        """Returns when it asked."""
+        sent_s = now_s()
+        self._ticket.renew(endpoint)
+        self._term.renew(sent_s)
+        return sent_s
 
     def _publish(self) -> None:
         lease = self._heard
         if not (lease.rank or lease.fatal) and now_s() > self._since_s + _FIRST_ANSWER_S:
             lease = replace(lease, fault=f"{self._etcd.trouble}; `gatectl doctor` may say more", fatal=True)
-        elif lease.rank and not lease.fatal and self._term.left_s < self._term.step_s:  # too little to start on
-            lease = replace(lease, fence="", fault=self._etcd.trouble)
+        elif lease.rank and not lease.fatal and not self._term.is_fresh:
+            lease = replace(lease, fault=self._etcd.trouble)
         if lease != (records.read_lease(self._gate, self._job.name) or Lease(lease.locks)):
             records.write_lease(self._gate, self._job.name, lease)
             records.ring(self._gate, self._job.name)

@@ -27,13 +27,21 @@ class Term:
     def __init__(self, config: Config) -> None:
         self.step_s = config.lease / 6
         self._config = config
-        self._shared = memoryview(mmap.mmap(-1, 16)).cast("d")  # when it was renewed, and whether it has ended
+        self._shared = memoryview(mmap.mmap(-1, 24)).cast("d")  # when it was renewed, whether it ended, its fence
 
     def renew(self, sent_s: float) -> None:
         self._shared[0] = max(self._shared[0], sent_s)
 
     def end(self) -> None:
         self._shared[1] = 1
+
+    def grant(self, fence: int) -> None:
+        self._shared[2] = fence
+
+    @property
+    def fence(self) -> int:
+        """0 until the keys are the job's."""
+        return int(self._shared[2])
 
     @property
     def has_ended(self) -> bool:
@@ -43,6 +51,11 @@ class Term:
     def left_s(self) -> float:
         """Until SIGTERM."""
         return -self.step_s if self.has_ended else self._shared[0] + 4 * self.step_s - now_s()
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether a job may start on it. Once a renewal has been missed, that job would probably be killed halfway."""
+        return self.left_s > 2 * self.step_s
 
     @property
     def must_stop(self) -> bool:
@@ -58,26 +71,30 @@ class Term:
         return f"the lease of its fleet key {what} (etcd at {', '.join(self._config.endpoints)})"
 
     def enforce(self, gate: Gate, jobs: list[Running]) -> None:
-        for job in (job for job in jobs if not job.job.watched):
-            for verb in (bell.LAPSE, bell.FORCE)[: 1 + self.must_kill]:
-                records.ring(gate, job.name, verb, self.cause)
+        for job in jobs:
+            records.ring(gate, job.name, bell.LAPSE, self.cause)
+            if self.must_kill and not job.job.watched:
+                records.ring(gate, job.name, bell.FORCE, self.cause)
             bell.ring(f"{gate.jobs}/{job.name}/{records.GUARDIAN_BELL}")  # in case it is suspended
 
     def stop_those_in(self, gate: Gate, hold: Running) -> bool:
         """Says whether they are gone."""
-        self.enforce(gate, jobs := dependants(gate, {hold.name}, hold.job.need.fleet_locks))
+        jobs = [each for each in dependants(gate, {hold.name}, hold.job.need.fleet_locks) if each.name != hold.name]
+        self.enforce(gate, jobs)
         return all(each.job.watched for each in jobs)
 
 
 def dependants(gate: Gate, names: set[str], locks: tuple[str, ...]) -> list[Running]:
     """The named jobs, the calls nested in them, and those in their pipelines that have borrowed one of `locks`.
 
-    Their names are added, since what they start later knows nothing of a job that has left.
+    Their names are added, since what they start later knows nothing of a job that has left. A hold without one of
+    `locks` is left out: it runs nothing, and lends none of them.
     """
     found = []
     for each in sorted(Holders(gate).all, key=lambda each: each.tag.started_s):
         related = each.share.kin if {*locks} & {*each.share.borrowed_keys} else each.share.ancestors
         if isinstance(each, Running) and not names.isdisjoint((each.name, *related)):
             names.add(each.name)
-            found.append(each)
+            if {*locks} & {*each.locks} or not each.job.watched:
+                found.append(each)
     return found
