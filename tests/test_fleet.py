@@ -277,7 +277,7 @@ def test_a_waiter_names_a_lost_etcd_and_keeps_its_place(here, there, etcd):
     until(lambda: etcd.urls[0] not in waiting.row("waiting")["why"])
     assert etcd.entries() == line
     holding.finish()
-    waiting.runs()
+    assert waiting.runs().finish() == 0
 
 
 def test_a_silent_first_member_does_not_turn_away_a_call_that_tries_once(world, etcd):
