@@ -305,6 +305,7 @@ def test_with_etcd_down_only_fleet_keys_are_refused(world):
     assert f"{url} (Connection refused)" in world.refusal(*impatient, *KEY, "--timeout=0", "true")
     assert world.admits()
     assert url in world.status()["fleet_fault"]
+    assert url in world.ctl("config", "fleet")
     assert f"FAULT  fleet: etcd cannot be reached at {url}" in world.run("gatectl", "doctor").stdout
 
 

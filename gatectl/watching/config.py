@@ -10,6 +10,7 @@ from gatectl import output
 from gatectl.gate import open_gate
 from gatectl.probe import probe
 from gated import GateError, settings, text
+from gated.fleet import config as fleet
 from gated.folders.policy import Policy
 from gated.folders.scan import Scan
 
@@ -29,7 +30,7 @@ def config(
     probe(gate)  # so that the daemon has read the file as it is now
     policy = Policy(gate)
     policy.require_values()
-    found = dict(_settings(policy)) | dict(_folders())
+    found = dict(_settings(policy)) | dict(_fleet()) | dict(_folders())
     if name is not None:
         asked = {key: each for key, each in found.items() if name in (key, key.partition(".")[0])}
         if not asked:
@@ -91,6 +92,17 @@ def _source(policy: Policy, key: str) -> tuple[str, str]:
     if key in policy.variables and policy.variables[key] != policy.values[key]:
         details.append(f"overrules {variable}")
     return source, "; ".join(details)
+
+
+def _fleet() -> Iterator[tuple[str, Setting]]:
+    try:
+        given = vars(table) if (table := fleet.load()) else {}
+    except GateError as error:  # which stops only fleet keys
+        output.warn(str(error))
+        return
+    for name in fleet.Config.FIELDS if given else ():
+        source = ("file", settings.file_path()) if name in given else ("default", "")
+        yield f"{settings.FLEET}.{name}", Setting(getattr(table, name) or None, *source)
 
 
 def _folders() -> Iterator[tuple[str, Setting]]:
