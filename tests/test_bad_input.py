@@ -2,6 +2,7 @@
 
 import os
 import resource
+import sys
 
 import pytest
 
@@ -96,3 +97,22 @@ def test_running_out_of_disk_or_descriptors_at_any_step_loses_no_slot(either, li
         statuses.add((result.returncode, result.stderr.count("\n")))
         assert either.run("gate-run", "--key", "k", "--timeout", "20", "true").returncode == 0, (value, result)
     assert statuses == {(125, 1), (0, 0)}
+
+
+@pytest.mark.parametrize(
+    ("module", "arguments"),
+    [("_socket", ["true"]), ("unicodedata", ["--key", "größe", "true"]), ("difflib", ["--kye", "k", "true"])],
+)
+def test_a_module_that_cannot_be_loaded_is_named_in_one_line(world, module, arguments):
+    world.open().start_daemon()
+    code = f"import sys; sys.modules[{module!r}] = None; from gated.client.main import main; main()"
+    assert module in world.refusal(sys.executable, "-c", code, *arguments)
+    assert world.admits("--key", "größe")
+
+
+def test_no_descriptor_is_left_to_stand_in_for_a_closed_stream(world):
+    def restrict():
+        os.close(0)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+
+    assert "ulimit -n" in world.open().refusal("gate-run", "true", preexec_fn=restrict)

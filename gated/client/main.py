@@ -22,10 +22,10 @@ def main(arguments: list[str] | None = None, *, shimmed: bool = False, hold: boo
 
     gc.freeze()
     gc.enable()
-    while (spare := os.open(os.devnull, os.O_RDONLY)) <= 2:
-        pass  # a closed stream's number must not go to a file of ours; exec closes it again
-    os.close(spare)
     try:
+        while (spare := os.open(os.devnull, os.O_RDONLY)) <= 2:
+            pass  # a closed stream's number must not go to a file of ours; exec closes it again
+        os.close(spare)
         given = options.parse(sys.argv[1:] if arguments is None else arguments, hold=hold)
         given.shimmed = shimmed
         if hold:
@@ -34,6 +34,9 @@ def main(arguments: list[str] | None = None, *, shimmed: bool = False, hold: boo
     except GateError as error:
         say(str(error))
         status = error.status
+    except (ImportError, OSError) as error:  # modules load at any step, and the system's loader gives no errno
+        say(f"cannot load a file that it needs: {error}; raise `ulimit -n` if that is low, or else reinstall gated")
+        status = 125
     except Exception:
         sys.excepthook(*sys.exc_info())  # a bug, which must not pass for the command's own failure
         status = 125
