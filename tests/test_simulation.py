@@ -138,8 +138,11 @@ class Machine(RuleBasedStateMachine):
 
     @rule(labels=st.lists(st.sampled_from(["test", "test", "check"]), min_size=2, max_size=4), sandboxed=flags)
     def jobs_of_known_kinds_arrive(self, labels, sandboxed):
+        """The labelled jobs of the other rules are known only by analogy."""
         for label in labels if self.has_room() else ():
-            gate_run(self.stage, 1, size=f"--label {label}").sandboxed = sandboxed
+            caller = gate_run(self.stage, 1, size=f"--label {label}")
+            caller.sandboxed = sandboxed
+            self.stage.has_run_before(caller)
         self.kernel.pass_time(0.6)
 
     @rule(sandboxed=flags)

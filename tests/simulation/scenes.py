@@ -110,10 +110,12 @@ def a_line_forms(stage):
     stage.kernel.pass_time(0.3)
 
 
-def _arrive(stage, *needs, apart_s=0.1):
+def _arrive(stage, *needs, apart_s=0.1, run_before=True):
     callers = []
     for slots, size in needs:
         callers.append(gate_run(stage, slots, size=size))
+        if run_before:
+            stage.has_run_before(callers[-1])
         stage.kernel.pass_time(apart_s)
     return callers
 
@@ -137,13 +139,24 @@ def light_jobs_come_together_to_full_slots(stage):
     _play_until(stage, lambda: sum(_runs(checks)) == 2, patience_s=30)
 
 
+def jobs_that_are_light_by_analogy_come_to_full_slots(stage):
+    """They are tried one at a time."""
+    _configure(stage, slots="auto")
+    _arrive(stage, BUILD, BUILD)
+    checks = _arrive(stage, CHECK, CHECK, CHECK, run_before=False)
+    assert _runs(checks) == [True, False, False]
+    del stage.kernel.pids[checks[0].command]
+    stage.kernel.pass_time(1)
+    assert _runs(checks) == [False, True, False]
+
+
 def a_light_claimer_is_suspended_and_passed(stage):
     """Nothing but the second look keeps to these bounds."""
     _configure(stage, slots="auto", **stage.kernel.chance.choice([{"max_jobs": 1}, {"memory_mib": 200}]))
-    first = gate_run(stage, 1, size=CHECK[1])
+    (first,) = _arrive(stage, CHECK, apart_s=0)
     _play_until(stage, lambda: first.has_tried)
     first.suspend()
-    second = gate_run(stage, 1, size=CHECK[1])
+    (second,) = _arrive(stage, CHECK, apart_s=0)
     _play_until(stage, lambda: second.is_running)
 
 
@@ -284,6 +297,7 @@ ALL = [
     jobs_come_to_a_busy_machine,
     a_line_forms,
     light_jobs_come_together_to_full_slots,
+    jobs_that_are_light_by_analogy_come_to_full_slots,
     a_light_claimer_is_suspended_and_passed,
     a_light_job_turns_heavy,
     light_jobs_meet_one_that_wants_all,

@@ -13,7 +13,7 @@ from gatectl.steering import steer
 from gated import settings
 from gated.client import origin
 from gated.client.line import Line
-from gated.folders import forecasts, recovery
+from gated.folders import bell, forecasts, recovery
 from gated.folders.gate import Gate
 from gated.folders.holders import Holders
 from gated.folders.reap import reap
@@ -49,7 +49,8 @@ class Stage:
         self.gate.prepare()
         (self.root / "gated").mkdir()
         (self.root / "locks").mkdir()
-        self._write_forecasts()
+        self._pasts = {}
+        self._learn_labels()
         self.paused_at = None
         self._settings = [(0, bounds.Settings(limit))]  # each with the step at which it was set
         self.configure()
@@ -62,7 +63,7 @@ class Stage:
         for target, stand_in in props.stand_ins(self.kernel, self.machine).items():
             self.cleanup.enter_context(patch(f"gated.{target}", stand_in))
         self.cleanup.enter_context(patch.multiple(steer, time=self.kernel.time, say=lambda _: None))
-        self.cleanup.enter_context(patch("gatectl.gate.probe"))  # nobody could answer: gatectl acts in one step
+        self.cleanup.enter_context(patch("gatectl.gate.probe", self._probe))
         for module in [module for name, module in sys.modules.items() if name.startswith(_SIMULATED)]:
             if own := {name: getattr(self.kernel, name) for name in ("os", "time", "fcntl") if hasattr(module, name)}:
                 self.cleanup.enter_context(patch.multiple(module, **own))
@@ -73,12 +74,28 @@ class Stage:
         self.cleanup.close()
         shutil.rmtree(self.root)
 
-    def _write_forecasts(self):
-        pasts = {}
+    def _probe(self, gate):
+        """gatectl waits for the daemon to look, unless that is held up. Nobody else moves meanwhile."""
+        asked_at = self.kernel.steps
+        bell.ring(gate.daemon_bell)
+        while self.published_at <= asked_at and self.daemon in self.kernel.runnable():
+            self.kernel.step(self.daemon)
+
+    def _learn_labels(self):
+        """By these alone, a job is known only by analogy."""
         for label, run in cast.KINDS.items():
             _, kind = origin.describe(["true"], label).kinds
-            pasts[forecasts.stored(kind, "secret")] = forecasts.Past(run, run, ())
-        forecasts.write(self.gate, pasts, "secret")
+            self._learn(kind, forecasts.Past(run, run, ()))
+
+    def has_run_before(self, caller):
+        """Its own command line has succeeded in this worktree, at the cost of its label."""
+        if run := cast.KINDS.get(caller.options.label):
+            source = origin.describe(caller.options.command, "")
+            self._learn(source.kinds[0], forecasts.Past(run, run, (source.checkout,)))
+
+    def _learn(self, kind, past):
+        self._pasts[forecasts.stored(kind, "secret")] = past
+        forecasts.write(self.gate, self._pasts, "secret")
 
     def configure(self, **changes):
         now = self._settings[-1][1]._replace(**changes)
