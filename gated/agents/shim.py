@@ -132,7 +132,7 @@ def main() -> NoReturn:
                 os.environ.pop(variable, None)
             launch.undo_locale()
             launch.become(command[0], command)
-    except (GateError, OSError) as error:
+    except (GateError, OSError, ImportError) as error:
         print(f"gate-run: {text.plain(str(error))}", file=sys.stderr)
         sys.exit(getattr(error, "status", 125))
     from gated.client import main as gate_run
