@@ -48,7 +48,7 @@ def test_once_the_rest_is_loaded_nothing_is_left_to_import(world):
         for folder in ("client", "folders", "rules")
         for path in (root / folder).glob("[!_]*.py")
     }
-    assert core - loaded == {"gated.client.main", "gated.client.hold", "gated.client.lookup"}
+    assert core - loaded == {f"gated.client.{name}" for name in ("main", "hold", "lookup", "lease")}  # used before that
 
 
 def test_a_waiter_does_not_time_out_at_a_free_slot_because_the_daemon_froze(world):

@@ -105,3 +105,9 @@ def test_a_blocked_nested_call_reserves_nothing_against_another():
     holders = [holder("one", slots=0), holder("two", "key:b", slots=0)]
     line = [waiter("x", "key:b", "key:c", under="one"), waiter("y", "key:c", under="two")]
     assert kinds(holders, line, 9) == "Locked Go"
+
+
+def test_a_reader_passes_a_call_that_waits_for_its_writers_lock():
+    writer = holder("writer", "key:a", slots=0, writes="pipe")
+    line = [waiter("other", "key:a", "key:b"), waiter("reader", "key:b", reads="pipe")]
+    assert kinds([writer], line, 2) == "Locked Go"

@@ -165,3 +165,9 @@ def test_nothing_is_lent_beside_builds_that_are_only_starting(fields):
 def test_the_last_to_be_promoted_goes_first_and_past_a_pause():
     line = [waiter("early"), waiter("once", promoted_s=1), waiter("latest", promoted_s=2)]
     assert kinds([], line, 1, pause="paused") == "Paused Short Go"
+
+
+def test_a_light_jobs_reader_passes_a_call_that_waits_for_that_job_to_end():
+    writer = holder("writer", at=(2,), writes="pipe", size=Size(light=True, cheap_cpu_s=1, cheap_mib=1))
+    line = [waiter("alone", slots=99), waiter("reader", reads="pipe")]
+    assert kinds([writer], line, 2, auto=True) == "Short Go"

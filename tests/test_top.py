@@ -35,7 +35,7 @@ def test_trouble_is_not_among_what_is_left_out(world):
     troubled = [job | {"stalled_seconds": 400}, job | {"stopping_seconds": 1, "kill_in_seconds": 14, "hold": True}]
     locks = [lock] * 30 + [lock | {"looks_dead": True, "label": "long " * 40}]
     shown = "\n".join(screen(state | {"running": [job] * 30 + troubled, "locks": locks, "free": 9}))
-    assert all(part in shown for part in ("no CPU for 7 min", "stopping; kill 14 s", "hold: ", "looks dead"))
+    assert all(part in shown for part in ("no CPU for 7 min", "stopping; kill in 14 s", "hold: ", "looks dead"))
     assert f"and {32 - shown.partition('LOCK')[0].count(job['id'])} more" in shown
 
 

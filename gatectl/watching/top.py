@@ -131,7 +131,7 @@ def _row(job: Row, last: Cell) -> Cells:
 def _running(job: Row) -> Cells:
     if job["stopping_seconds"] is not None:
         kill_in_s = job["kill_in_seconds"]
-        end = "--force" if kill_in_s is None else f"kill {kill_in_s:.0f} s"
+        end = "cancel --force" if kill_in_s is None else f"kill in {kill_in_s:.0f} s"
         return _row(job, words(f"stopping; {end}", "yellow"))
     if job["holder_dead"]:
         return _row(job, words("holder dead", "red"))

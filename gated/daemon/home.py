@@ -54,10 +54,14 @@ class Home:
         self._socket_identity = _identity(self.gate.socket)
         return listener
 
+    @property
+    def is_whole(self) -> bool:
+        return _identity(self.gate.daemon_lock) == self._lock_identity
+
     def mend(self) -> bool:
         """Says whether anything was missing. The old listener and bell are left for their readers to close."""
         damaged = self.gate.prepare()
-        if _identity(self.gate.daemon_lock) != self._lock_identity:
+        if not self.is_whole:
             old, self._lock_fd, damaged = self._lock_fd, self._lock(), True
             os.close(old)
         if _identity(self.gate.socket) != self._socket_identity:

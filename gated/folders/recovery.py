@@ -90,6 +90,8 @@ def recover(gate: Gate, dead: Iterable[Remains], lock_dirs: Iterable[str]) -> li
             life, job = evidence.life_of_lock(gate, lock) if lock.job_name else ("unknown", None)
             if life != "dead" or (job and writer(gate, job.share.paths, job.claim.stamp, job.job.space)):
                 continue
+            if gate.check() or gate.is_settling():  # a cleaner may have taken its record, which the daemon puts back
+                break
             if lock.discard():
                 freed.append(f"the key {lock.key}")
     return freed

@@ -44,7 +44,7 @@ def busy_repository(world):
 
 def cool_down():
     """So that one trial's load does not set off the next one's brake."""
-    while os.getloadavg()[0] > os.cpu_count():
+    while os.getloadavg()[0] > os.cpu_count() + 1:
         time.sleep(1)
 
 
@@ -80,6 +80,6 @@ def _trial(name, slots=SLOTS):
 
 def builds():
     """Ten callers each run make -j (twice the cores) over 8 C++ files, through two slots"""
-    for name in ["no gate", BASH, *filter(shutil.which, ["leasehold"]), DAEMON]:
-        yield name, *_trial(name)
     yield f"{DAEMON}, auto", *_trial(DAEMON, '"auto"')
+    for name in [DAEMON, BASH, *filter(shutil.which, ["leasehold"]), "no gate"]:
+        yield name, *_trial(name)

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from statistics import mean, median, quantiles
+from statistics import median, quantiles
 
 import psutil
 
@@ -14,7 +14,7 @@ from tests.benchmark import chart
 from tests.benchmark.builds import COMMIT, SOURCE, busy_repository, cool_down
 from tests.benchmark.contenders import BASH, DAEMON, contender
 
-AGENTS, SEEDS = 8, (1, 2)
+AGENTS = 8
 PLAN = ["lint"] * 4 + ["edit"] * 2 + ["rebuild", "package", "integration", "integration"]  # each agent's, shuffled
 QUICK = ("lint", "edit")
 MAKEFILE = """\
@@ -49,7 +49,7 @@ def _compilers_mib():
     )
 
 
-def _session(name, slots, seed):
+def _session(name, slots):
     cool_down()
     with contender(name, slots) as world:
         del world.env["IOS_GATE_LOAD"]
@@ -63,7 +63,7 @@ def _session(name, slots, seed):
             return time.perf_counter() - start_s
 
         def work(tree):
-            chance = random.Random(f"{seed} {tree.name}")
+            chance = random.Random(tree.name)
             for step in chance.sample(PLAN, len(PLAN)):
                 time.sleep(chance.uniform(0.5, 2.5))
                 if edited := {"edit": "leaf.cc", "rebuild": "config.h"}.get(step):
@@ -89,11 +89,11 @@ def _session(name, slots, seed):
 
 
 def mixed():
-    """Eight agents at mixed work, with no history at first. Means of two seeds; it also draws mixed.svg"""
+    """Eight agents at mixed work, with no history at first. It also draws mixed.svg"""
     figures = {}
-    for label, (name, slots) in GATES.items():
+    for label, (name, slots) in reversed(GATES.items()):  # the load of no gate takes minutes to fall
         if name != "leasehold" or shutil.which(name):
-            figures[label] = [*map(mean, zip(*(_session(name, slots, seed) for seed in SEEDS), strict=True))]
+            figures[label] = _session(name, slots)
             pairs = zip(MEASURES.items(), figures[label], strict=True)
             yield label, "", "; ".join(f"{measure} {value:.3g} {unit}" for (measure, unit), value in pairs)
-    chart.write("mixed.svg", MEASURES, figures, "auto")
+    chart.write("mixed.svg", MEASURES, dict(reversed(figures.items())), "auto")
