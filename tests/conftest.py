@@ -24,6 +24,7 @@ def _no_real_home(monkeypatch, tmp_path):
     """For the tests that call the code in their own process."""
     for name in ("HOME", "GATE_DIR", "GATE_LOCK_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME"):
         monkeypatch.setenv(name, str(tmp_path / name.lower()))
+    monkeypatch.setenv("IOS_GATE_LOAD", "100000")  # or the other tests' load would brake them
 
 
 @pytest.fixture
