@@ -9,12 +9,13 @@ _PATIENCE_S = 1.0
 
 def look() -> Row:
     try:
-        return {"fleet": _lines(config.require()) if config.load() else [], "fleet_fault": ""}
+        return {"fleet": _lines(fleet) if (fleet := config.load()) else [], "fleet_fault": ""}
     except GateError as error:
         return {"fleet": [], "fleet_fault": text.plain(str(error))}
 
 
 def _lines(fleet: config.Config) -> list[Row]:
+    config.require_extra()
     from gated.fleet.survey import survey  # it needs the extra
 
     faults = []

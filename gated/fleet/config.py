@@ -44,9 +44,13 @@ def load() -> Config | None:
     return config
 
 
-def require() -> Config:
+def require_extra() -> None:
     if not importlib.util.find_spec("urllib3"):
         raise GateError("fleet keys need an extra; install gated again as `gated[fleet]`")
+
+
+def require() -> Config:
+    require_extra()
     if config := load():
         return config
     raise GateError(

@@ -11,9 +11,9 @@ _PATIENCE_S = 5.0
 
 
 def check_fleet(_: Gate) -> Iterator[Finding]:
-    if not config.load():
+    if not (fleet := config.load()):
         return
-    fleet = config.require()
+    config.require_extra()
     from gated.fleet.survey import survey  # it needs the extra
 
     for endpoint, answer in survey(fleet, _PATIENCE_S):
