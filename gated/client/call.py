@@ -49,11 +49,11 @@ def arrive(options: Options, gate: Gate) -> tuple[Job, Policy]:
     return request.job_of(options, policy), policy
 
 
-def wait(line: Line, starter: Starter, progress: Progress, skip_exit: int) -> Ending | None:
+def wait(line: Line, starter: Starter, progress: Progress, options: Options) -> Ending | None:
     """Returns None once the job holds its share. Otherwise it has left the line."""
     try:
         with progress:
-            ending = Waiting(line, starter, progress, skip_exit).wait()
+            ending = Waiting(line, starter, progress, options).wait()
     except Exception:
         _give_up(line, starter, keep=False)
         raise
@@ -72,7 +72,7 @@ def _run(options: Options, gate: Gate) -> Ending:
     signals, progress = Signals(), Progress(quiet=options.quiet)
     line = enter(job, options.command, policy, progress, signals)
     forks = Forks(Start(options.command, job.origin.cwd, umask), line, signals)
-    if ending := wait(line, forks, progress, options.skip_exit):
+    if ending := wait(line, forks, progress, options):
         return ending
     assert line.place.holding and forks.command
     light, heavy = line.place.holding.share.size.light, Priority(policy.nice, policy.values["qos"] == "utility")

@@ -50,7 +50,7 @@ def acquire(options: Options, gate: Gate) -> Ending:
     watched, progress = _Watched(options.watched, Signals()), Progress(quiet=options.quiet)
     watched.ready()
     line = call.enter(job, ["acquire", job.origin.label, *job.need.possible_locks], policy, progress, watched.signals)
-    if ending := call.wait(line, watched, progress, options.skip_exit):
+    if ending := call.wait(line, watched, progress, options):
         return ending
     holder = line.place.holding
     assert holder

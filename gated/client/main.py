@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
+import time
 
 from gated import GateError
 from gated.lean import TYPE_CHECKING, signal
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 def main(arguments: list[str] | None = None, *, shimmed: bool = False, hold: bool = False) -> NoReturn:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # before the imports, so that Ctrl-C shows no traceback
+    began_s = time.monotonic()
     gc.disable()  # imports make no garbage, and a collection would copy every page that the forks share
     from gated.client import call, options, signals
     from gated.client.progress import say
@@ -27,7 +29,7 @@ def main(arguments: list[str] | None = None, *, shimmed: bool = False, hold: boo
             pass  # a closed stream's number must not go to a file of ours; exec closes it again
         os.close(spare)
         given = options.parse(sys.argv[1:] if arguments is None else arguments, hold=hold)
-        given.shimmed = shimmed
+        given.shimmed, given.load_s = shimmed, time.monotonic() - began_s
         if hold:
             from gated.client.hold import acquire
         status = call.call(given, acquire if hold else None)

@@ -57,6 +57,7 @@ class Options:
         self.quiet = False
         self.watched = 0  # for a hold, which has no command
         self.shimmed = False  # the command is a build tool, since a shim says so
+        self.load_s = 0.0  # how long this program took to load
 
     def has_placeholder(self, value: str) -> bool:
         """Whether a pool's member will be filled in."""

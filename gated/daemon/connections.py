@@ -15,6 +15,7 @@ from gated.rules.model import id_in, is_name
 log = logging.getLogger("gated")
 
 SILENCE_S = 5.0  # for a peer to say which job it is
+_BATCH = 256  # those who have come together are accepted together, so that one look serves them all
 
 
 class Connections:
@@ -28,23 +29,24 @@ class Connections:
         while True:
             await trio.lowlevel.wait_readable(listener)
             try:
-                connection = listener.accept()[0]
-            except (BlockingIOError, ConnectionError):
-                continue
+                with suppress(BlockingIOError, ConnectionError):  # nobody is left, or this one has hung up
+                    for _ in range(_BATCH):
+                        self._welcome(listener.accept()[0], nursery)
             except OSError as error:
                 log.warning("cannot accept a connection: %s", error)
                 await trio.sleep(1)
-                continue
-            connection.setblocking(False)
-            with suppress(OSError):  # macOS refuses once the peer has hung up
-                connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2 * wire.MAX_BYTES)  # it gives 8 KiB
-            peer = Peer(self, connection)
-            if why := self._objection(connection):
-                peer.refuse(why)
-                connection.close()
-            else:
-                self.count += 1
-                nursery.start_soon(peer.serve)
+
+    def _welcome(self, connection: socket.socket, nursery: trio.Nursery) -> None:
+        connection.setblocking(False)
+        with suppress(OSError):  # macOS refuses once the peer has hung up
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2 * wire.MAX_BYTES)  # it gives 8 KiB
+        peer = Peer(self, connection)
+        if why := self._objection(connection):
+            peer.refuse(why)
+            connection.close()
+        else:
+            self.count += 1
+            nursery.start_soon(peer.serve)
 
     def _objection(self, connection: socket.socket) -> str:
         if self.count >= self.capacity:
