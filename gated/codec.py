@@ -57,10 +57,11 @@ def unflatten(kind: type[V], fields: dict[str, Any]) -> V:
     """Fields that `kind` does not have are another value's, or a later version's."""
     found = {}
     for name, shape in kind.FIELDS.items():
-        if name in fields:
+        if name not in fields:
+            if hasattr(shape, "FIELDS"):
+                found[name] = unflatten(shape, fields)
+        elif fields[name] != getattr(kind, name, ...):  # most have their default, which needs no check
             found[name] = decode(shape, fields[name])
-        elif hasattr(shape, "FIELDS"):
-            found[name] = unflatten(shape, fields)
     return _make(kind, found)
 
 

@@ -128,9 +128,9 @@ class Place:
             policy.refresh()  # only now, so that whoever pauses or lowers the limit later sees this claim
             capacity = policy.capacity(Snapshot(claim.started_s, (self.holding,)))
             if (share.pressing or not capacity.closed) and self._take(self.holding, capacity.slots):
-                holders = Holders(self.gate, [self.job.need]).all
-                others = [each for each in holders if each.name != self.job.name]
-                won = Room(others, policy.capacity(Snapshot(claim.started_s, holders))).fits(self.holding)
+                holders = Holders(self.gate, [self.job.need], self.holding).all
+                capacity = replace(capacity, slots=policy.limit(Snapshot(claim.started_s, holders))[0])
+                won = Room([each for each in holders if each.name != self.job.name], capacity).fits(self.holding)
         finally:
             if not won:
                 self.release()

@@ -25,7 +25,7 @@ class Policy:
         self.values: Values = {}
         self._defaults = settings.defaults()
         self._heed_daemon = heed_daemon
-        self._data = b""
+        self._data = self._published = b""  # as last read
         self._machine: Machine | None = None
         self.refresh()
 
@@ -37,15 +37,16 @@ class Policy:
             self.fault = None
         except GateError as error:
             self.fault = error
-        self.daemon = {}
-        if self._heed_daemon and self.gate.has_daemon():
-            self.daemon = _stored(self.gate.daemon_settings, "daemon") or {}
+        published = self._heed_daemon and self.gate.has_daemon() and files.read(self.gate.daemon_settings)
+        if (published or b"") != self._published:
+            self._published = published or b""
+            self.daemon = _stored(self._published, "daemon") or {}
         self.values = self._defaults | self.variables | self.file | self.daemon
 
     def _parse(self, data: bytes) -> Values:
         """Through a cache, since importing the TOML parser takes longer than the rest of a call."""
         source = digest(data)
-        values = _stored(self.gate.parsed_settings, source) if data else {}
+        values = _stored(files.read(self.gate.parsed_settings), source) if data else {}
         if values is None:
             values = settings.parse(data)
             with suppress(OSError):  # it is only a cache
@@ -60,7 +61,7 @@ class Policy:
     def recall(self) -> None:
         """Takes the last daemon's values for the file's last good ones. Raises the file's fault if there are none."""
         if self.fault:
-            self.file = _stored(self.gate.daemon_settings, "daemon") or {}
+            self.file = _stored(files.read(self.gate.daemon_settings), "daemon") or {}
             if not self.file:
                 raise self.fault
 
@@ -75,10 +76,8 @@ class Policy:
     def machine(self) -> Machine:
         """As the daemon sees it, if there is one: a sandbox may hide a container's limits."""
         if self._machine is None and self.daemon:
-            with suppress(ValueError):  # it has just gone
-                self._machine = codec.decode(
-                    Machine, wire.unpack(files.read(self.gate.daemon_settings) or b"").get("machine")
-                )
+            with suppress(ValueError):  # a damaged file
+                self._machine = codec.decode(Machine, wire.unpack(self._published).get("machine"))
         self._machine = self._machine or Machine((host.total_memory_bytes() or 0) / 2**20, host.cores())
         return self._machine
 
@@ -144,11 +143,11 @@ class Policy:
         return text.plain((files.read(self.gate.pause) or b"").decode(errors="replace")).strip()[:200]
 
 
-def _stored(path: str, source: str) -> Values | None:
-    with suppress(ValueError, GateError):
-        values = wire.unpack(files.read(path) or b"").get(source)
+def _stored(data: bytes | None, source: str) -> Values | None:
+    with suppress(ValueError, GateError):  # there are none, or they are damaged
+        values = wire.unpack(data or b"").get(source)
         if isinstance(values, dict):
-            return settings.check_all({key: values[key] for key in values.keys() & settings.KEYS}, path)
+            return settings.check_all({key: values[key] for key in values.keys() & settings.KEYS}, source)
     return None
 
 
