@@ -1,11 +1,9 @@
 """Turns the model's values into plain data and back. What comes back is checked against the fields' annotations."""
 
-from __future__ import annotations
-
-from gated.lean import TYPE_CHECKING, Value
+from gated.lean import TYPE_CHECKING, Any, Value
 
 if TYPE_CHECKING:
-    from typing import Any, TypeVar
+    from typing import TypeVar
 
     V = TypeVar("V", bound=Value)
 
@@ -53,7 +51,7 @@ def flatten(*values: Value) -> dict[str, Any]:
     return fields
 
 
-def unflatten(kind: type[V], fields: dict[str, Any]) -> V:
+def unflatten(kind: "type[V]", fields: dict[str, Any]) -> "V":
     """Fields that `kind` does not have are another value's, or a later version's."""
     found = {}
     for name, shape in kind.FIELDS.items():
@@ -65,7 +63,7 @@ def unflatten(kind: type[V], fields: dict[str, Any]) -> V:
     return _make(kind, found)
 
 
-def _make(kind: type[V], fields: dict[str, Any]) -> V:
+def _make(kind: "type[V]", fields: dict[str, Any]) -> "V":
     if missing := [name for name in kind.FIELDS if name not in fields and not hasattr(kind, name)]:
         raise ValueError(f"{kind.__name__} has no {missing[0]}")
     return kind(**fields)

@@ -1,7 +1,5 @@
 """The words for verdicts, which waiting lines, refusals and `gatectl` share."""
 
-from __future__ import annotations
-
 from gated import text
 from gated.rules import verdict as why
 from gated.rules.model import FLEET, KEY, PATH, Tag

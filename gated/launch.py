@@ -1,16 +1,11 @@
 """Becomes a command, as a shell would, with no trace of Python left on it."""
 
-from __future__ import annotations
-
 import errno
 import os
 import sys
 
 from gated import GateError
-from gated.lean import TYPE_CHECKING, signal
-
-if TYPE_CHECKING:
-    from typing import NoReturn
+from gated.lean import NoReturn, signal
 
 
 def search_path() -> list[str]:

@@ -1,19 +1,39 @@
 """Stand-ins for standard modules that cost more to import than a whole call of gate-run.
 
-`signal`, `hashlib`, `contextlib`, `dataclasses` and `typing` pull in enums, regular expressions and OpenSSL. The type
-checker sees the real ones.
+`signal`, `hashlib`, `contextlib`, `collections`, `dataclasses` and `typing` pull in enums, regular expressions and
+OpenSSL. The type checker sees the real ones.
 """
 
 from _blake2 import blake2s
+from _collections_abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 
-__all__ = ["TYPE_CHECKING", "Literal", "Value", "digest", "replace", "signal", "suppress"]
+__all__ = [
+    "TYPE_CHECKING",
+    "Any",
+    "Callable",
+    "Collection",
+    "Container",
+    "Iterable",
+    "Iterator",
+    "Literal",
+    "Mapping",
+    "NoReturn",
+    "Protocol",
+    "Self",
+    "Sequence",
+    "Value",
+    "digest",
+    "replace",
+    "signal",
+    "suppress",
+]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
     from contextlib import suppress
     from dataclasses import replace
-    from typing import Any, ClassVar, Literal, dataclass_transform
+    from typing import Any, ClassVar, Literal, NoReturn, Protocol, Self, dataclass_transform
 
     @dataclass_transform(frozen_default=True)
     class Value:
@@ -21,6 +41,8 @@ if TYPE_CHECKING:
 
 else:
     import _signal as signal
+
+    Any = NoReturn = Protocol = Self = object
 
     class suppress:
         def __init__(self, *kinds):
@@ -32,12 +54,18 @@ else:
         def __exit__(self, kind, error, traceback):
             return isinstance(error, self.kinds)
 
-    class Literal:
+    class Literal(frozenset):
         def __class_getitem__(cls, choices):
-            return frozenset(choices)
+            return cls(choices)
+
+        def __or__(self, other):  # in a signature, which nothing reads
+            return object
 
     class Value:
-        """A frozen dataclass. Only the type checker enforces the freezing."""
+        """A frozen dataclass. Only the type checker enforces the freezing.
+
+        `gated.codec` goes by the annotations, so they must be types: no quotes, and no `from __future__`.
+        """
 
         def __init_subclass__(cls):
             cls.FIELDS = getattr(cls, "FIELDS", {}) | cls.__annotations__

@@ -1,18 +1,12 @@
 """Where things are, and what the settings file and the IOS_GATE_* variables say."""
 
-from __future__ import annotations
-
 import os
 import time
 
 from gated import GateError, host, text
-from gated.lean import TYPE_CHECKING, suppress
+from gated.lean import Any, Callable, suppress
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
-
-Values = dict[str, "Any"]
+Values = dict[str, Any]
 
 MAX_SLOTS = 1000
 AUTO, AUTO_SLOTS, AUTO_NICE, AUTO_JOBS = "auto", 2, 10, 8

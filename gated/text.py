@@ -1,13 +1,8 @@
 """Durations and names, as people type and read them."""
 
-from __future__ import annotations
-
 import os
 
-from gated.lean import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
+from gated.lean import Iterable
 
 _UNITS_S = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 LONGEST_S = 3650 * 86_400

@@ -11,9 +11,8 @@ from gated.folders.scan import Scan
 from tests.world import is_stopped, patched, until
 
 FAIL = "lambda *_, **__: os._exit(99)"
-NO_FALLBACK = [
-    f"{name} = {FAIL}" for name in ("gated.folders.scan.Scan.__init__", "gated.host.load", "gated.host.memory_critical")
-]
+SENSORS = [f"gated.host.{name}" for name in ("load", "memory_critical", "total_memory_bytes", "cores")]
+NO_FALLBACK = [f"{name} = {FAIL}" for name in ("gated.folders.scan.Scan.__init__", *SENSORS)]
 THIN = patched(*NO_FALLBACK, f"gated.folders.meter.measure = {FAIL}", "gated.rules.waiter.DAEMON_S = 1e6")
 
 

@@ -5,8 +5,6 @@ limit. Permission rules must keep their meaning, so it never changes a command o
 exits with 0.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -15,11 +13,7 @@ import sys
 
 from gated import settings, text
 from gated.agents import session, shim
-from gated.lean import TYPE_CHECKING, suppress
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any
+from gated.lean import Any, Iterator, suppress
 
 PROGRAM = "gate-hook"
 _CEILING_MS = 600_000  # here Claude Code moves a call to the background, unless a variable says otherwise

@@ -1,7 +1,5 @@
 """The shell code that puts an agent's session behind the gate, and leaves the text of its commands alone."""
 
-from __future__ import annotations
-
 import os
 import shlex
 

@@ -1,16 +1,11 @@
 """gate-shim. Linked under a build tool's name, it queues that tool's builds and lets all else straight through."""
 
-from __future__ import annotations
-
 import os
 import sys
 
 from gated import GateError, launch, settings, text, tools
-from gated.lean import TYPE_CHECKING, digest, suppress
+from gated.lean import NoReturn, digest, suppress
 from gated.tools.tool import by_own_rule
-
-if TYPE_CHECKING:
-    from typing import NoReturn
 
 PROGRAM = "gate-shim"
 USUAL = ("xcodebuild", "swift", "fastlane", "tuist", "flutter", "gradle", "cargo")

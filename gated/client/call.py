@@ -1,7 +1,5 @@
 """One call of gate-run, from its options to its status."""
 
-from __future__ import annotations
-
 import os
 import time
 
@@ -15,18 +13,13 @@ from gated.client.options import Options
 from gated.client.progress import Progress, say
 from gated.client.running import Run
 from gated.client.signals import Signals
-from gated.client.waiting import Waiting
+from gated.client.waiting import Starter, Waiting
 from gated.folders import kept, records
 from gated.folders.gate import Gate, refusal
 from gated.folders.place import Place
 from gated.folders.policy import Policy
-from gated.lean import TYPE_CHECKING, digest, replace, suppress
+from gated.lean import Callable, digest, replace, suppress
 from gated.rules.model import Job, Snapshot, make_name
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from gated.client.waiting import Starter
 
 
 def call(options: Options, proceed: Callable[[Options, Gate], Ending] | None = None) -> int:

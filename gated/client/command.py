@@ -1,18 +1,13 @@
 """The command's process. It is forked before the grant, so that its pid is on record before it can do anything."""
 
-from __future__ import annotations
-
 import os
+import resource
 
 from gated import GateError, host, launch, wire
 from gated.client.progress import say
 from gated.client.signals import Signals
 from gated.folders import files
-from gated.lean import TYPE_CHECKING, Value, signal, suppress
-
-if TYPE_CHECKING:
-    import resource
-    from typing import NoReturn
+from gated.lean import NoReturn, Value, signal, suppress
 
 
 class Start(Value):

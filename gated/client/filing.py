@@ -1,7 +1,5 @@
 """With no daemon to do it, a finished call moves the notes of ended jobs into the history, in the background."""
 
-from __future__ import annotations
-
 import os
 
 from gated import host

@@ -1,7 +1,5 @@
 """The command's process and its guardian, forked together: near the front of the line, or just before the claim."""
 
-from __future__ import annotations
-
 from gated import GateError
 from gated.client.command import Command, Start
 from gated.client.guardian import Guardian

@@ -4,8 +4,6 @@ It has a session of its own, so that a kill or a suspension of the caller's grou
 processes from a pipe, and of gate-run's death from the end of that pipe.
 """
 
-from __future__ import annotations
-
 import os
 import select
 
@@ -37,13 +35,13 @@ class Guardian:
         os.close(watch)
         os.set_blocking(self._lifeline, False)  # a suspended guardian must not hold gate-run up
 
-    def new_tree(self) -> Tree:
+    def new_tree(self) -> "Tree":
         """The job's processes, before any trace."""
         from gated.host.tree import Root, Tree
 
         return Tree(Root(self._job_id, *self._caller, self._command.pid, self._command.stamp))
 
-    def tell(self, tree: Tree) -> None:
+    def tell(self, tree: "Tree") -> None:
         """Passes on what has been traced, since those processes may lose their parent."""
         if (traced := tree.dump()) != self._told:
             message = f"\n{traced}.\n".encode()  # the dot shows that it is whole

@@ -4,8 +4,6 @@ It waits like any call, and then leaves a fork behind. That keeps the entries wh
 to or the watched process ends. Calls under that process are nested in the hold, as they are under a command.
 """
 
-from __future__ import annotations
-
 import os
 import time
 

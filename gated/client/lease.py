@@ -1,7 +1,5 @@
 """A job's side of its fleet keys: it starts a keeper when its verdict calls for one, and dismisses it."""
 
-from __future__ import annotations
-
 import os
 import select
 import socket

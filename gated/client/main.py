@@ -1,17 +1,12 @@
 """The entry point of gate-run."""
 
-from __future__ import annotations
-
 import gc
 import os
 import sys
 import time
 
 from gated import GateError
-from gated.lean import TYPE_CHECKING, signal
-
-if TYPE_CHECKING:
-    from typing import NoReturn
+from gated.lean import NoReturn, signal
 
 
 def main(arguments: list[str] | None = None, *, shimmed: bool = False, hold: bool = False) -> NoReturn:

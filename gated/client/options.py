@@ -1,7 +1,5 @@
 """gate-run's command line."""
 
-from __future__ import annotations
-
 import os
 
 from gated import GateError, __version__, text

@@ -1,7 +1,5 @@
 """Where a call comes from: its folder, checkout, agent and CI job. These are the only variables that are stored."""
 
-from __future__ import annotations
-
 import os
 
 from gated import text

@@ -1,7 +1,5 @@
 """What gate-run says. It all goes to stderr, since stdout is the command's."""
 
-from __future__ import annotations
-
 import os
 
 from gated import text

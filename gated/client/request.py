@@ -1,7 +1,5 @@
 """Turns a command line into a job."""
 
-from __future__ import annotations
-
 import os
 import time
 

@@ -1,17 +1,12 @@
 """Signals as events on a pipe, and the way back to the dispositions that the caller gave."""
 
-from __future__ import annotations
-
 import os
 import resource
 import select
 import sys
 
 from gated import host
-from gated.lean import TYPE_CHECKING, signal, suppress
-
-if TYPE_CHECKING:
-    from typing import NoReturn
+from gated.lean import NoReturn, signal, suppress
 
 _FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGTRAP, signal.SIGSYS}
 _PYTHON_IGNORES = {signal.SIGPIPE, signal.SIGXFSZ}  # from its start, so the caller's setting is lost

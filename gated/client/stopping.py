@@ -1,7 +1,5 @@
 """How the gate stops a job: SIGTERM to all its processes, time to clean up, then SIGKILL."""
 
-from __future__ import annotations
-
 import os
 import time
 

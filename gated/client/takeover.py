@@ -1,7 +1,5 @@
 """What the guardian does once gate-run has been killed: it stops the job, and then releases for it."""
 
-from __future__ import annotations
-
 import os
 import time
 

@@ -1,7 +1,5 @@
 """Doorbells: named pipes that wake a sleeper or carry it a request. They work where sockets are denied."""
 
-from __future__ import annotations
-
 import errno
 import os
 import stat

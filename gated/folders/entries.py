@@ -4,8 +4,6 @@ Ours also hold a link `job`, whose text names the job and its pids. It is writte
 it, so an entry of ours is never taken for a Bash gate's.
 """
 
-from __future__ import annotations
-
 import os
 
 from gated import text
@@ -58,9 +56,6 @@ class Entry(files.Folder):
         self.pids = tuple(filter(None, map(_pid_in, words)))
         if self.pid and self.pid not in self.pids:
             self.name = ""  # a Bash gate won it from a claimer of ours
-
-    def __enter__(self) -> Entry:
-        return self
 
     @property
     def made_at(self) -> float:

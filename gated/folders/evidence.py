@@ -1,7 +1,5 @@
 """Gathers the signs of life of whoever made an entry, for `rules.life` to judge."""
 
-from __future__ import annotations
-
 import time
 
 from gated import host, text

@@ -3,18 +3,13 @@
 Only absence is swallowed. Any other error is raised: a full descriptor table must never read as a dead job.
 """
 
-from __future__ import annotations
-
 import errno
 import fcntl
 import os
 import stat
 import time
 
-from gated.lean import TYPE_CHECKING, suppress
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from gated.lean import Callable, Self, suppress
 
 MAX_BYTES = 256 * 1024
 _USUAL_BYTES = 2048
@@ -160,7 +155,7 @@ class Folder:
         self.path = path
         self.fd = _open(path, os.O_RDONLY | os.O_DIRECTORY)  # None if there is no such folder
 
-    def __enter__(self) -> Folder:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,16 +1,11 @@
 """What each kind of job has cost. The history leaves a summary in the gate folder, where any caller can read it."""
 
-from __future__ import annotations
-
 from gated import codec, wire
 from gated.folders import files
 from gated.folders.gate import Gate
-from gated.lean import TYPE_CHECKING, Value, digest, replace, suppress
+from gated.lean import Callable, Mapping, Value, digest, replace, suppress
 from gated.rules.forecast import costliest
 from gated.rules.model import Forecast, Job
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
 
 
 class Past(Value):

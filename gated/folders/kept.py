@@ -1,7 +1,5 @@
 """Kept places. A waiter that is cut off leaves its record in `kept/`, and the same command takes its rank back."""
 
-from __future__ import annotations
-
 import os
 import time
 

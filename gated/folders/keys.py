@@ -1,7 +1,5 @@
 """Keys, in the Bash lock's format: a folder `KEY.lock` claimed by mkdir, with `owner` and `heartbeat` in it."""
 
-from __future__ import annotations
-
 import os
 import time
 
@@ -62,9 +60,6 @@ class Lock(files.Folder):
         self.job_name = self.owner.get("gate_job", "")  # "" for a Bash lock
         pids = map(text.whole_number, f"{self.owner.get('pid', '')} {self.owner.get('gate_pids', '')}".split())
         self.pids = tuple(pid for pid in pids if pid and pid < 2**31)
-
-    def __enter__(self) -> Lock:
-        return self
 
     @property
     def made_at(self) -> float:

@@ -1,7 +1,5 @@
 """Measures a running job's processes, for the memory budget, the history, and to show when it has stalled."""
 
-from __future__ import annotations
-
 import os
 import time
 

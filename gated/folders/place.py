@@ -1,7 +1,5 @@
 """One job's own entries: it alone makes them, mends them and, unless it is killed, removes them."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import time

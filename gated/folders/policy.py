@@ -1,7 +1,5 @@
 """The settings in force: a running daemon's, then the file's, then the variables', then the defaults."""
 
-from __future__ import annotations
-
 from gated import GateError, codec, host, settings, text, wire
 from gated.folders import files
 from gated.folders.gate import Gate

@@ -1,7 +1,5 @@
 """Clears away the dead that a scan has listed."""
 
-from __future__ import annotations
-
 import os
 
 from gated import GateError

@@ -1,19 +1,14 @@
 """Frees the locks of dead jobs, once nobody is writing where they wrote."""
 
-from __future__ import annotations
-
 import time
 
 from gated import host
 from gated.folders import evidence, files, keys, records
 from gated.folders.gate import Gate
 from gated.folders.scan import Scan
-from gated.lean import TYPE_CHECKING
+from gated.lean import Iterable
 from gated.rules.life import UNNAMED_S
 from gated.rules.model import Remains, Share
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
 
 UNSEEN = "a sandbox hides who is writing there (check from outside it)"
 

@@ -1,7 +1,5 @@
 """What to tell a caller that may not write the gate's folders."""
 
-from __future__ import annotations
-
 import os
 
 from gated.lean import suppress

@@ -1,7 +1,5 @@
 """Reads the machine. The daemon sees what sandboxes hide, so it publishes its readings for folder callers."""
 
-from __future__ import annotations
-
 import os
 import time
 

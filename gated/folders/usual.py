@@ -1,7 +1,5 @@
 """How long jobs usually take. The history leaves a summary in the gate folder, where any caller can read it."""
 
-from __future__ import annotations
-
 from gated import codec, text, wire
 from gated.folders import files
 from gated.folders.gate import Gate

@@ -3,8 +3,6 @@
 A question about processes is answered with None where the system will not say, which never means "none".
 """
 
-from __future__ import annotations
-
 import os
 import select
 import sys

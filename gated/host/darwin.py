@@ -1,7 +1,5 @@
 """macOS. It asks the kernel itself: psutil would double the cost of a call, and lists nothing in Codex's sandbox."""
 
-from __future__ import annotations
-
 import os
 import stat
 import sys
@@ -10,11 +8,10 @@ import time
 from gated import GateError
 from gated.host import abi, simulators, xnu
 from gated.host.process import Cost, Process
-from gated.lean import TYPE_CHECKING, digest, signal, suppress
+from gated.lean import TYPE_CHECKING, Collection, digest, signal, suppress
 
 if TYPE_CHECKING:
     import _socket
-    from collections.abc import Collection
 
 DEFAULT_LOCK_DIR = "~/Library/Caches/ci-locks"
 IGNORES_CASE = True  # volumes do unless formatted otherwise, and a needless wait is the safe mistake
@@ -209,7 +206,7 @@ def pipe_name(pid: int, fd: int) -> str:
     return ""
 
 
-def peer_uid(connection: _socket.socket) -> int:
+def peer_uid(connection: "_socket.socket") -> int:
     return xnu.peer_uid(connection.fileno())
 
 

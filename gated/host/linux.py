@@ -1,18 +1,15 @@
 """Linux. It reads /proc itself: psutil would double the cost of a call, and a reinstall may remove it during a job."""
 
-from __future__ import annotations
-
 import os
 import stat
 import sys
 import time
 
 from gated.host.process import Cost, Process
-from gated.lean import TYPE_CHECKING, digest, suppress
+from gated.lean import TYPE_CHECKING, Collection, digest, suppress
 
 if TYPE_CHECKING:
     import _socket
-    from collections.abc import Collection
 
 assert sys.platform == "linux"
 
@@ -196,7 +193,7 @@ def simulator_pids(devices: Collection[str]) -> list[int] | None:
     return []
 
 
-def peer_uid(connection: _socket.socket) -> int:
+def peer_uid(connection: "_socket.socket") -> int:
     import socket  # only the daemon asks
 
     credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)  # pid, uid, gid

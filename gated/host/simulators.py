@@ -3,16 +3,11 @@
 They are measured, and never signalled: the user may have booted the device, and the next job may want it warm.
 """
 
-from __future__ import annotations
-
 import os
 
 from gated.host.process import Process
-from gated.lean import TYPE_CHECKING, suppress
+from gated.lean import Collection, suppress
 from gated.text import fold
-
-if TYPE_CHECKING:
-    from collections.abc import Collection
 
 _CLONES = "XCTestDevices"  # where parallel testing makes copies of its device, with ids of their own
 

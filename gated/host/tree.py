@@ -17,17 +17,12 @@ The caller's own group says nothing, since the rest of a pipeline is in it too.
 Where a sandbox refuses the list of all processes, only the caller's group and those already known are searched.
 """
 
-from __future__ import annotations
-
 import os
 
 from gated import host
 from gated.host.process import Process
-from gated.lean import TYPE_CHECKING, Value, signal, suppress
+from gated.lean import Iterable, Iterator, Value, signal, suppress
 from gated.rules.life import REUSE_SLACK_S
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
 
 _FREEZE_ROUNDS = 10
 

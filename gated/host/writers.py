@@ -1,13 +1,8 @@
 """Who still has files open for writing where a dead job wrote."""
 
-from __future__ import annotations
-
 from gated import host
 from gated.host.process import Process
-from gated.lean import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Collection
+from gated.lean import Callable, Collection
 
 _PIPELINE_S = 1.0
 

@@ -1,7 +1,5 @@
 """The calls to macOS that Python does not have. Each raises OSError if it fails, however the C function says so."""
 
-from __future__ import annotations
-
 import ctypes
 import errno
 import os

@@ -3,13 +3,8 @@
 A kind is judged by its costliest run: plain `make` is mostly quick and sometimes everything.
 """
 
-from __future__ import annotations
-
-from gated.lean import TYPE_CHECKING
+from gated.lean import Iterable
 from gated.rules.model import Capacity, Forecast, Need, Running, Size, Snapshot, Waiter
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
 
 RECENT = 20  # runs of a kind that count
 MARGIN = 1.15  # on the largest peak

@@ -3,13 +3,8 @@
 Likewise a simulator of one runtime is inside its bare name, which may mean any runtime.
 """
 
-from __future__ import annotations
-
-from gated.lean import TYPE_CHECKING
+from gated.lean import Container, Iterable
 from gated.rules.model import MEMBER, PATH, Holder, Need, Waiter, member_locks
-
-if TYPE_CHECKING:
-    from collections.abc import Container, Iterable
 
 RUNTIME = ",os="  # between a simulator's name and its version
 

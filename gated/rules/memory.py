@@ -1,13 +1,8 @@
 """The jobs' memory against its budget. A holder counts at the larger of expected and measured, and a tree once."""
 
-from __future__ import annotations
-
-from gated.lean import TYPE_CHECKING, Value
+from gated.lean import Container, Iterable, Sequence, Value
 from gated.rules.model import BashGate, Holder, Running, Share, Waiter
 from gated.rules.verdict import ShortOfMemory
-
-if TYPE_CHECKING:
-    from collections.abc import Container, Iterable, Sequence
 
 _NEGLIGIBLE = 0.01  # of the budget: a job with no slot and no more than this neither waits nor is waited for
 

@@ -3,8 +3,6 @@
 Every call of gate-run loads this file, so it has only the names. A family's file is loaded when its tool is met.
 """
 
-from __future__ import annotations
-
 import os
 
 from gated.lean import TYPE_CHECKING
@@ -52,7 +50,7 @@ _RUNNERS = {
 class Call:
     """One command line, understood as far as its tool is known."""
 
-    def __init__(self, name: str, tool: Tool | None = None) -> None:
+    def __init__(self, name: str, tool: "Tool | None" = None) -> None:
         self.name, self.tool = name, tool
         self.words: list[str] = []  # its subcommands, as the tool's entry spells them
         self.options: dict[str, list[str]] = {}  # each with its values; also settings, such as OBJROOT=x
@@ -92,7 +90,7 @@ class Call:
         return self.tool.simulators(self) if self.tool and self.tool.simulators and self.heavy else []
 
 
-def entry(name: str) -> Tool:
+def entry(name: str) -> "Tool":
     tool: Tool = __import__(f"{__name__}.{TOOLS[name]}", fromlist=["TOOLS"]).TOOLS[name]
     return tool
 

@@ -1,15 +1,10 @@
 """Cargo, and the folder that it builds in."""
 
-from __future__ import annotations
-
 import os
 
-from gated.lean import TYPE_CHECKING, suppress
+from gated.lean import Any, suppress
 from gated.tools import Call
 from gated.tools.tool import Tool, folders_with
-
-if TYPE_CHECKING:
-    from typing import Any
 
 _COMPILERS = "build b check c test t bench clippy doc d rustc rustdoc fix install nextest/run nextest/r nextest/list"
 _PROFILE_FOLDERS = {"dev": "debug", "test": "debug", "bench": "release"}

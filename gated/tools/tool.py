@@ -1,14 +1,9 @@
 """The form of a tool's entry, and how a command line is read with it."""
 
-from __future__ import annotations
-
 import os
 
-from gated.lean import TYPE_CHECKING, Value, suppress
+from gated.lean import Callable, Value, suppress
 from gated.tools import Call
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
 
 HELP = "-h -help --help -version --version "
 _TESTING = {"test", "tests", "check", "checks", "lint", "bench", "benchmark", "benchmarks", "e2e", "coverage"}
