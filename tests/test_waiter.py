@@ -10,12 +10,12 @@ from gated.rules.verdict import Braked, Go, Short, Verdict
 GO, WAIT, NO = Verdict(Go(Share())), Verdict(Short(1, 1, 1), near=True), Verdict(Short(1, 1, 1), final=True)
 
 
-def play(*events, deadline_s=999.0, say_every_s=None):
+def play(*events, deadline_s=999.0, say_every_s=None, load_s=0.0):
     """Time passes only when the timer is due. Returns all actions, and the time."""
     state, now_s, done = waiter.State(), 100.0, []
     for event in ("due", *events):
         now_s = max(now_s, state.due_s) if event == "due" and state.phase != "done" else now_s
-        state, actions = waiter.step(state, event, now_s, waiter.Terms(deadline_s, say_every_s, 1.0))
+        state, actions = waiter.step(state, event, now_s, waiter.Terms(deadline_s, say_every_s, 1.0, load_s))
         done += actions
     return ", ".join(done), round(now_s - 100, 2)
 
@@ -42,6 +42,11 @@ def test_far_back_it_leaves_the_looking_to_others_for_a_minute_at_most():
 
 def test_a_frozen_daemon_costs_its_second_only_once():
     assert play("due", GO, "lost", "due", "due", GO, "won") == ("ask, look, claim, ask, look, claim", 1)
+
+
+@pytest.mark.parametrize(("load_s", "patience_s"), [(0.02, 1), (0.3, 3), (60, 10)])
+def test_on_a_machine_that_was_slow_to_load_it_the_daemon_has_longer(load_s, patience_s):
+    assert play("due", load_s=load_s) == ("ask, look", patience_s)
 
 
 def test_at_its_deadline_it_gives_up_only_on_a_fresh_verdict():
