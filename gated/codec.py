@@ -33,7 +33,7 @@ def decode(shape: Any, data: Any) -> Any:
             return decode(choice, data)
         fits = False
     elif hasattr(shape, "FIELDS") and type(data) is dict:
-        return _make(shape, {name: decode(each, data[name]) for name, each in shape.FIELDS.items() if name in data})
+        return _make(shape, data, {})
     else:
         fits = type(data) is shape
     if not fits:
@@ -53,17 +53,16 @@ def flatten(*values: Value) -> dict[str, Any]:
 
 def unflatten(kind: "type[V]", fields: dict[str, Any]) -> "V":
     """Fields that `kind` does not have are another value's, or a later version's."""
-    found = {}
-    for name, shape in kind.FIELDS.items():
-        if name not in fields:
-            if hasattr(shape, "FIELDS"):
-                found[name] = unflatten(shape, fields)
-        elif fields[name] != getattr(kind, name, ...):  # most have their default, which needs no check
-            found[name] = decode(shape, fields[name])
-    return _make(kind, found)
+    inner = {name: unflatten(shape, fields) for name, shape in kind.FIELDS.items() if hasattr(shape, "FIELDS")}
+    return _make(kind, fields, inner)
 
 
-def _make(kind: "type[V]", fields: dict[str, Any]) -> "V":
-    if missing := [name for name in kind.FIELDS if name not in fields and not hasattr(kind, name)]:
-        raise ValueError(f"{kind.__name__} has no {missing[0]}")
-    return kind(**fields)
+def _make(kind: "type[V]", data: dict[str, Any], found: dict[str, Any]) -> "V":
+    """From the fields already `found`, and the rest in `data`. Most have their default, which needs no check."""
+    for name in kind.FIELDS.keys() - found.keys():
+        default = getattr(kind, name, ...)
+        if data.get(name, default) != default:
+            found[name] = decode(kind.FIELDS[name], data[name])
+        elif default is ...:
+            raise ValueError(f"{kind.__name__} has no {name}")
+    return kind(**found)

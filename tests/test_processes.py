@@ -188,7 +188,7 @@ def test_a_job_is_stopped_and_measured_without_psutil(world):
 
 def test_an_instant_command_loads_nothing_about_processes(world):
     loaded = "[name for name in os.sys.modules if name.endswith(('.tree', '.stopping', '.meter', 'psutil'))]"
-    check = f"gated.client.filing.file_notes = lambda *_: print({loaded}, file=os.sys.stderr)"
+    check = f"gated.client.line.Line.file_notes = lambda *_: print({loaded}, file=os.sys.stderr)"
     assert world.run(*patched("gated.client.running.INSTANT_S = 99", check), "true").stderr == "[]\n"
 
 

@@ -5,10 +5,9 @@ import time
 
 from gated import GateError, host, launch, settings
 from gated.client import request
-from gated.client.command import Priority, Start
-from gated.client.ending import Ending
-from gated.client.forks import Forks
-from gated.client.line import Line
+from gated.client.command import Command, Priority, Start
+from gated.client.guardian import Guardian
+from gated.client.line import Ending, Line
 from gated.client.options import Options
 from gated.client.progress import Progress, say
 from gated.client.running import Run
@@ -20,6 +19,36 @@ from gated.folders.place import Place
 from gated.folders.policy import Policy
 from gated.lean import Callable, digest, replace, suppress
 from gated.rules.model import Job, Snapshot, make_name
+
+
+class Forks:
+    """The command's process and its guardian, forked together: near the front of the line, or just before the claim."""
+
+    def __init__(self, start: Start, line: Line, signals: Signals) -> None:
+        self._start, self._line, self.signals = start, line, signals
+        self.command: Command | None = None
+        self.guardian: Guardian | None = None
+        self._lock_fd = -1
+
+    def ready(self) -> tuple[int, int]:
+        """Returns their pids. Forks anew if the command was killed while it waited, or the flock is a new one."""
+        if self.command and (self.command.poll() is not None or self._lock_fd != self._line.place.lock_fd):
+            self.dismiss()
+        try:
+            self.command = self.command or Command(self._start, self.signals)
+            self.guardian = self.guardian or Guardian(self._line, self.command, self.signals)
+        except BlockingIOError as error:
+            raise GateError("cannot fork: there are too many processes; end some, or raise `ulimit -u`") from error
+        self._lock_fd = self._line.place.lock_fd
+        return self.command.pid, self.guardian.pid
+
+    def dismiss(self) -> None:
+        if self.guardian:
+            self.guardian.dismiss()
+            self.guardian.reap()
+        if self.command and not self.command.started:
+            self.command.discard()
+        self.command = self.guardian = None
 
 
 def call(options: Options, proceed: Callable[[Options, Gate], Ending] | None = None) -> int:
@@ -67,14 +96,14 @@ def _run(options: Options, gate: Gate) -> Ending:
     forks = Forks(Start(options.command, job.origin.cwd, umask), line, signals)
     if ending := wait(line, forks, progress, options):
         return ending
-    assert line.place.holding and forks.command
+    assert line.place.holding and forks.command and forks.guardian
     light, heavy = line.place.holding.share.size.light, Priority(policy.nice, policy.values["qos"] == "utility")
     variables = request.variables(line.place.holding, options.command)
     variables |= line.fleet.pass_on(line.job) if line.fleet else {}
     if not variables["GATE_JOB"]:  # then nothing else would find an orphan, so take no chances
         host.adopt_orphans()
     forks.command.start(variables, request.members(line.place.holding), Priority() if light else heavy)
-    return Run(line, forks, options.max_run_s, unmarked=not variables["GATE_JOB"]).run()
+    return Run(line, forks.guardian, signals, options.max_run_s, unmarked=not variables["GATE_JOB"]).run()
 
 
 def _refuse_a_typo(program: str, job: Job, gate: Gate) -> None:

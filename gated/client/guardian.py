@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 class Guardian:
     def __init__(self, line: Line, command: Command, signals: Signals) -> None:
-        self._job_id, self._command = line.job.id, command
+        self._job_id, self.command = line.job.id, command
         self._caller = os.getpid(), os.getpgrp(), os.getsid(0)
         self._told = ""
         self._reaped = False
@@ -39,7 +39,7 @@ class Guardian:
         """The job's processes, before any trace."""
         from gated.host.tree import Root, Tree
 
-        return Tree(Root(self._job_id, *self._caller, self._command.pid, self._command.stamp))
+        return Tree(Root(self._job_id, *self._caller, self.command.pid, self.command.stamp))
 
     def tell(self, tree: "Tree") -> None:
         """Passes on what has been traced, since those processes may lose their parent."""
@@ -51,7 +51,7 @@ class Guardian:
 
     def reap_orphans(self) -> None:
         """Those that gate-run has adopted. A guardian that was killed goes with them."""
-        while (pid := host.ended_child()) and (pid != self._command.pid or self._command.status is not None):
+        while (pid := host.ended_child()) and (pid != self.command.pid or self.command.status is not None):
             os.waitpid(pid, 0)
             self._reaped |= pid == self.pid
 

@@ -8,9 +8,8 @@ import os
 import time
 
 from gated import GateError, host, text
-from gated.client import call, filing, request
-from gated.client.ending import Ending
-from gated.client.line import Line
+from gated.client import call, request
+from gated.client.line import Ending, Line
 from gated.client.options import Options
 from gated.client.progress import Progress
 from gated.client.signals import Signals, detach
@@ -133,4 +132,4 @@ def _release(line: Line, holder: Running, outcome: str, signals: Signals) -> Non
     line.changed("leave")
     records.log_run(line.gate, holder, outcome, status={"released": 0, "max-run": 124}.get(outcome, 143), **cost)
     line.close()
-    filing.file_notes(line.gate, signals, time.monotonic() - holder.claim.started_s)
+    line.file_notes(signals, time.monotonic() - holder.claim.started_s)

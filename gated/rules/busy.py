@@ -3,9 +3,9 @@
 Its own kin are none, and if they hold the lock, then nor is anyone outside their job.
 """
 
+from gated.rules.kin import Request
 from gated.rules.locks import Locks
 from gated.rules.model import Holder, Job, KeyOwner, Remains, Running, Snapshot, Waiter
-from gated.rules.request import Request
 from gated.rules.verdict import Locked, Replaced, Skipped, locked
 
 

@@ -1,8 +1,8 @@
 """Finds waits that can never end: a running job waits for a call in it, which waits for another such job, and so on."""
 
 from gated.lean import replace
+from gated.rules.kin import Request
 from gated.rules.model import Capacity, Holder, KeyOwner, Share
-from gated.rules.request import Request
 from gated.rules.room import Room
 from gated.rules.verdict import Cycle, Locked
 
@@ -12,6 +12,8 @@ _OF = "\0"  # between a fleet key and the waiter whose ticket for it is meant
 def find(requests: list[Request], capacity: Capacity) -> dict[str, Cycle]:
     """The call that gives way, by name: the latest to have joined a cycle."""
     stuck = [each for each in _with_tickets(requests) if each.hosts]
+    if not stuck:
+        return {}
     bounds = Capacity(capacity.slots, max_jobs=capacity.max_jobs)
     while True:  # every holder that waits for nothing ends some day, and lets others end in turn
         room = Room(list({host.name: host for each in stuck for host in each.hosts}.values()), bounds)

@@ -56,9 +56,9 @@ class Command:
 class Guardian:
     """It gets a process of its own only when gate-run crashes."""
 
-    def __init__(self, kernel, line, *_):
+    def __init__(self, kernel, line, command, _signals):
         self.caller, self.line, self.pid = kernel.actor, line, kernel.new_pid()
-        self.caller.guardian = self
+        self.caller.guardian, self.command = self, command
 
     def new_tree(self):
         return Tree(self.caller.kernel, self.caller.forked)
@@ -178,15 +178,15 @@ def stand_ins(kernel, machine):
     }
     processes = {
         "client.call.Signals": partial(Signals, kernel),
-        "client.forks.Command": partial(Command, kernel),
-        "client.forks.Guardian": partial(Guardian, kernel),
+        "client.call.Command": partial(Command, kernel),
+        "client.call.Guardian": partial(Guardian, kernel),
         "client.running.say": pytest.fail,
         "folders.meter.due_s": lambda *_: float("inf"),
         "folders.meter.measure": lambda *_: None,
         "folders.recovery.writer": lambda *_: "",
     }
     history = {
-        "client.filing.file_notes": lambda *_: None,
+        "client.line.Line.file_notes": lambda *_: None,
         "daemon.chores.intake": SimpleNamespace(is_due=lambda *_, **__: False, absorb=lambda *_: None),
     }
     watched = {"client.call.Place": partial(WatchedPlace, kernel), "client.call.Waiting": WatchedWaiting}
