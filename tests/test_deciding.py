@@ -61,7 +61,7 @@ def test_a_waiter_does_not_time_out_at_a_free_slot_because_the_daemon_froze(worl
 
 
 def test_a_daemon_that_freezes_between_two_starts_leaves_no_slot_idle(world):
-    freeze = "gated.daemon.table.Table.started = lambda _: os.kill(os.getpid(), __import__('signal').SIGSTOP)"
+    freeze = "gated.daemon.table.Table.changed = lambda _: os.kill(os.getpid(), __import__('signal').SIGSTOP)"
     world.open(slots=2).ctl("pause")
     world.start_daemon(patched(freeze, program="daemon"))
     waiters = [world.call(name).waits() for name in ("first", "second")]

@@ -115,7 +115,7 @@ class Peer:
             case {"op": "ping"} if name in table.peers:
                 table.ping(name)
             case {"op": "start"} if name:
-                table.started()
+                table.changed()
             case {"op": "leave"} if name:
                 table.left(name)
             case {"op": "status"}:
