@@ -120,7 +120,7 @@ def parse(arguments: list[str], *, hold: bool = False) -> Options:
         elif argument == "--quiet":
             options.quiet = True
         elif argument in ("-h", "--help", "--version"):
-            with suppress(OSError):
+            with suppress(OSError):  # its reader has gone
                 os.write(1, (f"gate-run {__version__}\n" if argument == "--version" else USAGE).encode())
             raise SystemExit(0)
         elif option not in known:

@@ -26,6 +26,7 @@ def _variable(names: tuple[str, ...]) -> str:
 
 
 def _first_line(path: str) -> str:
+    """Empty if the file is missing or hidden, or a damaged checkout gave its name."""
     with suppress(OSError, ValueError), open(path, "rb", buffering=0) as file:
         return os.fsdecode(file.read(4096)).partition("\n")[0].strip()
     return ""
@@ -47,7 +48,7 @@ def _commit(git: str, ref: str) -> str:
     common = os.path.join(git, _first_line(f"{git}/commondir"))
     if commit := _first_line(f"{common}/{ref}"):
         return commit[:64]
-    with suppress(OSError), open(f"{common}/packed-refs", errors="replace") as file:
+    with suppress(OSError), open(f"{common}/packed-refs", errors="replace") as file:  # there are none
         return next((line.split()[0] for line in file if line.endswith(f" {ref}\n")), "")
     return ""
 

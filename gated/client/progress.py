@@ -64,7 +64,7 @@ def _can_redraw() -> bool:
 def _fit(line: str) -> str:
     """Cuts the middle out: the start says why, and the end says what to do or how long it will take."""
     width = 0
-    with suppress(OSError):
+    with suppress(OSError):  # the terminal has hung up
         width = os.get_terminal_size(2).columns - 1
     if width < 20 or len(line) <= width:
         return line

@@ -91,7 +91,7 @@ def suspend() -> None:
 
 def in_foreground() -> bool:
     """Whether the terminal's keys signal this process's group."""
-    with suppress(OSError):
+    with suppress(OSError):  # it has no terminal
         terminal = os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK)
         try:
             return os.tcgetpgrp(terminal) == os.getpgrp()

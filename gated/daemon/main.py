@@ -70,7 +70,7 @@ def _raise_fd_limit() -> int:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = MAX_CONNECTIONS + _SPARE_FDS
     if 0 <= soft < wanted:
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError):  # macOS allows less than its hard limit
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
         return max(1, resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _SPARE_FDS)
     return MAX_CONNECTIONS
@@ -91,6 +91,6 @@ def _run(gate: Gate) -> None:
     except OSError as error:
         raise refusal(gate, error) from error
     trio.run(Server(Table(home, policy), _raise_fd_limit()).serve)
-    with suppress(OSError):
+    with suppress(OSError):  # a socket that is left over answers nobody, and the next daemon replaces it
         home.close()
     log.info("stopped; jobs go on through the folders")

@@ -19,7 +19,7 @@ def write(gate: Gate, lengths_s: dict[str, float | None], history: str) -> None:
 class Usual:
     def __init__(self, gate: Gate) -> None:
         self._lengths_s: wire.Message = {}
-        with suppress(ValueError):
+        with suppress(ValueError):  # there is no history yet
             self._lengths_s = wire.unpack(files.read(gate.usual) or b"")
         self.history = str(self._lengths_s.get("history", ""))  # the file that it sums up
 
