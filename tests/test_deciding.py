@@ -13,6 +13,10 @@ from tests.world import is_stopped, patched, until
 FAIL = "lambda *_, **__: os._exit(99)"
 SENSORS = [f"gated.host.{name}" for name in ("load", "memory_critical", "total_memory_bytes", "cores")]
 NO_FALLBACK = [f"{name} = {FAIL}" for name in ("gated.folders.scan.Scan.__init__", *SENSORS)]
+COUNT_SCANS = (
+    "gated.folders.scan.Scan.real = gated.folders.scan.Scan.__init__",
+    "gated.folders.scan.Scan.__init__ = lambda *given: print(file=open('scans', 'a')) or given[0].real(*given[1:])",
+)
 THIN = patched(*NO_FALLBACK, f"gated.folders.meter.measure = {FAIL}", "gated.rules.waiter.DAEMON_S = 1e6")
 
 
@@ -84,11 +88,23 @@ def test_in_a_storm_of_tries_whoever_gives_up_has_found_every_slot_held(either):
     assert all("4 of 4 slots held" in line for line in refusals) and len(refusals) <= 26
 
 
-def test_without_a_daemon_a_job_costs_a_few_scans_however_many_slots_there_are(world):
-    counted = patched(
-        "gated.folders.scan.Scan.real = gated.folders.scan.Scan.__init__",
-        "gated.folders.scan.Scan.__init__ = lambda *given: print(file=open('scans', 'a')) or given[0].real(*given[1:])",
+def test_one_look_of_the_daemons_serves_a_crowd_that_came_together(world):
+    world.open().start_daemon(patched(*COUNT_SCANS, "gated.daemon.table.IDLE_S = 1e6", program="daemon"))
+    world.ctl("pause")
+    world.daemon.send_signal(signal.SIGSTOP)
+    (world.root / "scans").write_text("")
+    patient = patched(
+        "gated.rules.waiter.DAEMON_S = 1e6", "gated.client.call.Forks.ready = lambda _: print(file=open('joined', 'a'))"
     )
+    waiters = [world.call(f"w{n}", through=patient) for n in range(20)]
+    until(lambda: (world.root / "joined").exists() and len((world.root / "joined").read_text()) == 20)
+    world.daemon.send_signal(signal.SIGCONT)
+    assert all(waiter.waits() for waiter in waiters)
+    assert len((world.root / "scans").read_text()) < 8
+
+
+def test_without_a_daemon_a_job_costs_a_few_scans_however_many_slots_there_are(world):
+    counted = patched(*COUNT_SCANS)
     world.open(slots=20).ctl("pause")
     waiters = [world.call(f"w{n}", through=counted, brief=True).waits() for n in range(30)]
     (world.root / "scans").write_text("")

@@ -7,7 +7,9 @@ import time
 
 import pytest
 
-from tests.world import until
+from gated.folders import recovery
+from gated.folders.gate import Gate
+from tests.world import is_gone, until
 
 
 def plant(world, pid, age_s, key="k"):
@@ -194,3 +196,15 @@ def test_recover_says_what_it_cannot_check_or_free(world):
     world.call("holder", "--protect", "out").runs()
     assert "does not exist" in world.refusal("gatectl", "recover", "k", "--path", "typo")
     assert "is running" in world.refusal("gatectl", "recover", "out", status=1)
+
+
+def test_a_key_is_not_freed_while_a_cleaner_may_have_taken_its_jobs_record(world):
+    job = world.open().call("job", "--key", "k", "--protect", "out").runs()
+    crew = job.crew()
+    job.kill_everything()
+    until(lambda: all(is_gone(each.pid) for each in crew))
+    shutil.rmtree(world.gate / "held")
+    gate = Gate(str(world.gate))
+    assert recovery.recover(gate, [], [str(world.locks)]) == []
+    gate.prepare()
+    assert recovery.recover(gate, [], [str(world.locks)]) == ["the key k"]

@@ -277,6 +277,20 @@ def test_a_nested_call_takes_over_the_slot_of_a_job_that_was_killed_outright(mak
         assert cast.pid_of(f"{stage.gate.slots}/slot.0") == call.command
 
 
+@pytest.mark.parametrize("with_daemon", [True, False], ids=["daemon", "folders"])
+def test_a_pipes_mate_is_told_of_the_start_and_waits_for_no_poll(with_daemon):
+    with closing(Stage(0, 1)) as stage:
+        stage.daemon = cast.Daemon(stage) if with_daemon else None
+        holder = gate_run(stage, 1)
+        stage.kernel.pass_time(0.1)
+        writer, reader = gate_run(stage, 1), gate_run(stage, 1)
+        writer.pipe_to(reader)
+        stage.kernel.pass_time(0.1)
+        del stage.kernel.pids[holder.command]
+        stage.kernel.pass_time(0.04)
+        assert stage.running == [writer, reader]
+
+
 def test_a_call_in_a_script_passes_a_waiter_that_needs_the_scripts_lock():
     with closing(Stage(0, 1)) as stage:
         script = cast.Script(stage, "a")

@@ -7,7 +7,7 @@ from tests.benchmark import builds, fleet, mixed, overhead, watching
 PARTS = {
     part.__name__: part
     for part in (
-        *(overhead.calls, overhead.hand_offs, overhead.kills, overhead.crowds),
+        *(overhead.calls, overhead.hand_offs, overhead.kills, overhead.crowds, overhead.stampede),
         *(overhead.waiting_cpu, overhead.waiting_memory),
         *(watching.estimates, watching.idling, watching.braking, builds.builds, fleet, mixed.mixed),
         *(fleet.fleet_faults, fleet.fleet_hand_offs),

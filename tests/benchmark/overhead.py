@@ -104,6 +104,18 @@ def crowds():
         yield name, f"{many_ms:.1f} ms", f"{many_ms / few_ms:.3g}x that with 10 ({few_ms:.1f} ms)"
 
 
+def stampede():
+    """200 jobs of half a second, all at once, through 50 slots"""
+    lengths_s = {}
+    for name in (DAEMON, FOLDERS, PYTHON):
+        with contender("no gate" if name == PYTHON else name, slots=50) as world:
+            call = f"{sys.executable} -c pass && sleep 0.5" if name == PYTHON else "gate-run --quiet sleep 0.5"
+            start_s = time.monotonic()
+            world.spawn(["sh", "-c", f"for n in $(seq 200); do {call} & done; wait"]).wait()
+            lengths_s[name] = time.monotonic() - start_s
+    return list(against(lengths_s, PYTHON, "s"))
+
+
 def kills():
     """From SIGKILL of the holder's group to the next job's first act"""
     times_ms = defaultdict(list)
