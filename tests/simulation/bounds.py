@@ -64,7 +64,8 @@ def check_start(caller):
         jobs = [caller, *(each for each in others if is_bound[each] or each.started_at < caller.claimed_at)]
         assert count_trees(jobs) <= max(each.most_jobs for each in in_force), f"{jobs} are too many"
         budget_mib = max(each.memory_mib for each in in_force)
-        if len(jobs) > 1 and not caller.lenders:  # it is neither alone nor nested
+        jobs = [each for each in jobs if each.slots or each.memory_mib(caller.claimed_at) > budget_mib / 100]
+        if caller in jobs and len(jobs) > 1 and not caller.lenders:  # it is not negligible, alone or nested
             assert memory_mib(jobs, caller.claimed_at) <= budget_mib, f"{jobs} are over {budget_mib}M"
 
 

@@ -39,6 +39,16 @@ def a_claimer_is_suspended_and_passed(stage):
     kernel.pass_time(5)
 
 
+def a_wrapper_is_killed_and_its_command_lingers(stage):
+    job = gate_run(stage, 2, ["key a"])
+    _play_until(stage, lambda: job.is_running)
+    gate_run(stage, 1, ["key a"])
+    job.crash(guardian_too=False, command_too=False)
+    stage.kernel.pass_time(20)
+    assert job.is_running, "a job that named a lock is not killed"
+    del stage.kernel.pids[job.command]
+
+
 def many_clear_away_dead_bash_gates(stage):
     dead = [cast.BashGate(stage) for _ in range(2)]
     stage.kernel.pass_time(1.5)
@@ -289,6 +299,7 @@ def auto_is_switched_off_under_a_light_job(stage):
 ALL = [
     rivals_come_together,
     a_claimer_is_suspended_and_passed,
+    a_wrapper_is_killed_and_its_command_lingers,
     many_clear_away_dead_bash_gates,
     a_narrow_job_comes_after_a_wide_one,
     a_call_tries_once_behind_a_suspended_waiter,
