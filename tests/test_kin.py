@@ -101,6 +101,12 @@ def test_a_slot_that_needs_a_key_and_a_key_that_needs_a_slot_are_a_cycle_only_if
     assert (kinds(holders, line, 1), kinds([*holders, OTHER], line, 2)) == ("Short Cycle", "Short Locked")
 
 
+def test_a_claim_that_has_no_slot_to_lend_yet_is_part_of_no_cycle():
+    claimer = replace(holder("reader", slots=2, reads="pipe"), unsettled=True)
+    line = [waiter("writer", writes="pipe", arrived_s=NOW_S - 1), waiter("alone", under="other", slots=ALL_SLOTS)]
+    assert kinds([claimer, OTHER], line, 2) == "Short Short"
+
+
 def test_a_blocked_nested_call_reserves_nothing_against_another():
     holders = [holder("one", slots=0), holder("two", "key:b", slots=0)]
     line = [waiter("x", "key:b", "key:c", under="one"), waiter("y", "key:c", under="two")]

@@ -57,6 +57,11 @@ def test_nested_calls_that_need_more_than_their_jobs_take_turns_and_never_deadlo
     assert kinds(jobs, line, 9, memory_mib=1000) == "Go ShortOfMemory"
 
 
+def test_a_mate_that_only_waits_gives_no_way_past_a_job_that_runs_alone():
+    line = [waiter("writer", writes="pipe", asked_s=NOW_S - 3), waiter("reader", reads="pipe")]
+    assert kinds([having("huge", 2000)], line, 9, memory_mib=1000) == "Away ShortOfMemory"
+
+
 def test_a_claim_is_checked_for_memory_and_max_jobs_too():
     assert not Room([having("h", 700)], Capacity(9, memory_mib=1000)).fits(having("w", 700))
     assert not Room(FULL, Capacity(2, max_jobs=2)).fits(holder("w", size=LIGHT))

@@ -11,7 +11,8 @@ _OF = "\0"  # between a fleet key and the waiter whose ticket for it is meant
 
 def find(requests: list[Request], capacity: Capacity) -> dict[str, Cycle]:
     """The call that gives way, by name: the latest to have joined a cycle."""
-    stuck = [each for each in _with_tickets(requests) if each.hosts]
+    # A job that is still claiming may back off, and has yet to show the slots that it can lend.
+    stuck = [each for each in _with_tickets(requests) if each.hosts and not any(h.unsettled for h in each.hosts)]
     if not stuck:
         return {}
     bounds = Capacity(capacity.slots, max_jobs=capacity.max_jobs)

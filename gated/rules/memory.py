@@ -1,6 +1,6 @@
 """The jobs' memory against its budget. A holder counts at the larger of expected and measured, and a tree once."""
 
-from gated.lean import Container, Iterable, Sequence, Value
+from gated.lean import Container, Sequence, Value
 from gated.rules.model import BashGate, Holder, Running, Share, Waiter
 from gated.rules.verdict import ShortOfMemory
 
@@ -24,8 +24,8 @@ def _total_mib(parts: Sequence[_Part]) -> float:
 
 
 class Ledger:
-    def __init__(self, holders: Iterable[Holder], budget_mib: float) -> None:
-        self._budget_mib = budget_mib
+    def __init__(self, holders: Sequence[Holder], budget_mib: float) -> None:
+        self._budget_mib, self._names = budget_mib, {each.name for each in holders}
         jobs = [each for each in holders if isinstance(each, Running | BashGate)]
         self._parts = [
             _Part(each, each.memory_mib, each.share.ancestors)
@@ -45,15 +45,13 @@ class Ledger:
     def shortage(self, waiter: Waiter, share: Share, stuck: Container[str] = ()) -> ShortOfMemory | None:
         """A call inside a job waits neither for that job's share, nor for jobs that are `stuck` behind such a call."""
         wanted_mib, others, used_mib = share.size.expected_mib, self._parts, self.used_mib
-        if share.kin:
+        if not self._names.isdisjoint(share.kin):
             if _total_mib([*others, _Part(waiter, wanted_mib, share.ancestors)]) <= used_mib:
                 return None
             others = [each for each in others if each.party.name not in share.kin and each.party.name not in stuck]
             used_mib = _total_mib(others)
-        if not (
-            self._budget_mib and others and self._counts(share, wanted_mib)
-        ):  # one that is over the whole budget runs alone
-            return None
+        if not (self._budget_mib and others and self._counts(share, wanted_mib)):
+            return None  # so one that is over the whole budget runs alone
         if used_mib + wanted_mib > self._budget_mib:
             return ShortOfMemory(wanted_mib, used_mib, self._budget_mib)
         if self._reserver and wanted_mib and used_mib + wanted_mib + self._reserved_mib > self._budget_mib:
