@@ -99,6 +99,13 @@ def test_a_light_job_takes_no_slot_until_it_turns_heavy():
         assert kinds([FULL[0], replace(light, usage=usage)], [waiter("w")], 2, **AUTO) == "Short"
 
 
+@pytest.mark.parametrize(("number", "usage"), [(2, Usage(most_cpu_s=9)), (1, Usage())])
+def test_a_slot_that_a_heavy_call_has_borrowed_from_a_light_job_counts(number, usage):
+    light = holder("light", at=(number,), size=LIGHT, usage=usage)
+    call = holder("call", slots=2, at=(0,), borrowed=(number,), above=("light",))
+    assert kinds([light, call], [waiter("w")], 2, **AUTO) == "Short"
+
+
 def test_jobs_that_are_light_only_by_analogy_are_tried_one_at_a_time():
     line = [waiter(name, kinds=("make",), forecast=replace(QUICK, by_analogy=True)) for name in "xy"]
     assert kinds(FULL, line, 2, **AUTO) == "Go Short"
