@@ -44,9 +44,17 @@ def test_a_frozen_daemon_costs_its_second_only_once():
     assert play("due", GO, "lost", "due", "due", GO, "won") == ("ask, look, claim, ask, look, claim", 1)
 
 
-@pytest.mark.parametrize(("load_s", "patience_s"), [(0.02, 1), (0.3, 3), (60, 10)])
+@pytest.mark.parametrize(("load_s", "patience_s"), [(0.02, 1), (0.3, 3), (60, 5)])
 def test_on_a_machine_that_was_slow_to_load_it_the_daemon_has_longer(load_s, patience_s):
     assert play("due", load_s=load_s) == ("ask, look", patience_s)
+
+
+def test_once_it_is_in_the_line_a_frozen_daemon_costs_it_a_second_however_slow_it_was():
+    assert play(WAIT, "due", "due", load_s=60) == ("ask, show, ping, look", 3)
+
+
+def test_a_call_that_tries_once_outlasts_its_own_patience_and_the_silence_of_one_ahead():
+    assert waiter.SLOW_DAEMON_S + waiter.DAEMON_S + waiter.ANSWER_S < waiter.OVERTIME_S
 
 
 def test_at_its_deadline_it_gives_up_only_on_a_fresh_verdict():
@@ -62,6 +70,13 @@ def test_claims_that_keep_failing_end_after_the_overtime():
 def test_it_says_why_at_once_and_then_now_and_again_but_not_that_it_measures():
     assert play(WAIT, *["due", WAIT] * 2, say_every_s=3) == ("ask, show, say, ping, show, ping, show, say", 3)
     assert play(Verdict(Braked("measuring"), near=True), say_every_s=3)[0] == "ask, show"
+
+
+def test_before_it_speaks_of_a_verdict_that_came_unasked_it_asks_for_the_estimate():
+    measuring = Verdict(Braked("measuring"), near=True)
+    assert play(measuring, WAIT, "due", WAIT, say_every_s=60) == ("ask, show, show, ping, show, say", 0)
+    by_folders = play("hung up", measuring, "posted", WAIT, "due", WAIT, say_every_s=60)
+    assert by_folders == ("ask, look, show, read, show, look, show, say", 0)
 
 
 @pytest.mark.parametrize(

@@ -153,9 +153,9 @@ class Tree:
             _kill(frozen, signal.SIGCONT)  # also one that became a server just as it was frozen
 
 
-def _spread(seeds: Iterable[int], links: list[dict[int, list[int]]], barred: set[int]) -> Iterator[int]:
+def _spread(seeds: Iterable[int], links: list[dict[int, list[int]]], avoided: set[int]) -> Iterator[int]:
     """The seeds, and all that the links lead to from them."""
-    pending, passed = list(seeds), set(barred)
+    pending, passed = list(seeds), set(avoided)
     while pending:
         if (pid := pending.pop()) not in passed:
             passed.add(pid)
