@@ -73,6 +73,17 @@ def test_a_daemon_that_freezes_between_two_starts_leaves_no_slot_idle(world):
     assert [waiter.runs().has_started for waiter in waiters] == [True, True]
 
 
+def test_a_daemon_that_freezes_as_the_front_leaves_does_not_strand_the_rest(world):
+    world.open().start_daemon()
+    holder = world.call("holder").runs()
+    *front, third = [world.call(name, brief=True).waits() for name in ("first", "second", "third")]
+    world.daemon.send_signal(signal.SIGSTOP)
+    for waiter in front:
+        waiter.signal_group(signal.SIGTERM)
+    holder.finish()
+    assert third.ends() == 0
+
+
 def test_trying_once_passes_suspended_waiters(either):
     holder = either.open().call("holder").runs()
     for caller in [either.call(f"asleep{n}").waits() for n in range(3)]:

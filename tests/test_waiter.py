@@ -4,8 +4,8 @@ import pytest
 
 from gated.rules import waiter
 from gated.rules.life import Evidence, Sighting, judge
-from gated.rules.model import Share
-from gated.rules.verdict import Braked, Go, Short, Verdict
+from gated.rules.model import Share, Tag
+from gated.rules.verdict import Braked, Follows, Go, Locked, Short, Verdict
 
 GO, WAIT, NO = Verdict(Go(Share())), Verdict(Short(1, 1, 1), near=True), Verdict(Short(1, 1, 1), final=True)
 
@@ -49,8 +49,12 @@ def test_on_a_machine_that_was_slow_to_load_it_the_daemon_has_longer(load_s, pat
     assert play("due", load_s=load_s) == ("ask, look", patience_s)
 
 
-def test_once_it_is_in_the_line_a_frozen_daemon_costs_it_a_second_however_slow_it_was():
+def test_at_the_front_a_frozen_daemon_costs_it_a_second_however_slow_it_was():
     assert play(WAIT, "due", "due", load_s=60) == ("ask, show, ping, look", 3)
+
+
+def test_further_back_it_finds_a_frozen_daemon_too_in_case_the_front_has_gone():
+    assert play(Verdict(Short(1, 1, 1), position=3), "due", "due") == ("ask, show, ping, look", 3.5)
 
 
 def test_a_call_that_tries_once_outlasts_its_own_patience_and_the_silence_of_one_ahead():
@@ -77,6 +81,11 @@ def test_before_it_speaks_of_a_verdict_that_came_unasked_it_asks_for_the_estimat
     assert play(measuring, WAIT, "due", WAIT, say_every_s=60) == ("ask, show, show, ping, show, say", 0)
     by_folders = play("hung up", measuring, "posted", WAIT, "due", WAIT, say_every_s=60)
     assert by_folders == ("ask, look, show, read, show, look, show, say", 0)
+
+
+def test_one_that_followed_its_mate_in_silence_is_woken_when_it_has_something_to_say():
+    mate = Tag("a1", "make")
+    assert Verdict(Follows(mate)).gist != Verdict(Locked("key:k", "k", mate)).gist
 
 
 @pytest.mark.parametrize(

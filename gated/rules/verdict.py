@@ -123,5 +123,5 @@ class Verdict(Value):
         if self.final or isinstance(self.reason, Go):
             return ACT
         kind = "away" if isinstance(self.reason, Away) else "ticket" if self.ticketed else "aside"
-        kind += f" fleet {len(self.fleet)}" * bool(self.fleet)
+        kind += " mate" * isinstance(self.reason, Follows) + f" fleet {len(self.fleet)}" * bool(self.fleet)
         return f"{kind} {self.poll_s:g}" if self.near else kind
