@@ -93,10 +93,17 @@ def test_trying_once_passes_suspended_waiters(either):
     assert either.admits()
 
 
+def test_trying_once_outlasts_a_ticket_that_names_nobody(either):
+    assert either.open().admits()
+    (either.gate / "queue/t.1").mkdir()
+    assert either.admits()
+
+
 def test_in_a_storm_of_tries_whoever_gives_up_has_found_every_slot_held(either):
     storm = "for n in $(seq 30); do gate-run --timeout 0 -- sleep 0.0$n & done; wait"
     refusals = either.open(slots=4).run("sh", "-c", storm).stderr.splitlines()
-    assert all("4 of 4 slots held" in line for line in refusals) and len(refusals) <= 26
+    assert [line for line in refusals if "4 of 4 slots held" not in line] == []
+    assert len(refusals) <= 26
 
 
 def test_one_look_of_the_daemons_serves_a_crowd_that_came_together(world):
