@@ -43,6 +43,9 @@ outer_jobs = st.one_of(outer_jobs, st.sampled_from([cast.BashGate, partial(cast.
 
 
 seen = Counter()  # how many callers met each fate
+# A run in which one of these never happens passes its checks for nothing.
+FATES = {"ran", "Bash ran", "borrowed", "piped", "killed running", "taken over", "timed out"}
+FATES |= {"light", "turned heavy", "lent", "promoted"}
 
 
 class Machine(RuleBasedStateMachine):
@@ -229,8 +232,8 @@ def test_the_promises_hold_whatever_is_killed_whenever(monkeypatch):
         suppress_health_check=list(hypothesis.HealthCheck),
         phases=[hypothesis.Phase.generate],
     )
-    seed = SEED
-    while Machine.steps < STEPS:
+    seed, wanted = SEED, FATES if STEPS >= USUAL_STEPS else set()
+    while Machine.steps < STEPS or (wanted - seen.keys() and Machine.steps < 4 * STEPS):
         try:
             run_state_machine_as_test(hypothesis.seed(seed)(lambda: Machine()), settings=how)
         except BaseException as error:
@@ -238,20 +241,7 @@ def test_the_promises_hold_whatever_is_killed_whenever(monkeypatch):
             raise
         seed += 1
     print(f"{Machine.steps:,} steps, seeds {SEED} to {seed - 1}: {dict(seen)}")
-    if STEPS >= USUAL_STEPS:  # a run in which none of these happens passes its checks for nothing
-        assert seen.keys() >= {
-            "ran",
-            "Bash ran",
-            "borrowed",
-            "piped",
-            "killed running",
-            "taken over",
-            "timed out",
-            "light",
-            "turned heavy",
-            "lent",
-            "promoted",
-        }
+    assert not wanted - seen.keys()
 
 
 @pytest.mark.parametrize("with_daemon", [True, False], ids=["daemon", "folders"])
