@@ -76,20 +76,8 @@ def _settings(policy: Policy) -> Iterator[tuple[str, Setting]]:
             yield key, Setting(in_force[key], *_source(policy, key))
 
 
-def _layer(policy: Policy, key: str) -> str:
-    """Whose value of a setting wins: daemon, file, variable, auto or default."""
-    layers = {"daemon": policy.daemon, "file": policy.file, "variable": policy.variables}
-    written = "daemon" if policy.fault else "file"
-    if key == "timeout":
-        order = ["variable", written]
-    else:
-        order = [written, "daemon"] if key in settings.TABLES else list(layers)
-    fallback = "auto" if policy.auto and key not in settings.defaults() else "default"
-    return next((name for name in order if key in layers[name]), fallback)
-
-
 def _source(policy: Policy, key: str) -> tuple[str, str]:
-    source, variable = _layer(policy, key), settings.VARIABLES.get(key, "")
+    source, variable = policy.source(key), settings.VARIABLES.get(key, "")
     if source == "variable":
         return source, variable
     details = []

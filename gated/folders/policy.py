@@ -96,6 +96,17 @@ class Policy:
     def table(self, key: str) -> dict[str, tuple[str, ...]]:
         return dict((self.daemon if self.fault else self.file).get(key) or self.values[key])
 
+    def source(self, key: str) -> str:
+        """Whose value of a setting wins: daemon, file, variable, auto or default."""
+        layers = {"daemon": self.daemon, "file": self.file, "variable": self.variables}
+        written = "daemon" if self.fault else "file"
+        if key == "timeout":
+            order = ["variable", written]
+        else:
+            order = [written, "daemon"] if key in settings.TABLES else list(layers)
+        fallback = "auto" if self.auto and key not in self._defaults else "default"
+        return next((name for name in order if key in layers[name]), fallback)
+
     @property
     def fixes_the_limit(self) -> bool:
         return bool(self.daemon) or not self._heed_daemon or "slots" in self.file
