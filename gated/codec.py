@@ -1,11 +1,13 @@
 """Turns the model's values into plain data and back. What comes back is checked against the fields' annotations."""
 
-from gated.lean import TYPE_CHECKING, Any, Value
+from gated.lean import TYPE_CHECKING, Any, Value, suppress
 
 if TYPE_CHECKING:
     from typing import TypeVar
 
     V = TypeVar("V", bound=Value)
+
+_UNION: Any = type(int | str)  # a different class from Python 3.14 on
 
 
 def encode(value: object) -> object:
@@ -27,11 +29,8 @@ def decode(shape: Any, data: Any) -> Any:
     elif getattr(shape, "__origin__", None) is tuple and type(data) is tuple:
         shapes = shape.__args__[:1] * len(data) if shape.__args__[-1] is ... else shape.__args__
         return tuple([decode(*pair) for pair in zip(shapes, data, strict=True)])
-    elif hasattr(shape, "__args__") and not hasattr(shape, "__origin__"):  # a union
-        name = data.get("is") if type(data) is dict else type(data).__name__
-        if choice := next((each for each in shape.__args__ if each.__name__ == name), None):
-            return decode(choice, data)
-        fits = False
+    elif type(shape) is _UNION:
+        return _decode_one_of(shape.__args__, data)
     elif hasattr(shape, "FIELDS") and type(data) is dict:
         return _make(shape, data, {})
     else:
@@ -39,6 +38,17 @@ def decode(shape: Any, data: Any) -> Any:
     if not fits:
         raise ValueError(f"{data!r:.40} is no {shape}")
     return data
+
+
+def _decode_one_of(shapes: tuple[Any, ...], data: Any) -> Any:
+    """A value's map names its class. Plain data is the first of the shapes that it fits."""
+    for shape in shapes:
+        if not hasattr(shape, "FIELDS"):
+            with suppress(ValueError):
+                return decode(shape, data)
+        elif type(data) is dict and data.get("is") == shape.__name__:
+            return decode(shape, data)
+    raise ValueError(f"{data!r:.40} fits no choice of its field")
 
 
 def flatten(*values: Value) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from gated import text
 from gated.rules import verdict as why
-from gated.rules.model import FLEET, KEY, PATH, Tag
+from gated.rules.model import ANY_LOCK, FLEET, KEY, PATH, Tag
 from gated.rules.verdict import Verdict
 from gated.text import fold
 
@@ -12,6 +12,8 @@ _SETTLING = "the gate folder was removed, and its jobs are putting their entries
 
 def lock_name(lock: str, spellings: tuple[str, ...] = (), member: str = "device") -> str:
     name = lock.partition(":")[2]
+    if lock == ANY_LOCK:
+        return "any lock"
     if lock.startswith(PATH):
         return f"path {name}"
     if lock.startswith(FLEET):
@@ -132,6 +134,8 @@ def _holder(tag: Tag, now_s: float, *, in_full: bool = False) -> str:
 
 def _locked(given: why.Locked, now_s: float) -> str:
     name, holder = lock_name(given.lock, (given.spelt,)), _holder(given.by, now_s, in_full=True)
+    if given.by.damaged:
+        return f"{name} may be held by job {given.by.id}, whose record cannot be read; see `gatectl doctor`"
     match given.by.state:
         case "waiting":
             return f"{title(given.by)} is ahead in line for {name}"

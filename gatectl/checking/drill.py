@@ -14,6 +14,9 @@ import typer
 from gatectl.checking import mac
 from gatectl.checking.scratch import DrillError, Scratch, eventually, expect
 from gatectl.output import say
+from gated.folders import faults
+from gated.folders.holders import Holders
+from gated.rules.model import Running
 
 _KEY = ("--key", "drill")
 
@@ -81,6 +84,32 @@ def _daemon_death(gate: Scratch) -> None:
     _is_released(gate)
 
 
+def _daemons_verdicts(gate: Scratch) -> None:
+    """Callers that cannot use them decide for themselves, so all else would seem well."""
+    gate.start_daemon()
+    holder = gate.hold(*_KEY).running()
+    waiter = gate.hold(*_KEY).waiting()
+    expect(holder.finish() == 0, "the holder succeeds")
+    waiter.running()
+    claims = [each.claim for each in Holders(gate.folders).all if isinstance(each, Running)]
+    expect([claim.by_daemon for claim in claims] == [True], "the waiter starts on the daemon's verdict")
+    expect(waiter.finish() == 0, "the waiter succeeds")
+
+
+def _history(gate: Scratch) -> None:
+    expect(gate.run("gate-run", "--label", "drill", "sh", "-c", "exit 3") == 3, "the status is 3")
+    jobs = [(job["label"], job["status"]) for job in gate.ask("history")]
+    expect(jobs == [("drill", 3)], "the job is in the history")
+
+
+def _declared_size(gate: Scratch) -> None:
+    holder = gate.hold("--memory", "64M", "--protect", "out").running()
+    sizes = [job["expected_memory_bytes"] for job in gate.ask("status")["running"]]
+    expect(sizes == [64 * 2**20], "the job counts for the 64 MiB that it declared")
+    expect(gate.run("gate-run", "--protect", "out", "--timeout", "0", "true") == 75, "it keeps its path")
+    expect(holder.finish() == 0, "it succeeds")
+
+
 _DRILLS: dict[str, Callable[[Scratch], None]] = {
     "double trigger": _double_trigger,
     "success": partial(_exits, 0),
@@ -88,13 +117,16 @@ _DRILLS: dict[str, Callable[[Scratch], None]] = {
     **{each.name: partial(_signalled, each) for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL)},
     "timeout": _timeout,
     "old lock left in place": _old_lock,
+    "history": _history,
+    "declared size": _declared_size,
 }
+_DAEMON_DRILLS = {"daemon death": _daemon_death, "daemon's verdicts": _daemons_verdicts}  # they start it themselves
 
 
 def drill() -> None:
     """Rehearse failures in a scratch gate. On a Mac, also probe the system."""
     passed = [_rehearse(name, steps) for name, steps in _DRILLS.items()]
-    passed.append(_rehearse("daemon death", _daemon_death, daemon_modes=(False,)))
+    passed += [_rehearse(name, steps, daemon_modes=(False,)) for name, steps in _DAEMON_DRILLS.items()]
     if sys.platform == "darwin":
         passed.append(mac.probe_all())
     if not all(passed):
@@ -109,6 +141,8 @@ def _rehearse(name: str, steps: Callable[[Scratch], None], daemon_modes: tuple[b
                 if with_daemon:
                     gate.start_daemon()
                 steps(gate)
+                if found := faults.recent(gate.folders):
+                    raise DrillError(found[0].message)
             except DrillError as error:
                 say(f"FAIL  {name}, {'with' if gate.daemon else 'without'} the daemon: {error}", "red")
                 return False

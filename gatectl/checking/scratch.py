@@ -1,5 +1,6 @@
 """A throwaway gate for `gatectl drill`, with real processes and nothing shared with the real gate."""
 
+import json
 import os
 import signal
 import subprocess
@@ -7,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from gatectl.installing import programs
 from gatectl.probe import probe
@@ -65,13 +67,14 @@ class Held:
 class Scratch:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self.folders = Gate(str(root / "gate"))
         self.lock_dir = root / "locks"
         self.processes: list[subprocess.Popen[bytes]] = []
         self.daemon: subprocess.Popen[bytes] | None = None
         self._environment = {
             "PATH": os.defpath,
             "HOME": str(root),
-            "GATE_DIR": str(root / "gate"),
+            "GATE_DIR": self.folders.root,
             "GATE_LOCK_DIR": str(self.lock_dir),
             "IOS_GATE_MAX": "2",
             "IOS_GATE_LOAD": "1000000",
@@ -92,17 +95,26 @@ class Scratch:
         self.processes.append(process)
         return process
 
-    def run(self, program: str, *arguments: str) -> int:
-        process = self.spawn(program, *arguments)
+    def run(self, program: str, *arguments: str, output: Path = Path(os.devnull)) -> int:
+        process = self.spawn(program, *arguments, output=output)
         eventually(lambda: process.poll() is not None, f"{program} ends")
         return process.returncode
+
+    def ask(self, command: str) -> Any:
+        """What one of gatectl's commands says in JSON."""
+        self.run("gatectl", command, "--json", output=(answer := self.root / "answer"))
+        said = answer.read_text(errors="replace")
+        try:
+            return json.loads(said)
+        except ValueError as error:
+            raise DrillError(f"gatectl {command} said: {said.strip():.300}") from error
 
     def hold(self, *options: str) -> Held:
         return Held(self, options)
 
     def start_daemon(self) -> None:
         self.daemon = self.spawn("gated")
-        eventually(lambda: probe(Gate(self._environment["GATE_DIR"])).up, "the daemon answers")
+        eventually(lambda: probe(self.folders).up, "the daemon answers")
 
     def close(self) -> None:
         for process in reversed(self.processes):

@@ -14,7 +14,7 @@ from gatectl.watching.snapshot import Row
 from gated import GateError, explain, text
 from gated.folders import files
 
-CAUSES = ("wait", "run", "stalled", "dead", "pause", "daemon", "settings")
+CAUSES = ("wait", "run", "stalled", "dead", "pause", "daemon", "settings", "fault")
 WAIT, RUN, STALL, PAUSE = "15m", "2h", "5m", "1h"
 
 MaxWait = Annotated[str, typer.Option(metavar="TIME", help="The longest that a job should wait.")]
@@ -87,6 +87,8 @@ def _of_the_gate(state: Row, limits: Limits) -> Iterator[Alert]:
         yield Alert("daemon", "the daemon refuses this version or caller; `gatectl install` restarts the service")
     if state["settings_fault"]:
         yield Alert("settings", f"{state['settings_fault']}; the daemon's last good settings apply")
+    for fault in state["faults"]:
+        yield Alert("fault", f"{text.span(fault['seconds'])} ago, {fault['message']}; see `gatectl doctor`")
     if state["paused_seconds"] > limits.pause_s:
         lasted = _over(state["paused_seconds"], "pause", limits.pause_s)
         yield Alert("pause", f"the gate was {state['pause']}, and that has lasted {lasted}; `gatectl resume` opens it")

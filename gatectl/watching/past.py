@@ -42,8 +42,8 @@ def consult(question: Callable[[sqlite3.Connection], T]) -> T:
     gate = open_gate()
     try:
         reap(Scan(gate))
-        if intake.is_due(gate, take_over=not gate.has_daemon()):
-            intake.absorb(gate, output.warn)
+        if intake.is_due(gate, take_over=not gate.has_daemon(), retry=True):
+            intake.absorb(gate, output.warn, retry=True)
         return store.use(question, output.warn)
     except (GateError, OSError) as error:
         answer = store.use(question, output.warn)

@@ -72,6 +72,8 @@ def warnings(state: Row) -> Iterator[Text]:
         yield words(f"The gate was {state['pause']}; `gatectl resume` opens it.", "yellow")
     if state["settings_fault"]:
         yield words(f"{state['settings_fault']}; the daemon's last good settings apply.", "red")
+    for fault in state["faults"]:
+        yield words(f"{text.span(fault['seconds'])} ago, {fault['message']}; see `gatectl doctor`.", "red")
 
 
 def draw(state: Row, width: int) -> Iterator[Text]:

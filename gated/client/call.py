@@ -31,8 +31,9 @@ class Forks:
         self._lock_fd = -1
 
     def ready(self) -> tuple[int, int]:
-        """Returns their pids. Forks anew if the command was killed while it waited, or the flock is a new one."""
-        if self.command and (self.command.poll() is not None or self._lock_fd != self._line.place.lock_fd):
+        """Returns their pids. Forks anew if either has died during the wait, or the flock is a new one."""
+        has_died = (self.command and self.command.poll() is not None) or (self.guardian and self.guardian.news())
+        if has_died or self._lock_fd != self._line.place.lock_fd:
             self.dismiss()
         try:
             self.command = self.command or Command(self._start, self.signals)

@@ -11,7 +11,7 @@ from gated import host
 from gated.client.command import Command
 from gated.client.line import INSTANT_S, Line
 from gated.client.signals import Signals, detach
-from gated.folders import bell, records
+from gated.folders import bell, faults, records
 from gated.lean import TYPE_CHECKING, signal, suppress
 
 if TYPE_CHECKING:
@@ -23,13 +23,17 @@ class Guardian:
         self._job_id, self.command = line.job.id, command
         self._caller = os.getpid(), os.getpgrp(), os.getsid(0)
         self._told = ""
-        self._reaped = False
+        self._gate = line.gate
+        self._status: int | None = None  # once it has been reaped
+        self._is_reported = False
         watch, self._lifeline = os.pipe()
         self.pid = signals.fork()
         if self.pid == 0:
             try:
                 detach(watch, *line.fds)
                 self._guard(line, watch)
+            except Exception as error:  # it has no stderr
+                faults.report(self._gate, "guardian", f"the guardian of job {self._job_id} crashed: {error!r}")
             finally:
                 os._exit(0)
         os.close(watch)
@@ -52,17 +56,35 @@ class Guardian:
     def reap_orphans(self) -> None:
         """Those that gate-run has adopted. A guardian that was killed goes with them."""
         while (pid := host.ended_child()) and (pid != self.command.pid or self.command.status is not None):
-            os.waitpid(pid, 0)
-            self._reaped |= pid == self.pid
+            if pid == self.pid:
+                self._wait(0)
+            else:
+                os.waitpid(pid, 0)
+
+    def _wait(self, options: int) -> None:
+        if self._status is None:
+            pid, state = os.waitpid(self.pid, options)
+            self._status = os.waitstatus_to_exitcode(state) if pid else None
+
+    def news(self) -> str:
+        """Says, once, that it has ended without being dismissed."""
+        self._wait(os.WNOHANG)
+        if self._status is None or self._is_reported:
+            return ""
+        self._is_reported = True
+        if self._status == 0:  # it has reported the cause itself
+            return f"the guardian of job {self._job_id} crashed"
+        message = f"the guardian of job {self._job_id} died of signal {-self._status}"
+        faults.report(self._gate, "guardian", message)
+        return message
 
     def dismiss(self) -> None:
-        if not self._reaped:
+        if self._status is None:
             os.kill(self.pid, signal.SIGKILL)
 
     def reap(self) -> None:
         """Apart from `dismiss`, so that other work can be done while it dies."""
-        if not self._reaped:
-            os.waitpid(self.pid, 0)
+        self._wait(0)
         os.close(self._lifeline)
 
     def _guard(self, line: Line, watch: int) -> None:

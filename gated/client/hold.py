@@ -13,7 +13,7 @@ from gated.client.line import Ending, Line
 from gated.client.options import Options
 from gated.client.progress import Progress
 from gated.client.signals import Signals, detach
-from gated.folders import bell, files, meter, records
+from gated.folders import bell, faults, files, meter, records
 from gated.folders.gate import Gate
 from gated.host.tree import Tree
 from gated.lean import suppress
@@ -90,6 +90,8 @@ def _leave_behind(line: Line, holder: Running, watched: _Watched, max_run_s: flo
             watched.signals = Signals()
             outcome = _hold(line, holder, watched, holder.claim.started_s + (max_run_s or float("inf")))
             _release(line, holder, outcome, watched.signals)
+        except Exception as error:  # it has no stderr
+            faults.report(line.gate, "holder", f"the holder of hold {line.job.id} crashed: {error!r}")
         finally:
             os._exit(0)
     os.close(told)
@@ -115,6 +117,8 @@ def _hold(line: Line, holder: Running, watched: _Watched, until_s: float) -> str
         elif bell.LAPSE in verbs:  # the lease of a key that it has borrowed
             return "lapsed"
         line.link.receive()
+        if line.fleet:
+            line.fleet.news(line.job)  # which `gatectl` then shows
         if bell.LOOK in verbs or time.monotonic() >= upkeep_at_s:
             upkeep_at_s = time.monotonic() + _UPKEEP_S
             with suppress(OSError, GateError, ImportError):  # a full disk or a reinstall must not end the hold

@@ -7,13 +7,14 @@ import socket
 from gated import GateError
 from gated.client.signals import Signals, detach
 from gated.fleet import config
-from gated.fleet.term import Term, dependants
-from gated.folders import records
+from gated.fleet.term import Term, dependants, report_crash
+from gated.folders import faults, records
 from gated.folders.gate import Gate
 from gated.lean import suppress
 from gated.rules.model import Job, Lease, Share
 
 _REVOKE_S = 2.0  # after that, the keeper goes on trying by itself
+_MOST_CRASHES = 3  # of one call's keepers
 
 
 class FleetKeys:
@@ -23,6 +24,18 @@ class FleetKeys:
         self.fds: list[int] = []  # the keeper stays at least as long as anyone has these open
         self._locks: tuple[str, ...] = ()
         self._pid = self._lent_fence = 0
+        self._crashed: set[int] = set()  # the pids of those of its keepers that have
+
+    def news(self, job: Job) -> str:
+        """Says, once, that the keeper has died. One that leaves in good order ends the term first."""
+        if not self.term or self._pid in self._crashed or not _has_spoken(self.fds, 0) or self.term.has_ended:
+            return ""
+        self._crashed.add(self._pid)
+        if (lease := records.read_lease(self._gate, job.name)) and lease.fatal:  # it has said why itself
+            return lease.fault
+        message = f"the keeper of job {job.id}'s fleet keys has died"
+        faults.report(self._gate, "keeper", message)
+        return message
 
     def check(self, job: Job) -> None:
         """Raises what the keeper cannot get past."""
@@ -31,7 +44,12 @@ class FleetKeys:
 
     def follow(self, job: Job, locks: tuple[str, ...]) -> bool:
         """Stands in line for `locks`, and for no others. Says whether that changed its keeper."""
+        self.news(job)
         self.check(job)
+        if len(self._crashed) >= _MOST_CRASHES:
+            raise GateError(
+                f"did not run: the keeper of its fleet keys died {_MOST_CRASHES} times; run `gatectl doctor`"
+            )
         if locks == self._locks and not (self.term and (self.term.has_ended or _has_spoken(self.fds, 0))):
             return False
         self.give_back(job)
@@ -59,7 +77,7 @@ class FleetKeys:
 
             Keeper(self._gate, job, self._locks, self._config, term).keep(talk, caller)
         except Exception as error:  # it has no stderr, and a waiter must not start keeper after keeper
-            fault = str(error) if isinstance(error, GateError) else f"the keeper of its fleet keys failed: {error!r}"
+            fault = str(error) if isinstance(error, GateError) else report_crash(self._gate, job, error)
             records.write_lease(self._gate, job.name, Lease(fault=fault, fatal=True))
         finally:
             records.ring(self._gate, job.name)

@@ -37,10 +37,10 @@ class Chores:
         self._trees = {name: tree for name, tree in self._trees.items() if name in running}
         if due := [each for each in running.values() if now_s >= meter.due_s(each, each.usage) and not each.damaged]:
             yield partial(self._measure, due)
-        # The first time tells other callers which history is the gate's.
-        if not self._filed_s or (now_s - self._filed_s > _FILE_S and intake.is_due(gate, take_over=True)):
+        is_first = not self._filed_s  # that tells other callers which history is the gate's
+        if is_first or (now_s - self._filed_s > _FILE_S and intake.is_due(gate, take_over=True)):
             self._filed_s = now_s
-            yield partial(intake.absorb, gate, log.warning)
+            yield partial(intake.absorb, gate, log.warning, retry=is_first)
         if now_s - self._swept_s > _SWEEP_S:
             self._swept_s = now_s
             yield gate.sweep

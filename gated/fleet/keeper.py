@@ -14,7 +14,7 @@ from threading import Thread
 from gated import GateError, host
 from gated.fleet.config import Config
 from gated.fleet.etcd import NOT_FOUND, Etcd, Refused, Unreachable
-from gated.fleet.term import Term, dependants, now_s
+from gated.fleet.term import Term, dependants, now_s, report_crash
 from gated.fleet.ticket import Entry, Expired, Ticket
 from gated.folders import records
 from gated.folders.gate import Gate
@@ -62,8 +62,9 @@ class Keeper:
                 work(*arguments)
             except Expired:
                 self._term.end()
-            except GateError as error:
-                self._heard = replace(self._heard, fault=str(error), fatal=True)
+            except Exception as error:
+                fault = str(error) if isinstance(error, GateError) else report_crash(self._gate, self._job, error)
+                self._heard = replace(self._heard, fault=fault, fatal=True)
             os.write(self._tell, b".")
 
         Thread(target=run, daemon=True).start()

@@ -9,10 +9,10 @@ import time
 
 from gated import text
 from gated.fleet.config import Config
-from gated.folders import bell, records
+from gated.folders import bell, faults, records
 from gated.folders.gate import Gate
 from gated.folders.holders import Holders
-from gated.rules.model import Running
+from gated.rules.model import Job, Running
 
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # the one that goes on while the machine sleeps
 
@@ -98,3 +98,10 @@ def dependants(gate: Gate, names: set[str], locks: tuple[str, ...]) -> list[Runn
             if {*locks} & {*each.locks} or not each.job.watched:
                 found.append(each)
     return found
+
+
+def report_crash(gate: Gate, job: Job, error: Exception) -> str:
+    """For a bug in a keeper, which has no stderr. Returns the message."""
+    message = f"the keeper of job {job.id}'s fleet keys crashed: {error!r}"
+    faults.report(gate, "keeper", message)
+    return message

@@ -1,9 +1,9 @@
 """What each kind of job has cost. The history leaves a summary in the gate folder, where any caller can read it."""
 
 from gated import codec, wire
-from gated.folders import files
+from gated.folders import faults, files
 from gated.folders.gate import Gate
-from gated.lean import Callable, Mapping, Value, digest, replace, suppress
+from gated.lean import Callable, Mapping, Value, digest, replace
 from gated.rules.forecast import costliest
 from gated.rules.model import Forecast, Job
 
@@ -48,16 +48,18 @@ def write(gate: Gate, pasts: Mapping[str, Past], secret: str) -> None:
 
 class Forecasts:
     def __init__(self, gate: Gate) -> None:
-        self._path = gate.forecasts
+        self._gate = gate
         self._data = b""
         self._rows: wire.Message = {}
         self._found: dict[tuple[str, ...], Forecast | None] = {}
 
     def refresh(self) -> None:
-        if (data := files.read(self._path) or b"") != self._data:
+        if (data := files.read(self._gate.forecasts) or b"") != self._data:
             self._data, self._rows, self._found = data, {}, {}
-            with suppress(ValueError):  # it is damaged, until the next job is filed
-                self._rows = wire.unpack(data)
+            try:
+                self._rows = wire.unpack(data) if data else {}
+            except ValueError as error:
+                self._report(error)
 
     def of(self, job: Job) -> Forecast | None:
         question = (job.origin.checkout, *job.origin.kinds)
@@ -66,9 +68,16 @@ class Forecasts:
         return self._found[question]
 
     def _past(self, kind: str) -> Past | None:
-        with suppress(ValueError):  # there is none
+        if (row := self._rows.get(stored(kind, str(self._rows.get("secret"))))) is None:
+            return None
+        try:
             run = tuple[float, float, float, bool, bool]
-            row = self._rows.get(stored(kind, str(self._rows.get("secret"))))
             recent, first, worktrees = codec.decode(tuple[run, run, tuple[str, ...]], row)
-            return Past(Forecast(*recent), Forecast(*first), worktrees)
-        return None
+        except ValueError as error:
+            self._report(error)
+            return None
+        return Past(Forecast(*recent), Forecast(*first), worktrees)
+
+    def _report(self, error: ValueError) -> None:
+        """The next job to be filed writes them anew."""
+        faults.report(self._gate, "forecast", f"the forecasts could not be read, so jobs were taken for new: {error}")

@@ -71,11 +71,11 @@ class Place:
         records.set_note(self.gate, self.job.name, kind, value)
 
     def take_posted(self) -> Verdict | None:
+        """Raises ValueError for a verdict that cannot be followed."""
         for path in (f"{self.folder}/{name}" for name in records.POSTS):
-            with suppress(ValueError):  # there is none
-                verdict: Verdict = codec.decode(Verdict, wire.unpack(files.read(path) or b"").get("verdict"))
+            if (data := files.read(path)) is not None:
                 files.unlink(path)
-                return verdict
+                return records.verdict_in(wire.unpack(data))
         return None
 
     def forget_verdict(self) -> None:
@@ -108,13 +108,13 @@ class Place:
         self._return_ticket()
         self.note(records.ASKED, records.LONG_AGO_S)
 
-    def claim(self, share: Share, policy: Policy, pids: tuple[int, ...]) -> bool:
+    def claim(self, share: Share, policy: Policy, pids: tuple[int, ...], *, by_daemon: bool = False) -> bool:
         """Takes all of its share, or nothing. `pids` starts with the command's.
 
         mkdir settles each slot and key, but knows nothing of nested paths or a lowered limit. So the claim is made
         visible first and checked afterwards: of two rivals, at least one sees the other and backs off.
         """
-        claim = Claim(pids, host.stamp(), time.monotonic(), keys.utc(time.time()), self._token)
+        claim = Claim(pids, host.stamp(), time.monotonic(), keys.utc(time.time()), self._token, by_daemon)
         self.holding, self._shown_pid = running(self.job, share, claim), pids[0]
         won = False
         try:

@@ -4,10 +4,9 @@ import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 
 from gated import codec, host, text, wire
-from gated.folders import files, forecasts, usual
+from gated.folders import faults, files, forecasts, usual
 from gated.folders.gate import Gate
 from gated.history import costs, queries, store
 from gated.rules import estimate
@@ -16,7 +15,7 @@ from gated.rules.model import Forecast, Job
 _RECENT_JOBS = 2000
 
 
-def is_due(gate: Gate, *, take_over: bool = False) -> bool:
+def is_due(gate: Gate, *, take_over: bool = False, retry: bool = False) -> bool:
     """Whether there is anything to file, and this process's history is the one to file it in.
 
     A sandbox's home, or a CI job's, may be a throwaway. So the summary names the history that the gate's notes go
@@ -26,21 +25,39 @@ def is_due(gate: Gate, *, take_over: bool = False) -> bool:
     if host.confined() or not os.path.isdir(gate.root) or (home not in ("", store.path()) and not take_over):
         return False
     lacks_summary = home != store.path() and os.path.exists(store.path())  # as after a reboot
-    return lacks_summary or any(name.isalnum() for name in files.names(gate.done))
+    return lacks_summary or bool(_note_paths(gate, retry=retry))
 
 
-def absorb(gate: Gate, warn: Callable[[str], None], patience_s: float = store.PATIENCE_S) -> None:
-    """Any number of processes may do this at once: a note is removed only when it is stored, and stored only once."""
-    paths = [f"{gate.done}/{name}" for name in files.names(gate.done) if name.isalnum()]
+def _note_paths(gate: Gate, *, retry: bool) -> list[str]:
+    folders = [gate.done, unread_folder()] if retry else [gate.done]
+    return [f"{folder}/{name}" for folder in folders for name in files.names(folder) if name.isalnum()]
+
+
+def unread_folder() -> str:
+    """Where notes that cannot be read are kept. It is beside the history, since a reboot may clear the gate folder."""
+    return f"{store.path()}.unread"
+
+
+def absorb(
+    gate: Gate, warn: Callable[[str], None], patience_s: float = store.PATIENCE_S, *, retry: bool = False
+) -> None:
+    """Any number of processes may do this at once: a note is removed only when it is stored, and stored only once.
+
+    With `retry`, it also tries the notes that could not be read before, as another version may have kept them.
+    """
+    paths = _note_paths(gate, retry=retry)
     paths.sort(key=lambda path: -(files.age_s(path) or 0))  # so that each is judged by those before it
-    notes = [data for path in paths if (data := files.read(path))]
+    notes = {path: data for path in paths if (data := files.read(path)) is not None}
     loads = files.read(gate.loads) or b""
+    unread: dict[str, str] = {}  # why, by path
 
     def work(database: sqlite3.Connection) -> tuple[dict[str, float | None], dict[str, forecasts.Past], str]:
         secret = costs.secret()
-        for note in notes:
-            with suppress(ValueError):  # a damaged note is lost, and nothing else
+        for path, note in notes.items():
+            try:
                 _insert(database, wire.unpack(note), secret)
+            except ValueError as error:
+                unread[path] = str(error)
         for at, _, load in (line.partition(" ") for line in loads.decode(errors="replace").splitlines()):
             if (row := (text.whole_number(at), text.number(load))) and None not in row:
                 database.execute("INSERT OR REPLACE INTO loads VALUES (? / 10 * 10, ?)", row)
@@ -50,9 +67,23 @@ def absorb(gate: Gate, warn: Callable[[str], None], patience_s: float = store.PA
 
     lengths_s, pasts, secret = store.use(work, warn, patience_s, writes=True)
     forecasts.write(gate, pasts, secret)
-    for path in [*paths, gate.loads]:
-        files.unlink(path)
+    for path in paths:
+        if path not in unread:
+            files.unlink(path)
+        elif path.startswith(f"{gate.done}/"):
+            warn(message := _keep(path, notes[path], unread[path]))
+            faults.report(gate, "history", message)
+    files.unlink(gate.loads)
     usual.write(gate, lengths_s, store.path())
+
+
+def _keep(path: str, note: bytes, cause: str) -> str:
+    """Moves a note that cannot be read out of the way. Returns what to tell the owner."""
+    job_id = os.path.basename(path)
+    os.makedirs(unread_folder(), 0o700, exist_ok=True)
+    files.replace(f"{unread_folder()}/{job_id}", note)
+    files.unlink(path)
+    return f"job {job_id} is not in the history, since its note cannot be read ({cause}). It is in {unread_folder()}"
 
 
 def _insert(database: sqlite3.Connection, note: wire.Message, secret: str) -> None:

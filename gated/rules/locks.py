@@ -4,7 +4,7 @@ Likewise a simulator of one runtime is inside its bare name, which may mean any 
 """
 
 from gated.lean import Container, Iterable
-from gated.rules.model import MEMBER, PATH, Holder, Need, Waiter, member_locks
+from gated.rules.model import ANY_LOCK, MEMBER, PATH, Holder, Need, Waiter, member_locks
 
 RUNTIME = ",os="  # between a simulator's name and its version
 
@@ -24,7 +24,8 @@ class Locks:
         """Those of `locks` that anyone but `kin` has, each with the first such. Holders come before waiters."""
         found = []
         for lock in locks:
-            for group in [self._exact.get(lock), self._inside.get(lock), *map(self._exact.get, _above(lock))]:
+            covering = map(self._exact.get, [*_above(lock), ANY_LOCK])
+            for group in [self._exact.get(lock), self._inside.get(lock), *covering]:
                 if other := next((each for each in group or () if each.name not in kin), None):
                     found.append((lock, other))
         return sorted(found, key=lambda pair: isinstance(pair[1], Waiter))

@@ -63,7 +63,7 @@ class Guardian:
     def new_tree(self):
         return Tree(self.caller.kernel, self.caller.forked)
 
-    tell = reap = reap_orphans = lambda *_: None
+    tell = reap = reap_orphans = news = lambda *_: None
 
     def dismiss(self):
         self.caller.guardian = None
@@ -127,9 +127,9 @@ class WatchedPlace(Place):
         super().show(verdict)
         self.caller.in_line_at = self.caller.in_line_at or self.caller.kernel.steps
 
-    def claim(self, *arguments):
+    def claim(self, *arguments, **options):
         self.caller.stage.on_claim(self.caller)
-        self.caller.holds = super().claim(*arguments)
+        self.caller.holds = super().claim(*arguments, **options)
         return self.caller.holds
 
 
@@ -187,7 +187,7 @@ def stand_ins(kernel, machine):
     }
     history = {
         "client.line.Line.file_notes": lambda *_: None,
-        "daemon.chores.intake": SimpleNamespace(is_due=lambda *_, **__: False, absorb=lambda *_: None),
+        "daemon.chores.intake": SimpleNamespace(is_due=lambda *_, **__: False, absorb=lambda *_, **__: None),
     }
     watched = {"client.call.Place": partial(WatchedPlace, kernel), "client.call.Waiting": WatchedWaiting}
     return system | processes | history | watched

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import typer
 from rich.text import Text
 
-from gatectl.checking.doctor import agents, daemon, fleet, folders, neighbours, shims
+from gatectl.checking.doctor import agents, daemon, faults, fleet, folders, neighbours, shims
 from gatectl.checking.doctor.finding import Finding, from_error
 from gatectl.output import say, show, words
 from gated import GateError, settings, text
@@ -20,6 +20,7 @@ _CHECKS: dict[str, Callable[[Gate], Iterator[Finding]]] = {
     "locks": folders.check_locks,
     "fleet": fleet.check_fleet,
     "history": folders.check_history,
+    "faults": faults.check_faults,
     "Bash gates": neighbours.check_bash_gates,
     "accounts": neighbours.check_accounts,
     "shims": shims.check_shims,
