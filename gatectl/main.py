@@ -51,6 +51,7 @@ app.command(
     "acquire", epilog="Example: gatectl acquire --key deploy", add_help_option=False, context_settings=holds.RAW
 )(holds.acquire)
 _add(app, holds.release, "gatectl release")
+_add(app, holds.sleep, "gatectl sleep 4h & gatectl acquire --while $!")
 _add(app, steer.promote, "gatectl promote k3f9mq")
 _add(app, steer.pause, "gatectl pause")
 _add(app, steer.resume, "gatectl resume")

@@ -1,5 +1,6 @@
 import runpy
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -14,6 +15,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:  # as under nohup. A handler is not inherited by the tests' jobs
+            signal.signal(number, lambda *_: None)
     if config.getoption("mac"):
         sys.path.append(STAND_IN)
         runpy.run_path(f"{STAND_IN}/sitecustomize.py")

@@ -1,11 +1,14 @@
 """Keys across machines, against a real etcd."""
 
+import json
 import os
 import shutil
 import signal
 import socket
 import subprocess
+import threading
 from base64 import b64decode
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
 import pytest
@@ -195,6 +198,7 @@ def test_a_job_that_cannot_renew_is_killed(world, etcd, mishap):
     until(lambda: is_gone(world.number_in("command")))
     if mishap == "killed keeper":
         assert etcd.entries()  # the lease has outlasted the command
+        assert "fleet keys has died" in job.said and "fleet keys has died" in world.run("gatectl", "check").stdout
     if mishap != "only the keeper":
         assert job.ends() == 143
         assert "the lease of its fleet key" in job.said
@@ -284,6 +288,50 @@ def test_a_silent_first_member_does_not_turn_away_a_call_that_tries_once(world, 
     with socket.create_server(("127.0.0.1", 0)) as silent:
         urls = [f"http://127.0.0.1:{silent.getsockname()[1]}", *etcd.urls]
         assert world.open(1, f'[fleet]\nendpoints = {urls}\nlease = "4s"').admits(*KEY)
+
+
+@pytest.mark.parametrize(
+    ("code", "words", "status"),
+    [(8, "too many requests", 0), (9, "rpc not supported for learner", 0), (7, "permission denied", 125)],
+)
+def test_an_error_of_one_member_sends_the_call_to_the_next(world, etcd, code, words, status):
+    class Member(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(400)
+            self.end_headers()
+            self.wfile.write(json.dumps({"code": code, "message": f"etcdserver: {words}"}).encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Member) as member:
+        threading.Thread(target=member.serve_forever, daemon=True).start()
+        urls = [f"http://127.0.0.1:{member.server_port}", *etcd.urls]
+        result = world.open(1, f"[fleet]\nendpoints = {urls}").run("gate-run", *KEY, "true")
+        member.shutdown()
+    assert result.returncode == status, result.stderr
+
+
+def test_on_a_mac_no_route_names_the_permission_for_the_local_network(world):
+    world.open(1, '[fleet]\nendpoints = ["http://127.0.0.1:1"]')
+    if not world.is_mac:
+        world.pretend_mac()
+    no_route = "lambda *_, **__: (_ for _ in ()).throw(OSError(__import__('errno').EHOSTUNREACH, 'No route to host'))"
+    call = patched(f"gated.fleet.etcd.Etcd._send = {no_route}", "gated.fleet.keeper._FIRST_ANSWER_S = 0.5")
+    assert "Privacy & Security > Local Network" in world.refusal(*call, *KEY, "true")
+
+
+@pytest.mark.parametrize(
+    ("crash", "keepers", "words"),
+    [
+        ("Keeper.keep = lambda *_: (os.system('echo >> $LOG'), os.kill(os.getpid(), 9))", 3, "has died"),
+        ("Keeper.keep = lambda *_: os.system('echo >> $LOG') + 1 / 0", 1, "crashed: ZeroDivisionError"),
+        ("Keeper._queue = lambda *_: os.system('echo >> $LOG') + 1 / 0", 1, "crashed: ZeroDivisionError"),
+    ],
+    ids=["signal", "bug", "bug in a thread"],
+)
+def test_a_keeper_that_crashes_is_reported_and_not_restarted_without_end(either, crash, keepers, words):
+    either.open(1, '[fleet]\nendpoints = ["http://127.0.0.1:1"]')
+    assert "did not run: the keeper" in either.refusal(*patched(f"gated.fleet.keeper.{crash}"), *KEY, "true")
+    assert len(either.events) == keepers and words in either.run("gatectl", "check").stdout
 
 
 def test_a_watch_that_fails_at_once_is_not_repeated_at_once(world, there, etcd):

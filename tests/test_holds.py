@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import psutil
@@ -10,7 +11,8 @@ import pytest
 
 from gated.folders import records
 from gated.folders.gate import Gate
-from tests.world import BASH_LOCK, is_gone, patched, until
+from gated.folders.holders import Holders
+from tests.world import BASH_LOCK, STAND_IN, is_gone, patched, until
 
 ACQUIRE = "gatectl acquire --key deploy"
 SIMS = '[pools]\nsimulators = ["A", "B"]'
@@ -219,13 +221,25 @@ def test_the_recipes_take_any_number_of_pools(world, section, pools):
     assert (result.stdout, result.stderr) == ("iPhone 16/8000\n" if pools else "/\n", "") and until(world.admits)
 
 
-def test_the_jenkins_recipe(runner):
+@pytest.mark.parametrize("is_aborted", [False, True])
+def test_the_jenkins_recipe(runner, is_aborted):
     runner.program("deploy.sh", "echo deployed to $GATE_POOL_SIMULATORS")
-    first, second = recipe("Jenkins", r"sh '(.*)'")
+    first, second, last = recipe("Jenkins", r"sh '(.*)'")
     first, cookie = first.replace("--key", "--pool simulators --key"), {"JENKINS_NODE_COOKIE": str(runner.root)}
     assert runner.run("sh", "-ec", first, env=cookie).returncode == 0 and is_taken(runner)
     assert runner.run("sh", "-ec", second).stdout == "deployed to A\n"
-    for each in psutil.process_iter(["environ"]):  # as the end of the node block does
-        if cookie.items() <= (each.info["environ"] or {}).items():
-            each.kill()
+    if is_aborted:
+        for each in psutil.process_iter(["environ", "name"]):  # as Jenkins does on a Mac, which hides sleep's
+            if cookie.items() <= (each.info["environ"] or {}).items() and each.info["name"] != "sleep":
+                each.kill()
+    else:
+        assert runner.run("sh", "-ec", last).returncode == 0
     assert until(lambda: not is_taken(runner)) and until(lambda: "released" in runner.ctl("history"))
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="the stand-in is for Linux")
+def test_a_holder_ignores_pythonpath_and_runs_on_the_macos_code(world):
+    world.program("theirs/msgpack.py", "raise ImportError")
+    steps(world.open().pretend_mac(), ACQUIRE, env={"PYTHONPATH": f"{STAND_IN}:theirs"}).runs()
+    (holder,) = Holders(Gate(str(world.gate))).all
+    assert holder.job.space == "darwin"

@@ -83,14 +83,29 @@ VERSION_2 = {
 }
 
 
-@on_linux
-@pytest.mark.parametrize("files", [VERSION_1, VERSION_2], ids=["v1", "v2"])
-def test_a_containers_limits_count(tmp_path, monkeypatch, files):
+THROTTLED = VERSION_2 | {"box/memory.max": 900 * MIB, "box/memory.high": 100 * MIB, "box/job/memory.high": "max"}
+
+
+def put_in_a_container(tmp_path, monkeypatch, files):
     for name, content in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{content}".rstrip() + "\n")
     monkeypatch.setattr("gated.host.linux._CGROUP_ROOT", str(tmp_path))
     monkeypatch.setattr("gated.host.linux._OWN_CGROUPS", str(tmp_path / "own"))
+
+
+@on_linux
+@pytest.mark.parametrize("stalled", [0, 50])
+def test_a_containers_own_pressure_counts(tmp_path, monkeypatch, stalled):
+    pressure = f"some avg10=99.00 avg60=0.00\nfull avg10={stalled}.00 avg60=0.00"
+    put_in_a_container(tmp_path, monkeypatch, VERSION_2 | {"box/memory.pressure": pressure})
+    assert host.memory_critical() is bool(stalled)
+
+
+@on_linux
+@pytest.mark.parametrize("files", [VERSION_1, VERSION_2, THROTTLED], ids=["v1", "v2", "memory.high"])
+def test_a_containers_limits_count(tmp_path, monkeypatch, files):
+    put_in_a_container(tmp_path, monkeypatch, files)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8))
     assert (host.total_memory_bytes(), host.available_memory_bytes(), host.cores()) == (100 * MIB, 40 * MIB, 3)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(2))

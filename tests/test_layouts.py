@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
-import ziglang
 
 from gated.host import abi, xnu
+
+ziglang = pytest.importorskip("ziglang", reason="Zig is not installed; `uv run --group checks pytest` brings it")
 
 HEADERS = ["dispatch/dispatch", "libproc", "mach/mach", "mach/mach_time", "signal", "spawn", "stddef", "unistd"]
 HEADERS += [f"sys/{name}" for name in ("fcntl", "param", "proc", "proc_info", "resource", "sysctl")]

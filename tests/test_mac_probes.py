@@ -56,7 +56,8 @@ def apple(world):
         "vm_stat": f"echo '{VM_STAT}'",
         "sandbox-exec": 'shift 4; exec "$@"',
         "ps": "chrt -p $4 | grep -q BATCH && echo ' 20' || echo ' 31'",
-        "arch": 'shift; exec "$@"',
+        "arch": 'export ARCH=${1#-}; shift; exec "$@"',
+        "uname": "echo $ARCH",
         "xcode-select": "echo /Applications/Xcode.app",
         "xcodebuild": xcodebuild(),
     }
@@ -100,7 +101,7 @@ def test_each_probe_has_a_line_with_the_version_and_nothing_is_left_behind(apple
         ("xcode-select", "xcodebuild"),
         ("xcodebuild", "xcodebuild"),
         ("sandbox-exec", "Seatbelt"),
-        ("arch", "xcrun"),
+        ("arch", "under arch"),
         ("ps", "QoS"),
         ("vm_stat", "available"),
     ],
@@ -176,6 +177,11 @@ def test_an_xcrun_shim_that_cannot_start_fails_only_where_there_is_one(apple):
     assert probe(apple, "xcrun")[0].startswith("note")
     apple.ctl("shims", "install", "xcrun")
     assert probe(apple, "xcrun", status=1)[0].startswith("FAIL")
+
+
+def test_a_shim_that_loses_the_architecture_fails(apple):
+    apple.on_path("uname", "echo arm64")
+    assert probe(apple, "x86_64", status=1)[0].endswith("does not run as x86_64")
 
 
 def test_the_drill_probes_on_a_mac_and_fails_with_a_probe(apple):

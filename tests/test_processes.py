@@ -58,7 +58,7 @@ def end(world, job, how):
     if how == "cancel":
         world.ctl("cancel", job.row("running")["id"])
     elif how == "kill command":
-        next(each for each in job.crew() if each.name() == "sh").kill()
+        job.crew()[0].kill()
     else:
         job.signal_group(signal.Signals[how])
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from gatectl.installing.shims import launcher_text
+from gatectl.installing import launcher
 from gated import tools
 from tests.world import PROGRAMS, until
 
@@ -193,7 +193,7 @@ def test_a_shim_finds_the_tool_at_run_time_and_never_itself(world):
 
 
 def test_a_question_sees_the_callers_environment_and_needs_no_gate(world):
-    world.on_path("tuist", "env | grep -v ^GATE_SHIM=; kill -PIPE $$")
+    world.on_path("tuist", "env | grep -v -e ^GATE_SHIM= -e ^__CF_USER_TEXT_ENCODING=; kill -PIPE $$")
     shims = shimmed(world, "tuist")
     how = {"env": {"LANG": None, "GATE_DIR": "/nonexistent/gate"}}
     direct, shim = (world.run(f"{folder}/tuist", "version", **how) for folder in (world.root / "bin", shims))
@@ -274,15 +274,47 @@ def test_python_settings_reach_the_tool_and_spare_its_shim(world, variable, word
     assert world.run("cargo", word, env={variable: "theirs", "HOME": str(world.root)}).stdout == "theirs\n"
 
 
-@pytest.mark.parametrize(("folder", "exact"), [("plain", True), ('it\'s a "$b" \\c', True), ("long " * 50, False)])
-def test_the_launcher_starts_a_python_at_any_path(world, folder, exact):
+def added_by_a_shim(world, shim, env):
+    """The differences that it makes to the environment. On macOS, starting Python adds one variable."""
+    direct, through = (set(world.run(program, "-0", env=env).stdout.split("\0")) for program in ("env", shim))
+    return {each.partition("=")[0] for each in direct ^ through} - {"__CF_USER_TEXT_ENCODING"}
+
+
+@pytest.mark.parametrize("folder", ["plain", 'it\'s a "$b" \\c', "long " * 50])
+def test_the_launcher_starts_a_python_at_any_path(world, folder):
     (world.root / folder).symlink_to(sys.prefix)
-    launcher = world.program("gate-shim", "")
-    launcher.write_text(launcher_text(f"{world.root}/{folder}/bin/python"))
-    (world.root / "env").symlink_to(launcher)
-    how = {"env": {"PYTHONHOME": "/nowhere", "odd.name": "1"}}
-    direct, shim = (set(world.run(program, **how).stdout.splitlines()) for program in ("env", "./env"))
-    assert "PYTHONHOME=/nowhere" in shim and (direct <= shim or not exact)
+    launcher.write(world.root / "gate-shim", f"{world.root}/{folder}/bin/python")
+    (world.root / "env").symlink_to("gate-shim")
+    assert added_by_a_shim(world, "./env", {"PYTHONHOME": "/nowhere"}) == {"GATE_SHIM"}
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"odd.name": "1", "CARGO_BIN_EXE_my-app": "x", "BASH_FUNC_exec%%": "() {  false\n}"},
+        {"PWD": "/stale", "OLDPWD": "/gone #1", "SHLVL": "0", "_": "a 'b", "PS1": "\\w ${x}\n"},
+        {"SHELLOPTS": "xtrace", "BASH_ENV": "exits"},
+    ],
+    ids=["odd names", "what a shell sets", "what a shell obeys"],
+)
+def test_the_launchers_shell_leaves_no_trace(world, env):
+    world.program("exits", "exit 1")
+    launcher.write(world.root / "gate-shim", sys.executable)
+    (world.root / "env").symlink_to("gate-shim")
+    assert added_by_a_shim(world, "./env", env) == {"GATE_SHIM"}
+
+
+def test_a_shim_runs_the_real_tool_when_gated_is_gone(world):
+    world.on_path("cargo", 'echo "real $*"; exit 3')
+    world.program("wrap/cargo", HANDS_BACK.format('"$@"'))
+    world.env["PATH"] = f"{world.root}/wrap:{world.env['PATH']}"
+    script = (world.root / shimmed(world, "cargo", "tuist")).with_name("gate-shim")
+    launcher.write(script, "/gone/python")
+    for command in (["cargo"], [script, "--as", "bin/cargo"]):
+        result = world.run(*command, "build", "a b")
+        assert (result.returncode, result.stdout, result.stderr) == (3, "real build a b\n", "")
+    assert world.run("tuist").returncode == 127
+    assert "an installation that is gone" in world.run("gatectl", "doctor").stdout
 
 
 def test_a_link_to_the_installers_script_works_and_is_replaced(world):
@@ -309,10 +341,23 @@ def test_xcrun_gets_a_shim_only_by_name(world):
     assert "earlier version" not in world.run("gatectl", "doctor").stdout
 
 
-def test_the_interpreter_of_xcruns_shim_is_the_systems_own(world):
-    """`arch -arm64e` demands that architecture of a script's interpreter, and only Apple's programs have it."""
+@pytest.mark.parametrize("tool", ["xcodebuild", "xcrun"])
+def test_the_interpreter_of_a_shim_is_the_systems_own(world, tool):
+    """`arch -x86_64` demands that architecture of a script's interpreter, and only Apple's programs have them all."""
+    first_line = (world.root / shimmed(world, tool) / tool).read_text().splitlines()[0]
+    assert first_line.split()[0] == "#!/usr/bin/env" and len(first_line) < 256  # which is all that Linux reads
+
+
+def test_the_shims_of_version_0_2_work_and_are_replaced(world):
+    world.open().on_path("xcrun", "echo ran")
     link = world.root / shimmed(world, "xcrun") / "xcrun"
-    assert link.read_text().split()[0] in ("#!/usr/bin/env", "#!/bin/sh")
+    old = world.program(link.parent.parent / "arm64e/gate-shim", "")
+    old.write_text(f'#!/usr/bin/env -S "{sys.executable}" -I\nfrom gated.agents.shim import main\nmain()\n')
+    link.unlink()
+    link.symlink_to(old)
+    assert world.run("xcrun", "simctl").stdout == "ran\n" and "earlier version" in world.run("gatectl", "doctor").stdout
+    world.ctl("shims", "install")
+    assert link.resolve() == link.parent.with_name("gate-shim")
 
 
 @pytest.mark.parametrize("remedy", ["shims install", "setup claude"])

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from gated import settings, text, tools
+from gated.folders import faults
 from gated.folders.forecasts import Forecasts, forecast_of, stored
 from gated.folders.gate import Gate
 from gated.history import costs, store
@@ -139,15 +140,41 @@ def test_a_kind_is_shared_by_worktrees_and_a_label_stands_in_but_sh_does_not(wor
     assert not passes("c", "sh", "-c", "true") and not passes("a", "sh", "-c", ":")
 
 
-def test_a_question_teaches_nothing_of_its_tool_and_a_script_that_runs_docker_is_never_light(world):
+def test_a_question_teaches_nothing_of_its_tool(world):
     open_auto(world).on_path("make", "")
-    (world.root / "bin/docker").symlink_to(shutil.which("sh"))
-    script = world.program("ci", "docker -c 'until ls $GATE_DIR/jobs/*/ | grep -q usage; do sleep 0.05; done; :'; :")
-    assert [world.run("gate-run", *each).returncode for each in (["make", "--version"], [script])] == [0, 0]
+    assert world.run("gate-run", "make", "--version").returncode == 0
     world.ctl("history")
     fill(world)
-    calls = (["make", "--version"], ["make", "app"], [script])
-    assert [world.run("gate-run", "--timeout", "0", *each).returncode for each in calls] == [0, 75, 75]
+    assert [world.run("gate-run", "--timeout", "0", "make", word).returncode for word in ("--version", "app")] == [
+        0,
+        75,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "is_light"),
+    [
+        ("docker build .", False),
+        ("docker-tools build .", False),
+        ("xcodebuild test-without-building -scheme App", False),
+        ("java -classpath gradle-wrapper.jar org.gradle.wrapper.GradleWrapperMain assemble", False),
+        ("xcodebuild -list", True),
+        ("java Lint.java", True),
+    ],
+)
+def test_a_script_whose_tool_works_elsewhere_is_never_light(world, line, is_light):
+    """The tools are scripts, so on macOS their processes are named for the shell."""
+    open_auto(world).on_path(line.split()[0], "until ls $GATE_DIR/jobs/*/ | grep -q usage; do sleep 0.05; done; :")
+    script = world.program("ci", f"{line}; :")
+    assert world.run("gate-run", script).returncode == 0
+    world.ctl("history")
+    fill(world)
+    assert world.run("gate-run", "--timeout", "0", script).returncode == (0 if is_light else 75)
+
+
+@pytest.mark.parametrize(("name", "may_be"), [("xcodebuild", True), ("java", True), ("make", False), ("sh", False)])
+def test_a_process_whose_arguments_are_hidden_is_judged_by_what_it_could_be(name, may_be):
+    assert tools.is_working_elsewhere(name, None) == may_be
 
 
 def test_a_label_covers_a_line_that_has_only_failed_but_learns_no_runaway():
@@ -189,6 +216,7 @@ def test_a_damaged_summary_gives_no_forecast():
     Path(gate.forecasts).write_bytes(b"\xc1")
     (forecasts := Forecasts(gate)).refresh()
     assert forecasts.of(Job("", origin=Origin(kinds=("make",)))) is None
+    assert "forecasts could not be read" in faults.recent(gate)[0].message
 
 
 def test_an_idle_machine_is_lent_in_order_up_to_max_jobs_and_to_folder_callers_too(world):

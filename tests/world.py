@@ -20,9 +20,9 @@ STAND_IN = str(Path(__file__).with_name("mac"))
 PATIENCE_S = 30
 
 
-def until(condition):
+def until(condition, patience_s=PATIENCE_S):
     """Waits for `condition` to give something true, and returns that."""
-    deadline_s = time.monotonic() + PATIENCE_S
+    deadline_s = time.monotonic() + patience_s
     while not (result := condition()):
         assert time.monotonic() < deadline_s, "it never happened"
         time.sleep(0.01)

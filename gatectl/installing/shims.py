@@ -1,56 +1,21 @@
 """gatectl shims install, list, path and remove."""
 
 import os
-import re
-import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-import gated
-from gatectl.installing import programs
+from gatectl.installing import launcher, programs
 from gatectl.output import say, show, table
 from gated import GateError, settings, text, tools
 from gated.agents import shim
 
 Tools = Annotated[list[str] | None, typer.Argument(metavar="[TOOL]...", autocompletion=lambda: _known())]
-_MAX_FIRST_LINE = 255  # what Linux reads of it; macOS reads more
-# On Apple silicon Flutter runs `arch -arm64e xcrun`, which demands that architecture of a script's interpreter too.
-# No Python has it. Apple's own programs should, but that is unconfirmed, so this shim is made only when it is named.
+# On Apple silicon Flutter runs `arch -arm64e xcrun`, which demands that architecture of the launcher's interpreter.
+# Apple's own programs should have it, but that is unconfirmed, so this shim is made only when it is named.
 XCRUN = "xcrun"
-
-
-def launcher(name: str) -> Path:
-    """What a shim is a link to. The installer's own gate-shim would heed the PYTHONHOME that is meant for a tool."""
-    usual = Path(shim.launcher())
-    return usual.parent / "arm64e" / usual.name if name == XCRUN else usual
-
-
-def launcher_text(python: str, *, direct: bool = True) -> str:
-    home = str(Path(gated.__file__).parent.parent)  # isolation hides a user's own site-packages
-    code = f"import sys\nsys.path.append({home!a})\nfrom gated.agents.shim import main\nmain()\n"
-    return f"{_opening(python, direct)}\n{code}"
-
-
-def _opening(python: str, direct: bool) -> str:
-    """Starts an isolated Python. A shell is the last resort, since it adds to the environment and drops odd names."""
-    if direct and re.fullmatch(r"\S+", python):
-        line = f"#!{python} -I"
-    else:  # `env -S` reads \_ as a space, which the kernel would split at
-        line = '#!/usr/bin/env -S "{}" -I'.format(re.sub(r'["$\\]', r"\\\g<0>", python).replace(" ", r"\_"))
-    if len(os.fsencode(line)) <= _MAX_FIRST_LINE:
-        return line
-    return f"#!/bin/sh\n'''exec' {shlex.quote(python)} -I \"$0\" \"$@\"\n'''"  # to Python, a string
-
-
-def write_launcher(name: str, path: Path) -> None:
-    path.parent.mkdir(exist_ok=True)
-    draft = path.with_name(f".{shim.PROGRAM}.{os.getpid()}")
-    draft.write_bytes(os.fsencode(launcher_text(sys.executable, direct=name != XCRUN)))
-    draft.chmod(0o755)
-    draft.replace(path)
 
 
 def installed() -> list[Path]:
@@ -59,8 +24,14 @@ def installed() -> list[Path]:
 
 
 def is_outdated(path: Path) -> bool:
-    """Whether an earlier version made this shim."""
-    return shim.is_shim(str(path)) and path.resolve() != launcher(path.name).resolve()
+    """Whether another version or installation made this shim."""
+    return path.read_bytes() != os.fsencode(launcher.text(sys.executable))
+
+
+def has_unasked_xcrun() -> bool:
+    """Version 0.1.0 made one by default, as a link straight into its installation."""
+    path = Path(shim.folder(), XCRUN)
+    return shim.is_shim(str(path)) and not path.resolve().is_relative_to(Path(shim.launcher()).parent.resolve())
 
 
 def present() -> list[str]:
@@ -73,17 +44,16 @@ def link(names: list[str]) -> None:
     programs.lasting_path_of(shim.PROGRAM)
     folder = Path(shim.folder())
     folder.mkdir(parents=True, exist_ok=True)
-    write_launcher("", launcher(""))  # tools that are called by path need it, even with no shim
-    if XCRUN not in names and is_outdated(folder / XCRUN):  # those were made unasked
+    launcher.write(Path(shim.launcher()), sys.executable)  # tools that are called by path need it, even with no shim
+    if XCRUN not in names and has_unasked_xcrun():
         (folder / XCRUN).unlink()
         say("Removed the shim for xcrun, which breaks Flutter. For a new one: gatectl shims install xcrun")
     for path in {*installed(), *(folder / name for name in names)}:
         if path.exists() and not shim.is_shim(str(path)):
             raise GateError(f"{path} is not a shim; move it out of that folder")
-        write_launcher(path.name, launcher(path.name))
         draft = folder / f".{path.name}.draft"
         draft.unlink(missing_ok=True)
-        draft.symlink_to(launcher(path.name))
+        draft.symlink_to(shim.launcher())
         draft.replace(path)
 
 

@@ -45,8 +45,18 @@ def acquire(context: typer.Context) -> None:
         print(_HELP.format(options=options.OPTIONS))
         return
     environment = {name: value for name, value in os.environ.items() if name not in _SWEPT}
-    code = "from gated.client.main import main; main(hold=True)"  # a third of this program's size
-    os.execve(sys.executable, [sys.executable, "-EPc", code, f"--while={_to_watch()}", *context.args], environment)
+    # That is a third of this program's size. It keeps this program's name, and so keeps PYTHONPATH off its path.
+    code = "import sys; del sys.argv[0]; from gated.client.main import main; main(hold=True)"
+    command = [sys.executable, "-Pc", code, sys.argv[0], f"--while={_to_watch()}", *context.args]
+    os.execve(sys.executable, command, environment)
+
+
+def sleep(length: Annotated[str, typer.Argument(metavar="TIME", help="Such as 90s or 4h.")]) -> None:
+    """Do nothing for a while, as the process that a hold watches."""
+    # Jenkins finds a build's processes by their environment, and macOS hides that of its own `sleep`.
+    if (length_s := text.seconds(length)) is None:
+        raise GateError(f"sleep needs {text.A_TIME}, not {length!r:.60}")
+    os.execv(sys.executable, [sys.executable, "-ISc", f"import time; time.sleep({length_s})"])
 
 
 def _to_watch() -> int:

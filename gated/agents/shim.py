@@ -9,6 +9,8 @@ from gated.tools.tool import by_own_rule
 
 PROGRAM = "gate-shim"
 USUAL = ("xcodebuild", "swift", "fastlane", "tuist", "flutter", "gradle", "cargo")
+# The launcher is a bash script. It saves these variables under a prefix, before bash changes them.
+SET_BY_BASH, SAVED = ("_", "OLDPWD", "PS1", "PWD", "SHELLOPTS", "SHLVL"), "GATE_WAS_"
 _MOST_ROUNDS = 5  # that one program may be called with the same work, each inside the last
 _MOST_WORDS = 64  # a variable's length is limited
 
@@ -118,7 +120,16 @@ def _command(name: str, arguments: list[str]) -> list[str]:
     return [launch.find(arguments[1]), *arguments[2:]]
 
 
+def _undo_bash() -> None:
+    for name in SET_BY_BASH:
+        if saved := os.environ.pop(SAVED + name, None):
+            os.environ[name] = saved
+        elif saved is not None:
+            os.environ.pop(name, None)
+
+
 def main() -> NoReturn:
+    _undo_bash()
     try:
         command = _command(os.path.basename(sys.argv[0]), sys.argv[1:])
         call = classify(command)

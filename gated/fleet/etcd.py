@@ -1,5 +1,6 @@
 """etcd's JSON gateway. There, bytes are base64, long numbers are strings, and fields that are zero are left out."""
 
+import errno
 import json
 from base64 import b64encode
 from contextlib import suppress
@@ -7,7 +8,7 @@ from typing import Any
 
 import urllib3
 
-from gated import GateError, text
+from gated import GateError, host, text
 from gated.fleet.config import Config
 
 Message = dict[str, Any]
@@ -17,6 +18,7 @@ PATIENCE_S = 2.0  # with one member, which may be frozen or cut off
 # gRPC's codes. With any other, another member may do better.
 NOT_FOUND, EXISTS, _STALE_TOKEN = 5, 9, 16
 _REFUSALS = (3, NOT_FOUND, 7, 8, EXISTS, _STALE_TOKEN)
+_OF_ONE_MEMBER = ("too many requests", "not supported for learner")  # though their codes are among those
 
 
 class Unreachable(Exception):
@@ -94,7 +96,9 @@ class Etcd:
             return answer
         fault = answer["error"] if isinstance(answer.get("error"), dict) else answer
         code, words = fault.get("grpc_code", fault.get("code")), _short(fault.get("message", "that is no etcd"))
-        raise Refused(endpoint, code, words) if code in _REFUSALS else self._failure(endpoint, words)
+        if code in _REFUSALS and not words.endswith(_OF_ONE_MEMBER):
+            raise Refused(endpoint, code, words)
+        raise self._failure(endpoint, words)
 
     def _failure(self, endpoint: str, cause: str) -> Unreachable:
         self._causes[endpoint] = cause
@@ -134,4 +138,6 @@ def _cause(error: BaseException) -> str:
     """The innermost, since urllib3's own words are about its objects."""
     while inner := error.__cause__ or error.__context__:
         error = inner
-    return _short(getattr(error, "verify_message", "") or getattr(error, "strerror", "") or error)
+    words = _short(getattr(error, "verify_message", "") or getattr(error, "strerror", "") or error)
+    has_no_route = isinstance(error, OSError) and error.errno == errno.EHOSTUNREACH
+    return f"{words}: {host.NO_ROUTE_ADVICE}" if has_no_route and host.NO_ROUTE_ADVICE else words

@@ -30,12 +30,12 @@ def measure(gate: Gate, holder: Running, tree: Tree | None) -> Usage:
         return last
     costs = [cost for pid in (tree.members if tree else ()) if (cost := host.cost(pid))]
     own_cpu_s, memory_mib = sum(each.cpu_s for each in costs), sum(each.memory_bytes for each in costs) / 2**20
-    simulators = _simulator_pids(holder)
+    elsewhere_s = last.elsewhere_s or (now_s if _works_elsewhere(gate, holder, tree) else 0.0)
+    simulators = _simulator_pids(holder, seen_elsewhere=bool(elsewhere_s))
     cpu_s = own_cpu_s + sum(cost.cpu_s for pid in simulators or () if (cost := host.cost(pid)))
     unseen = not costs or simulators is None  # what can't be seen is never called idle
     busy = unseen or abs(cpu_s - last.cpu_s) > _IDLE_CORES * (now_s - (last.at_s or now_s)) + host.TICK_S
     busy_s = now_s if busy else last.busy_s or holder.claim.started_s
-    elsewhere_s = last.elsewhere_s or now_s * _works_elsewhere(gate, holder, tree)
     most_cpu_s, peak_mib = max(own_cpu_s, last.most_cpu_s), max(memory_mib, last.peak_mib)
     usage = Usage(now_s, busy_s, cpu_s, most_cpu_s, memory_mib, peak_mib, elsewhere_s)
     records.write_usage(gate, holder.name, usage)
@@ -45,14 +45,17 @@ def measure(gate: Gate, holder: Running, tree: Tree | None) -> Usage:
 
 def _works_elsewhere(gate: Gate, holder: Running, tree: Tree | None) -> bool:
     """A script's command line does not show which tools it runs."""
-    names = {process.name for pid in (tree.members if tree else ()) if (process := host.inspect(pid))}
-    return bool(records.note(gate, holder.name, records.ELSEWHERE)) or any(tools.works_elsewhere([n]) for n in names)
+    if records.note(gate, holder.name, records.ELSEWHERE):
+        return True
+    processes = ((pid, host.inspect(pid)) for pid in (tree.members if tree else ()))
+    return any(tools.is_working_elsewhere(process.name, host.arguments(pid)) for pid, process in processes if process)
 
 
-def _simulator_pids(holder: Running) -> list[int] | None:
+def _simulator_pids(holder: Running, *, seen_elsewhere: bool) -> list[int] | None:
     """Of those that it may be driving. They outlast the job, so they only show that it is busy."""
     devices = [lock.removeprefix(MEMBER).partition(RUNTIME)[0] for lock in holder.locks if lock.startswith(MEMBER)]
-    return host.simulator_pids(devices or ["any"]) if devices or holder.job.need.works_elsewhere else []
+    may_drive_any = seen_elsewhere or holder.job.need.works_elsewhere
+    return host.simulator_pids(devices or ["any"]) if devices or may_drive_any else []
 
 
 def trace(gate: Gate, holder: Running, tree: Tree | None) -> Tree | None:

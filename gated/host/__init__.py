@@ -20,9 +20,11 @@ else:
 DEFAULT_LOCK_DIR = _system.DEFAULT_LOCK_DIR
 IGNORES_CASE = _system.IGNORES_CASE
 MAXRSS_BYTES = _system.MAXRSS_BYTES
+NO_ROUTE_ADVICE = _system.NO_ROUTE_ADVICE
 REPORTED_SIGNALS = _system.REPORTED_SIGNALS
 TICK_S = _system.TICK_S
 adopt_orphans = _system.adopt_orphans
+arguments = _system.arguments
 available_memory_bytes = _system.available_memory_bytes
 become_utility = _system.become_utility
 confined = _system.confined

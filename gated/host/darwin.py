@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 DEFAULT_LOCK_DIR = "~/Library/Caches/ci-locks"
 IGNORES_CASE = True  # volumes do unless formatted otherwise, and a needless wait is the safe mistake
 MAXRSS_BYTES = 1
+# From macOS 15 on, this is how the system refuses the local network. Terminal is exempt, but a CI runner is not.
+NO_ROUTE_ADVICE = "allow the app that runs this under System Settings > Privacy & Security > Local Network"
 TICK_S = 1e-6  # start times are rounded down to this
 # A death by one of these gets a crash report, whatever the limit on cores.
 REPORTED_SIGNALS: tuple[int, ...] = (
@@ -128,6 +130,11 @@ def _value(environment: list[str], name: str) -> str | None:
     return next((each.partition("=")[2] for each in environment if each.startswith(f"{name}=")), None)
 
 
+def arguments(pid: int) -> list[str] | None:
+    given = _given(pid)
+    return given[0] if given else None
+
+
 def variable(pid: int, name: str) -> str | None:
     """As the process was given it. Empty if it was not. The environment of Apple's own programs is withheld."""
     given = _given(pid)
@@ -142,8 +149,7 @@ def startup_variable(name: str) -> str | None:
 
 def _simulator_folder(pid: int) -> str:
     """That of the device whose launchd_sim this is. Empty if it is hidden."""
-    given = _given(pid)
-    for argument in given[0] if given else ():
+    for argument in arguments(pid) or ():
         folder, found, _ = argument.partition("/data/var/run/launchd_bootstrap")
         if found:
             return folder

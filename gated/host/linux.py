@@ -16,6 +16,7 @@ assert sys.platform == "linux"
 DEFAULT_LOCK_DIR = "~/.cache/ci-locks"
 IGNORES_CASE = False
 MAXRSS_BYTES = 1024
+NO_ROUTE_ADVICE = ""
 TICK_S = 1 / os.sysconf("SC_CLK_TCK")  # start times are rounded down to this
 REPORTED_SIGNALS: tuple[int, ...] = ()  # with no core there is no crash report
 
@@ -133,6 +134,10 @@ def cost(pid: int) -> Cost | None:
     pss_kib = _figure(_read(f"/proc/{pid}/smaps_rollup"), b"Pss:")  # hidden if the program is set-uid
     memory = int(fields[21]) * os.sysconf("SC_PAGE_SIZE") if pss_kib is None else pss_kib * 1024
     return Cost(sum(map(int, fields[11:15])) * TICK_S, memory)
+
+
+def arguments(pid: int) -> list[str] | None:
+    return os.fsdecode(_read(f"/proc/{pid}/cmdline")).split("\0")[:-1] or None
 
 
 def variable(pid: int, name: str) -> str | None:
@@ -253,8 +258,13 @@ def cores() -> int:
 
 
 def _memory_limits() -> dict[str, int]:
-    limits = {folder: _setting(folder, "memory.max", "memory.limit_in_bytes") for folder in _cgroups("memory")}
-    return {folder: limit for folder, limit in limits.items() if limit is not None}
+    """By group. Above `memory.high` the kernel does not kill, but slows the group to a crawl."""
+    limits = {}
+    for folder in _cgroups("memory"):
+        found = (_setting(folder, name) for name in ("memory.max", "memory.high", "memory.limit_in_bytes"))
+        if sizes := [size for size in found if size is not None]:
+            limits[folder] = min(sizes)
+    return limits
 
 
 def total_memory_bytes() -> int:
@@ -275,8 +285,13 @@ def available_memory_bytes() -> int | None:
 
 
 def memory_critical() -> bool | None:
-    """Whether all running tasks stood still for memory during a tenth of the last ten seconds."""
-    stalled = _read("/proc/pressure/memory").partition(b"full avg10=")[2].split()
+    """Whether all running tasks stood still for memory during a tenth of the last ten seconds.
+
+    In a group with a limit, only that group's tasks count: a neighbour's stalls are no reason to wait.
+    """
+    limits = _memory_limits()
+    own = _read(f"{min(limits, key=limits.__getitem__)}/memory.pressure") if limits else b""
+    stalled = (own or _read("/proc/pressure/memory")).partition(b"full avg10=")[2].split()
     return float(stalled[0]) >= _CRITICAL_STALL_PERCENT if stalled else None
 
 

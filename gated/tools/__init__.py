@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _FAMILIES = {
     "apple": "xcodebuild swift fastlane tuist flutter simctl maestro",
     "cargo": "cargo",
-    "containers": "docker docker-compose podman nerdctl nix",
+    "containers": "docker docker-compose docker-tools podman nerdctl nix",
     "jvm": "gradle gradlew mvn mvnw mvnd sbt",
     "languages": "go dotnet pytest npm pnpm yarn",
     "native": "make ninja cmake bazel bazelisk buck2",
@@ -113,7 +113,21 @@ def _started(command: list[str]) -> list[str]:
 def works_elsewhere(command: list[str]) -> bool:
     """Whether the command's own processes show little of what it costs. It may be a script that names the tool."""
     words = {os.path.basename(word) for argument in _started(command) for word in argument.split()}
+    if "java" in words:
+        from gated.tools import jvm
+
+        words |= set(map(jvm.tool_of, words))
     return any(not {"*", *words}.isdisjoint(entry(name).elsewhere.split()) for name in words & TOOLS.keys())
+
+
+def is_working_elsewhere(name: str, arguments: list[str] | None) -> bool:
+    """The same for a running process. Its name may be that of a link's target, or of a script's interpreter.
+
+    Where a sandbox hides the arguments, a program that could be working elsewhere is taken to be.
+    """
+    if arguments is None:
+        return name == "java" or (name in TOOLS and bool(entry(name).elsewhere))
+    return works_elsewhere([name, *arguments])
 
 
 def hashes_environment(command: list[str]) -> bool:

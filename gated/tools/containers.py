@@ -12,6 +12,7 @@ _DOCKER = Tool(
 TOOLS = {
     "docker": _DOCKER,
     "docker-compose": _DOCKER,
+    "docker-tools": Tool(elsewhere="*"),  # what OrbStack's docker is a link to
     "podman": _DOCKER,
     "nerdctl": _DOCKER,
     "nix": Tool(heavy="build flake/check", skip=HELP + "--dry-run", elsewhere="*"),

@@ -24,9 +24,13 @@ def started(arguments: list[str]) -> list[str]:
         if argument in _JAVA_VALUED.split():
             next(rest, "")
         elif not argument.startswith(("-", "@")):
-            name = next((tool for main, tool in _MAINS.items() if os.path.basename(argument).startswith(main)), "")
-            return [name, *rest] if name else []
+            return [name, *rest] if (name := tool_of(argument)) else []
     return []
+
+
+def tool_of(main: str) -> str:
+    """The tool that has this main class or jar, or ""."""
+    return next((tool for start, tool in _MAINS.items() if os.path.basename(main).startswith(start)), "")
 
 
 _GRADLE = Tool(

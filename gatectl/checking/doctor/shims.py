@@ -23,12 +23,11 @@ def check_shims(gate: Gate) -> Iterator[Finding]:
             findings.append(fault(f"{path} leads to an installation that is gone", "gatectl shims install"))
         elif shim.folder() in launch.search_path() and first and not shim.is_shim(first):
             findings.append(fault(f"{first} comes before its shim on PATH", f"put {shim.folder()} first"))
-    outdated = {path.name for path in installed if path.resolve() in working and shims.is_outdated(path)}
-    if shims.XCRUN in outdated:
+    if shims.has_unasked_xcrun():
         level = fault if shim.candidates("flutter") else note
         findings.append(level("the one for xcrun breaks Flutter on Apple silicon", "gatectl shims install"))
-    if outdated:
-        findings.append(note("a PYTHONHOME would break those that an earlier version made", "gatectl shims install"))
+    if any(map(shims.is_outdated, working)):
+        findings.append(note("they were made by an earlier version, or another installation", "gatectl shims install"))
     if idle := [name for name in names if not shim.candidates(name)]:
         remedy = f"install the tool, or `gatectl shims remove {' '.join(idle)}`"
         findings.append(note(f"{', '.join(idle)} seems installed, but only its shim is on PATH", remedy))

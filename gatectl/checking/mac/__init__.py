@@ -35,6 +35,7 @@ PROBES: dict[str, Callable[[Path], Outcome]] = {
     "writers in Seatbelt": seatbelt.writers,
     "machine id in Seatbelt": seatbelt.machine,
     "QoS clamp in Seatbelt": seatbelt.clamp,
+    "shim under arch -x86_64": xcode.intel_shim,
     "xcrun shim under arch -arm64e": xcode.xcrun_shim,
     **{
         f"xcodebuild and {each.name}": partial(xcode.signalled, each)

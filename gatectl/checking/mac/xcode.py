@@ -5,12 +5,13 @@ import plistlib
 import shlex
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from gatectl.checking.mac.outcome import PATIENCE_S, Outcome, UnavailableError, output_of, require, running, verdict
-from gatectl.installing import shims
+from gatectl.installing import launcher, shims
 from gated import host
 from gated.agents import shim
 
@@ -19,12 +20,25 @@ _LINGER_S = 2.0
 
 def xcrun_shim(folder: Path) -> Outcome:
     require("arch", "-arm64e", "true", otherwise="this Mac does not run arm64e, so Flutter does not ask for it")
-    shims.write_launcher(shims.XCRUN, folder / shim.PROGRAM)
-    (folder / "true").symlink_to(shim.PROGRAM)  # a tool that needs no Xcode, and never queues
-    if output_of("env", f"XDG_CONFIG_HOME={folder}", "arch", "-arm64e", str(folder / "true")) is not None:
+    if _through_a_shim(folder, "-arm64e", "true") is not None:
         return Outcome("pass", "it starts")
     in_use = shim.is_shim(f"{shim.folder()}/{shims.XCRUN}")
     return Outcome("FAIL" if in_use else "note", "it does not start, so an xcrun shim breaks Flutter")
+
+
+def intel_shim(folder: Path) -> Outcome:
+    """The shim's Python may run as arm64. The kernel should remember what was asked for, and pass that on."""
+    require("arch", "-x86_64", "true", otherwise="this Mac has no Rosetta")
+    if (machine := _through_a_shim(folder, "-x86_64", "uname", "-m")) is None:
+        return Outcome("FAIL", "it does not start")
+    return verdict(machine == "x86_64", "the real tool runs as x86_64", "the real tool does not run as x86_64")
+
+
+def _through_a_shim(folder: Path, architecture: str, tool: str, *arguments: str) -> str | None:
+    """The output of a tool that needs no Xcode, and never queues."""
+    launcher.write(folder / shim.PROGRAM, sys.executable)
+    (folder / tool).symlink_to(shim.PROGRAM)
+    return output_of("env", f"XDG_CONFIG_HOME={folder}", "arch", architecture, str(folder / tool), *arguments)
 
 
 def signalled(number: signal.Signals, folder: Path) -> Outcome:

@@ -1,0 +1,71 @@
+"""The script that every shim is a link to.
+
+It is a shell script, for two reasons. `arch -x86_64 TOOL` demands that architecture of a script's interpreter, which
+Apple's programs have and a Python seldom has. And when gated or its Python is gone, a shell can still run the tool.
+"""
+
+import os
+import shlex
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import gated
+from gated.agents import shim
+
+_SCRIPT = """\
+{opening}
+# Written by `gatectl shims install`.
+if [ -x {python} ] && [ -f {source} ]; then
+    exec {python} -I -c {code} "$0" "$@"
+fi
+
+# gated is gone. Take the shims off PATH, and run the real tool.
+unset {saved}
+if [ "${{0##*/}}" = {program} ]; then
+    [ "$1" = --as ] || exit 127
+    shift
+    exec "$@"
+fi
+gate_rest=$PATH: PATH=
+while [ "$gate_rest" ]; do
+    gate_folder=${{gate_rest%%:*}} gate_rest=${{gate_rest#*:}}
+    [ "${{gate_folder:-.}}/${{0##*/}}" -ef "$0" ] || PATH=$PATH:$gate_folder
+done
+PATH=${{PATH#:}}
+exec "${{0##*/}}" "$@"
+"""
+
+
+def text(python: str) -> str:
+    """Python starts in isolation, since PYTHONHOME and PYTHONPATH are meant for the tool."""
+    home = str(Path(gated.__file__).parent.parent)  # isolation hides a user's own site-packages
+    code = f"import sys; del sys.argv[0]; sys.path.append({home!a}); from gated.agents.shim import main; main()"
+    return _SCRIPT.format(
+        opening=_opening(),
+        python=shlex.quote(python),
+        source=shlex.quote(shim.__file__),
+        code=shlex.quote(code),
+        saved=" ".join(shim.SAVED + name for name in shim.SET_BY_BASH),
+        program=shim.PROGRAM,
+    )
+
+
+@cache
+def _opening() -> str:
+    """`env` saves the variables that bash will change, and the shim puts them back.
+
+    Unlike dash, bash passes on variables with unusual names. With -p it reads no start-up file and no functions.
+    `env -S` reads \\_ as a space, which the kernel of macOS would split at.
+    """
+    words = [f"{shim.SAVED}{name}=${{{name}}}" for name in shim.SET_BY_BASH]
+    line = r"\_".join([*words, "/bin/bash", "-p"])
+    works = subprocess.run(["/usr/bin/env", "-S", line, "-c", ":"], capture_output=True).returncode == 0
+    return f"#!/usr/bin/env -S {line}" if works else "#!/bin/sh"
+
+
+def write(path: Path, python: str) -> None:
+    draft = path.with_name(f".{shim.PROGRAM}.{os.getpid()}")
+    draft.write_bytes(os.fsencode(text(python)))
+    draft.chmod(0o755)
+    draft.replace(path)

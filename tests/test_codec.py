@@ -1,0 +1,40 @@
+"""Whatever is stored or sent comes back as it was, on every Python."""
+
+from typing import get_args
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gated import codec, wire
+from gated.folders.policy import Machine
+from gated.rules.model import Claim, Job, Lease, Readings, Share
+from gated.rules.verdict import Reason, Verdict
+from tests.test_fuzz import fuzz, of_type
+
+
+@pytest.mark.parametrize("kind", [Verdict, Lease, Machine, *get_args(Reason)])
+@fuzz
+@given(st.data())
+def test_a_value_survives_the_wire(kind, data):
+    value = data.draw(of_type(kind))
+    assert codec.decode(kind, wire.unpack(wire.pack({"it": codec.encode(value)}))["it"]) == value
+
+
+@pytest.mark.parametrize("kind", [Job, Share, Claim, Readings])
+@fuzz
+@given(st.data())
+def test_a_value_survives_the_disk(kind, data):
+    value = data.draw(of_type(kind))
+    assert codec.unflatten(kind, wire.unpack(wire.pack(codec.flatten(value)))) == value
+
+
+@pytest.mark.parametrize("data", [None, 1.5, 0])
+def test_an_optional_number_may_be_whole_or_absent(data):
+    assert codec.decode(float | None, data) == data
+
+
+@pytest.mark.parametrize(("shape", "data"), [(float | None, "1"), (Reason, {"is": "Later"}), (Reason, None)])
+def test_what_fits_no_choice_is_refused(shape, data):
+    with pytest.raises(ValueError, match="fits no choice"):
+        codec.decode(shape, data)
