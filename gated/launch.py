@@ -7,6 +7,9 @@ import sys
 from gated import GateError
 from gated.lean import NoReturn, signal
 
+SHIM = "gate-shim"  # what every shim is a link to
+_SWIFT_PM = ("swift", "swift-build", "swift-package", "swift-run", "swift-test")
+
 
 def search_path() -> list[str]:
     return [folder or "." for folder in os.environ.get("PATH", os.defpath).split(":")]
@@ -14,6 +17,10 @@ def search_path() -> list[str]:
 
 def is_program(path: str) -> bool:
     return os.access(path, os.X_OK) and not os.path.isdir(path)
+
+
+def is_shim(path: str) -> bool:
+    return os.path.islink(path) and os.path.basename(os.path.realpath(path)) == SHIM
 
 
 def places(name: str) -> list[str]:
@@ -53,7 +60,19 @@ def _exec(path: str, command: list[str], utility: bool) -> NoReturn:
     os.execv(path, command)
 
 
+def _hide_the_swift_shim() -> None:
+    """Except on macOS, Swift Build looks for its toolchain around the first `swift` on PATH, and fails at a shim."""
+    from gated import host
+
+    folders = os.environ.get("PATH", "").split(":")
+    others = [folder for folder in folders if not is_shim(os.path.join(folder, "swift"))]
+    if others != folders and not host.HAS_XCODE_TOOLCHAINS:
+        os.environ["PATH"] = ":".join(others)
+
+
 def become(path: str, command: list[str], *, utility: bool = False) -> NoReturn:
+    if os.path.basename(path) in _SWIFT_PM and not is_shim(path):
+        _hide_the_swift_shim()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     try:

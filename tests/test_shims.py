@@ -259,6 +259,13 @@ def test_swift_gets_no_variable_that_varies(world, line):
     assert first == second and "HOME=" in first and "GATE_SLOT" not in first
 
 
+@pytest.mark.parametrize("line", ["swift build", "swift run", "gate-run swift build", "gate-run bin/swift build"])
+def test_except_on_macos_swift_finds_itself_on_path_and_not_its_shim(world, line):
+    world.open().on_path("swift", "command -v swift")
+    shims = shimmed(world, "swift")
+    assert world.run(*line.split()).stdout == f"{shims if world.is_mac else world.root / 'bin'}/swift\n"
+
+
 def test_a_call_under_swift_is_nested_without_the_variable(either):
     either.open().on_path("swift", "gate-run --timeout 0 echo nested")
     assert either.run("gate-run", "swift", "build").stdout == "nested\n"

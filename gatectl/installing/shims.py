@@ -9,7 +9,7 @@ import typer
 
 from gatectl.installing import launcher, programs
 from gatectl.output import say, show, table
-from gated import GateError, settings, text, tools
+from gated import GateError, launch, settings, text, tools
 from gated.agents import shim
 
 Tools = Annotated[list[str] | None, typer.Argument(metavar="[TOOL]...", autocompletion=lambda: _known())]
@@ -20,7 +20,7 @@ XCRUN = "xcrun"
 
 def installed() -> list[Path]:
     folder = Path(shim.folder())
-    return sorted(path for path in folder.iterdir() if shim.is_shim(str(path))) if folder.is_dir() else []
+    return sorted(path for path in folder.iterdir() if launch.is_shim(str(path))) if folder.is_dir() else []
 
 
 def is_outdated(path: Path) -> bool:
@@ -31,7 +31,7 @@ def is_outdated(path: Path) -> bool:
 def has_unasked_xcrun() -> bool:
     """Version 0.1.0 made one by default, as a link straight into its installation."""
     path = Path(shim.folder(), XCRUN)
-    return shim.is_shim(str(path)) and not path.resolve().is_relative_to(Path(shim.launcher()).parent.resolve())
+    return launch.is_shim(str(path)) and not path.resolve().is_relative_to(Path(shim.launcher()).parent.resolve())
 
 
 def present() -> list[str]:
@@ -49,7 +49,7 @@ def link(names: list[str]) -> None:
         (folder / XCRUN).unlink()
         say("Removed the shim for xcrun, which breaks Flutter. For a new one: gatectl shims install xcrun")
     for path in {*installed(), *(folder / name for name in names)}:
-        if path.exists() and not shim.is_shim(str(path)):
+        if path.exists() and not launch.is_shim(str(path)):
             raise GateError(f"{path} is not a shim; move it out of that folder")
         draft = folder / f".{path.name}.draft"
         draft.unlink(missing_ok=True)

@@ -7,7 +7,7 @@ from gated import GateError, launch, settings, text, tools
 from gated.lean import NoReturn, digest, suppress
 from gated.tools.tool import by_own_rule
 
-PROGRAM = "gate-shim"
+PROGRAM = launch.SHIM
 USUAL = ("xcodebuild", "swift", "fastlane", "tuist", "flutter", "gradle", "cargo")
 # The launcher is a bash script. It saves these variables under a prefix, before bash changes them.
 SET_BY_BASH, SAVED = ("_", "OLDPWD", "PS1", "PWD", "SHELLOPTS", "SHLVL"), "GATE_WAS_"
@@ -24,17 +24,13 @@ def launcher() -> str:
     return os.path.join(os.path.dirname(folder()), PROGRAM)
 
 
-def is_shim(path: str) -> bool:
-    return os.path.islink(path) and os.path.basename(os.path.realpath(path)) == PROGRAM
-
-
 def candidates(name: str) -> list[str]:
     """The real tools. Those after the shims on PATH come first: a wrapper ahead of them may have called this one."""
     paths = [f"{each}/{name}" for each in launch.search_path()]
-    start = next((index for index, path in enumerate(paths) if is_shim(path)), 0)
+    start = next((index for index, path in enumerate(paths) if launch.is_shim(path)), 0)
     found: dict[str, str] = {}
     for path in paths[start:] + paths[:start]:
-        if launch.is_program(path) and not is_shim(path):
+        if launch.is_program(path) and not launch.is_shim(path):
             found.setdefault(os.path.realpath(path), path)
     return list(found.values())
 

@@ -10,17 +10,17 @@ from gated.host.tree import Root, Tree
 from gated.rules.locks import RUNTIME
 from gated.rules.model import MEMBER, Running, Usage
 
-_FIRST_S = 0.5
-_EVERY_S = 3.0
-_LIGHT_EVERY_S = 0.5  # it counts against the slots as soon as it has turned heavy
+_LEAST_APART_S, _MOST_APART_S = 0.5, 3.0  # a light job gets the first, since it counts as soon as it turns heavy
 _IDLE_CORES = 0.005  # a hung tool's timers use less
 _LOAD_EVERY_S = 10.0
 _MOST_LOADS_BYTES = files.MAX_BYTES
 
 
 def due_s(holder: Running, last: Usage) -> float:
-    started_s, most_s = holder.claim.started_s, _LIGHT_EVERY_S if holder.is_light else _EVERY_S
-    return last.at_s + min(most_s, last.at_s - started_s) if last.at_s else started_s + _FIRST_S
+    """A young job is measured more often, or the peak of a short build would fall between two samples."""
+    since_s = last.at_s or holder.claim.started_s
+    age_s = since_s - holder.claim.started_s
+    return since_s + (_LEAST_APART_S if holder.is_light else min(max(_LEAST_APART_S, age_s / 10), _MOST_APART_S))
 
 
 def measure(gate: Gate, holder: Running, tree: Tree | None) -> Usage:

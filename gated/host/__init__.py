@@ -18,6 +18,7 @@ else:
     from gated.host import linux as _system
 
 DEFAULT_LOCK_DIR = _system.DEFAULT_LOCK_DIR
+HAS_XCODE_TOOLCHAINS = _system.HAS_XCODE_TOOLCHAINS
 IGNORES_CASE = _system.IGNORES_CASE
 MAXRSS_BYTES = _system.MAXRSS_BYTES
 NO_ROUTE_ADVICE = _system.NO_ROUTE_ADVICE

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gatectl.checking.doctor.finding import Finding, fault
 from gatectl.installing import shims
-from gated import GateError
+from gated import GateError, launch
 from gated.agents import session, shim
 
 _PATIENCE_S = 10
@@ -61,9 +61,9 @@ def ask(options: str, prelude: str, environment: dict[str, str]) -> Answer:
     aliases, strays = {}, {}
     for name, definition, path in zip(names, answers[1::2], answers[2::2], strict=True):
         named = re.findall(rf"[^\s'\"=]*/{re.escape(name)}(?![\w./-])", definition)
-        if not all(map(shim.is_shim, named)):
+        if not all(map(launch.is_shim, named)):
             aliases[name] = named[0]
-        elif not shim.is_shim(path):
+        elif not launch.is_shim(path):
             strays[name] = path
     return Answer(aliases, strays, shim.PROGRAM in answers[0])
 

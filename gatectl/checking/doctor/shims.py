@@ -21,7 +21,7 @@ def check_shims(gate: Gate) -> Iterator[Finding]:
         first = shutil.which(path.name)
         if path.resolve() not in working:
             findings.append(fault(f"{path} leads to an installation that is gone", "gatectl shims install"))
-        elif shim.folder() in launch.search_path() and first and not shim.is_shim(first):
+        elif shim.folder() in launch.search_path() and first and not launch.is_shim(first):
             findings.append(fault(f"{first} comes before its shim on PATH", f"put {shim.folder()} first"))
     if shims.has_unasked_xcrun():
         level = fault if shim.candidates("flutter") else note

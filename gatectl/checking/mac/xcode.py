@@ -12,7 +12,7 @@ from pathlib import Path
 
 from gatectl.checking.mac.outcome import PATIENCE_S, Outcome, UnavailableError, output_of, require, running, verdict
 from gatectl.installing import launcher, shims
-from gated import host
+from gated import host, launch
 from gated.agents import shim
 
 _LINGER_S = 2.0
@@ -22,7 +22,7 @@ def xcrun_shim(folder: Path) -> Outcome:
     require("arch", "-arm64e", "true", otherwise="this Mac does not run arm64e, so Flutter does not ask for it")
     if _through_a_shim(folder, "-arm64e", "true") is not None:
         return Outcome("pass", "it starts")
-    in_use = shim.is_shim(f"{shim.folder()}/{shims.XCRUN}")
+    in_use = launch.is_shim(f"{shim.folder()}/{shims.XCRUN}")
     return Outcome("FAIL" if in_use else "note", "it does not start, so an xcrun shim breaks Flutter")
 
 
