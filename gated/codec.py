@@ -36,7 +36,7 @@ def decode(shape: Any, data: Any) -> Any:
     else:
         fits = type(data) is shape
     if not fits:
-        raise ValueError(f"{data!r:.40} is no {shape}")
+        raise ValueError(f"{data!r:.40} does not fit its field")
     return data
 
 

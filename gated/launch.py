@@ -60,19 +60,19 @@ def _exec(path: str, command: list[str], utility: bool) -> NoReturn:
     os.execv(path, command)
 
 
-def _hide_the_swift_shim() -> None:
+def _put_the_real_swift_first() -> None:
     """Except on macOS, Swift Build looks for its toolchain around the first `swift` on PATH, and fails at a shim."""
     from gated import host
 
     folders = os.environ.get("PATH", "").split(":")
-    others = [folder for folder in folders if not is_shim(os.path.join(folder, "swift"))]
-    if others != folders and not host.HAS_XCODE_TOOLCHAINS:
-        os.environ["PATH"] = ":".join(others)
+    shims_last = sorted(folders, key=lambda folder: is_shim(os.path.join(folder, "swift")))
+    if shims_last != folders and host.SWIFT_SEARCHES_PATH:
+        os.environ["PATH"] = ":".join(shims_last)
 
 
 def become(path: str, command: list[str], *, utility: bool = False) -> NoReturn:
     if os.path.basename(path) in _SWIFT_PM and not is_shim(path):
-        _hide_the_swift_shim()
+        _put_the_real_swift_first()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     try:

@@ -49,9 +49,19 @@ def test_a_holder_without_a_readable_record_may_hold_any_lock(either, mishap, sl
     assert either.admits()
     waiter = either.call("waiter", "--protect", "other").waits()
     assert f"may be held by job {job_id}, whose record cannot be read" in waiter.said
-    assert f"the record of job {job_id} cannot be read" in either.run("gatectl", "doctor").stdout
+    for command in ("doctor", "check"):
+        assert f"the record of job {job_id} cannot be read" in either.run("gatectl", command).stdout
     holder.process.send_signal(signal.SIGCONT)
     assert waiter.runs() and not either.admits("--protect", "out")
+
+
+def test_a_job_that_dies_with_an_unreadable_record_is_reported(world):
+    holder = world.open().call("holder").runs()
+    holder.process.send_signal(signal.SIGSTOP)
+    until(lambda: is_stopped(holder.pid))
+    spoil(*world.gate.glob("held/[!.]*"))
+    holder.kill_everything()
+    assert_reported(world, "died with an unreadable record")
 
 
 def test_a_waiter_whose_record_others_cannot_read_keeps_its_locks_and_its_timeout(world):

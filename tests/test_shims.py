@@ -290,7 +290,7 @@ def added_by_a_shim(world, shim, env):
 @pytest.mark.parametrize("folder", ["plain", 'it\'s a "$b" \\c', "long " * 50])
 def test_the_launcher_starts_a_python_at_any_path(world, folder):
     (world.root / folder).symlink_to(sys.prefix)
-    launcher.write(world.root / "gate-shim", f"{world.root}/{folder}/bin/python")
+    launcher.write(world.root / "gate-shim", f"{world.root}/{folder}/bin/python", world.root)
     (world.root / "env").symlink_to("gate-shim")
     assert added_by_a_shim(world, "./env", {"PYTHONHOME": "/nowhere"}) == {"GATE_SHIM"}
 
@@ -299,24 +299,40 @@ def test_the_launcher_starts_a_python_at_any_path(world, folder):
     "env",
     [
         {"odd.name": "1", "CARGO_BIN_EXE_my-app": "x", "BASH_FUNC_exec%%": "() {  false\n}"},
-        {"PWD": "/stale", "OLDPWD": "/gone #1", "SHLVL": "0", "_": "a 'b", "PS1": "\\w ${x}\n"},
+        {
+            "PWD": "/stale",
+            "OLDPWD": "/gone #1",
+            "SHLVL": "0",
+            "IFS": ":",
+            "LC_ALL": "C",
+            "_": "a 'b",
+            "PS1": "\\w ${x}\n",
+        },
         {"SHELLOPTS": "xtrace", "BASH_ENV": "exits"},
     ],
     ids=["odd names", "what a shell sets", "what a shell obeys"],
 )
 def test_the_launchers_shell_leaves_no_trace(world, env):
     world.program("exits", "exit 1")
-    launcher.write(world.root / "gate-shim", sys.executable)
+    launcher.write(world.root / "gate-shim", sys.executable, world.root)
     (world.root / "env").symlink_to("gate-shim")
     assert added_by_a_shim(world, "./env", env) == {"GATE_SHIM"}
 
 
-def test_a_shim_runs_the_real_tool_when_gated_is_gone(world):
+def test_a_shim_is_silent_about_a_locale_that_is_not_installed(world):
+    world.on_path("cargo", "echo $LC_ALL")
+    shimmed(world, "cargo")
+    result = world.run("cargo", "--version", env={"LC_ALL": "xx_XX.UTF-8"})
+    assert (result.stdout, result.stderr) == ("xx_XX.UTF-8\n", "")
+
+
+@pytest.mark.parametrize(("python", "installed"), [("/gone/python", "/"), (sys.executable, "/gone/gate-shim")])
+def test_a_shim_runs_the_real_tool_when_gated_is_gone(world, python, installed):
     world.on_path("cargo", 'echo "real $*"; exit 3')
     world.program("wrap/cargo", HANDS_BACK.format('"$@"'))
     world.env["PATH"] = f"{world.root}/wrap:{world.env['PATH']}"
     script = (world.root / shimmed(world, "cargo", "tuist")).with_name("gate-shim")
-    launcher.write(script, "/gone/python")
+    launcher.write(script, python, installed)
     for command in (["cargo"], [script, "--as", "bin/cargo"]):
         result = world.run(*command, "build", "a b")
         assert (result.returncode, result.stdout, result.stderr) == (3, "real build a b\n", "")

@@ -16,11 +16,12 @@ from gated.agents import shim
 _SCRIPT = """\
 {opening}
 # Written by `gatectl shims install`.
-if [ -x {python} ] && [ -f {source} ]; then
+if [ -x {python} ] && [ -e {installed} ]; then
     exec {python} -I -c {code} "$0" "$@"
 fi
 
 # gated is gone. Take the shims off PATH, and run the real tool.
+[ -z "${{{saved_locale}-}}" ] || LC_ALL=${saved_locale}
 unset {saved}
 if [ "${{0##*/}}" = {program} ]; then
     [ "$1" = --as ] || exit 127
@@ -37,16 +38,20 @@ exec "${{0##*/}}" "$@"
 """
 
 
-def text(python: str) -> str:
-    """Python starts in isolation, since PYTHONHOME and PYTHONPATH are meant for the tool."""
+def text(python: str, installed: Path) -> str:
+    """`installed` is a file that lasts as long as gated does, also through a change of Python's version.
+
+    Python starts in isolation, since PYTHONHOME and PYTHONPATH are meant for the tool.
+    """
     home = str(Path(gated.__file__).parent.parent)  # isolation hides a user's own site-packages
     code = f"import sys; del sys.argv[0]; sys.path.append({home!a}); from gated.agents.shim import main; main()"
     return _SCRIPT.format(
         opening=_opening(),
         python=shlex.quote(python),
-        source=shlex.quote(shim.__file__),
+        installed=shlex.quote(str(installed)),
         code=shlex.quote(code),
         saved=" ".join(shim.SAVED + name for name in shim.SET_BY_BASH),
+        saved_locale=f"{shim.SAVED}LC_ALL",
         program=shim.PROGRAM,
     )
 
@@ -59,13 +64,13 @@ def _opening() -> str:
     `env -S` reads \\_ as a space, which the kernel of macOS would split at.
     """
     words = [f"{shim.SAVED}{name}=${{{name}}}" for name in shim.SET_BY_BASH]
-    line = r"\_".join([*words, "/bin/bash", "-p"])
+    line = r"\_".join([*words, "LC_ALL=", "/bin/bash", "-p"])  # bash would warn of a locale that is not installed
     works = subprocess.run(["/usr/bin/env", "-S", line, "-c", ":"], capture_output=True).returncode == 0
     return f"#!/usr/bin/env -S {line}" if works else "#!/bin/sh"
 
 
-def write(path: Path, python: str) -> None:
+def write(path: Path, python: str, installed: Path) -> None:
     draft = path.with_name(f".{shim.PROGRAM}.{os.getpid()}")
-    draft.write_bytes(os.fsencode(text(python)))
+    draft.write_bytes(os.fsencode(text(python, installed)))
     draft.chmod(0o755)
     draft.replace(path)

@@ -25,7 +25,7 @@ def installed() -> list[Path]:
 
 def is_outdated(path: Path) -> bool:
     """Whether another version or installation made this shim."""
-    return path.read_bytes() != os.fsencode(launcher.text(sys.executable))
+    return path.read_bytes() != os.fsencode(launcher.text(sys.executable, programs.path_of(shim.PROGRAM)))
 
 
 def has_unasked_xcrun() -> bool:
@@ -41,10 +41,10 @@ def present() -> list[str]:
 
 def link(names: list[str]) -> None:
     """Also points the shims that exist at this installation."""
-    programs.lasting_path_of(shim.PROGRAM)
+    program = programs.lasting_path_of(shim.PROGRAM)
     folder = Path(shim.folder())
     folder.mkdir(parents=True, exist_ok=True)
-    launcher.write(Path(shim.launcher()), sys.executable)  # tools that are called by path need it, even with no shim
+    launcher.write(Path(shim.launcher()), sys.executable, program)  # even with no shim, for tools called by path
     if XCRUN not in names and has_unasked_xcrun():
         (folder / XCRUN).unlink()
         say("Removed the shim for xcrun, which breaks Flutter. For a new one: gatectl shims install xcrun")

@@ -45,7 +45,7 @@ def acquire(context: typer.Context) -> None:
         print(_HELP.format(options=options.OPTIONS))
         return
     environment = {name: value for name, value in os.environ.items() if name not in _SWEPT}
-    # That is a third of this program's size. It keeps this program's name, and so keeps PYTHONPATH off its path.
+    # The holder is a fresh Python, with a third of gatectl's memory. Under gatectl's name it ignores PYTHONPATH too.
     code = "import sys; del sys.argv[0]; from gated.client.main import main; main(hold=True)"
     command = [sys.executable, "-Pc", code, sys.argv[0], f"--while={_to_watch()}", *context.args]
     os.execve(sys.executable, command, environment)

@@ -106,6 +106,9 @@ def _of_the_dead(locks: list[Row]) -> Iterator[Alert]:
 
 
 def _of_a_holder(job: Row, limits: Limits) -> Iterator[Alert]:
+    if job["unreadable"]:
+        what = f"the record of job {job['id']} cannot be read, so every call that needs a lock waits for that job"
+        yield Alert("fault", f"{what}; see `gatectl doctor`", job["id"])
     if job["holder_dead"]:
         lasts = f"it lasts while pid {job['pid']} lives, whatever its --max-run; `gatectl release {job['id']}` ends it"
         yield Alert("dead", f"{_title(job)} has lost its holder, so {lasts}", job["id"])

@@ -10,7 +10,7 @@ from gated.tools.tool import by_own_rule
 PROGRAM = launch.SHIM
 USUAL = ("xcodebuild", "swift", "fastlane", "tuist", "flutter", "gradle", "cargo")
 # The launcher is a bash script. It saves these variables under a prefix, before bash changes them.
-SET_BY_BASH, SAVED = ("_", "OLDPWD", "PS1", "PWD", "SHELLOPTS", "SHLVL"), "GATE_WAS_"
+SET_BY_BASH, SAVED = ("_", "IFS", "LC_ALL", "OLDPWD", "PS1", "PWD", "SHELLOPTS", "SHLVL"), "GATE_WAS_"
 _MOST_ROUNDS = 5  # that one program may be called with the same work, each inside the last
 _MOST_WORDS = 64  # a variable's length is limited
 

@@ -32,7 +32,9 @@ class Forks:
 
     def ready(self) -> tuple[int, int]:
         """Returns their pids. Forks anew if either has died during the wait, or the flock is a new one."""
-        has_died = (self.command and self.command.poll() is not None) or (self.guardian and self.guardian.news())
+        has_died = (self.command and self.command.poll() is not None) or (
+            self.guardian and self.guardian.report_death()
+        )
         if has_died or self._lock_fd != self._line.place.lock_fd:
             self.dismiss()
         try:

@@ -66,8 +66,8 @@ class Guardian:
             pid, state = os.waitpid(self.pid, options)
             self._status = os.waitstatus_to_exitcode(state) if pid else None
 
-    def news(self) -> str:
-        """Says, once, that it has ended without being dismissed."""
+    def report_death(self) -> str:
+        """Reports that it has ended without being dismissed, and returns the message once."""
         self._wait(os.WNOHANG)
         if self._status is None or self._is_reported:
             return ""

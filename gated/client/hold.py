@@ -118,7 +118,7 @@ def _hold(line: Line, holder: Running, watched: _Watched, until_s: float) -> str
             return "lapsed"
         line.link.receive()
         if line.fleet:
-            line.fleet.news(line.job)  # which `gatectl` then shows
+            line.fleet.report_death(line.job)  # which `gatectl` then shows
         if bell.LOOK in verbs or time.monotonic() >= upkeep_at_s:
             upkeep_at_s = time.monotonic() + _UPKEEP_S
             with suppress(OSError, GateError, ImportError):  # a full disk or a reinstall must not end the hold

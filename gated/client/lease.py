@@ -24,10 +24,10 @@ class FleetKeys:
         self.fds: list[int] = []  # the keeper stays at least as long as anyone has these open
         self._locks: tuple[str, ...] = ()
         self._pid = self._lent_fence = 0
-        self._crashed: set[int] = set()  # the pids of those of its keepers that have
+        self._crashed: set[int] = set()  # the pids of the keepers that have died
 
-    def news(self, job: Job) -> str:
-        """Says, once, that the keeper has died. One that leaves in good order ends the term first."""
+    def report_death(self, job: Job) -> str:
+        """Reports that the keeper has died, and returns the message once. In an orderly end, the term ends first."""
         if not self.term or self._pid in self._crashed or not _has_spoken(self.fds, 0) or self.term.has_ended:
             return ""
         self._crashed.add(self._pid)
@@ -44,7 +44,7 @@ class FleetKeys:
 
     def follow(self, job: Job, locks: tuple[str, ...]) -> bool:
         """Stands in line for `locks`, and for no others. Says whether that changed its keeper."""
-        self.news(job)
+        self.report_death(job)
         self.check(job)
         if len(self._crashed) >= _MOST_CRASHES:
             raise GateError(

@@ -3,7 +3,7 @@
 import os
 
 from gated import GateError
-from gated.folders import entries, evidence, files, holders, kept, records, release
+from gated.folders import entries, evidence, faults, files, holders, kept, records, release
 from gated.folders.gate import Gate
 from gated.folders.scan import Scan
 from gated.lean import suppress
@@ -40,7 +40,9 @@ def bury(gate: Gate, dead: Running, outcome: str, ended_s: float) -> Remains | N
     files.remove_folder(f"{gate.jobs}/{dead.name}")
     if not isinstance(records.read_held(gate, dead.name), Running):
         return None  # it left while it was being looked at, or someone else has buried it
-    if files.age_s(f"{gate.done}/{dead.job.id}") is None:
+    if dead.damaged:
+        faults.report(gate, "history", f"job {dead.job.id} is not in the history: it died with an unreadable record")
+    elif files.age_s(f"{gate.done}/{dead.job.id}") is None:
         records.log_run(gate, dead, outcome, ended_s=ended_s, **cost)
     if remains := holders.remains(dead):
         records.write_held(gate, remains)

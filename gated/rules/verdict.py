@@ -111,7 +111,7 @@ class Verdict(Value):
     pause: str = ""  # if that holds it too
     starts_in_s: float = 0.0  # if there is an estimate
     fleet: tuple[str, ...] = ()  # the keys that it should hold, or stand in line for, at etcd
-    guessed: bool = False  # whoever decided could not read the waiter's record, so the waiter must decide for itself
+    record_unread: bool = False  # whoever decided could not read it, so the waiter must decide for itself
 
     @property
     def ticketed(self) -> bool:

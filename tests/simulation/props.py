@@ -63,7 +63,7 @@ class Guardian:
     def new_tree(self):
         return Tree(self.caller.kernel, self.caller.forked)
 
-    tell = reap = reap_orphans = news = lambda *_: None
+    tell = reap = reap_orphans = report_death = lambda *_: None
 
     def dismiss(self):
         self.caller.guardian = None

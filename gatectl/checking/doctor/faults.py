@@ -8,7 +8,7 @@ from gated.folders import faults, files
 from gated.folders.gate import Gate
 from gated.folders.scan import Scan
 from gated.history import intake
-from gated.rules.model import Running
+from gated.rules.model import ANY_LOCK, Running
 
 _ONE_VERSION = "make sure that all callers use one version of gated, and run `gatectl install` and `gatectl drill`"
 
@@ -26,7 +26,7 @@ def _reported(gate: Gate) -> Iterator[Finding]:
 
 def _unreadable_records(gate: Gate) -> Iterator[Finding]:
     for holder in Scan(gate).snapshot.holders:
-        if isinstance(holder, Running) and holder.damaged:
+        if isinstance(holder, Running) and ANY_LOCK in holder.locks:
             yield fault(
                 f"the record of job {holder.job.id} cannot be read, so every call that needs a lock waits for that job",
                 f"wait for it to end, or run `gatectl cancel --force {holder.job.id}`",

@@ -36,7 +36,7 @@ def intel_shim(folder: Path) -> Outcome:
 
 def _through_a_shim(folder: Path, architecture: str, tool: str, *arguments: str) -> str | None:
     """The output of a tool that needs no Xcode, and never queues."""
-    launcher.write(folder / shim.PROGRAM, sys.executable)
+    launcher.write(folder / shim.PROGRAM, sys.executable, folder)
     (folder / tool).symlink_to(shim.PROGRAM)
     return output_of("env", f"XDG_CONFIG_HOME={folder}", "arch", architecture, str(folder / tool), *arguments)
 
