@@ -111,7 +111,9 @@ class Caller:
 
     def kill_everything(self):
         """As the end of a sandbox does: nobody is left to tidy up."""
-        self.crew()[1].kill()
+        guardian = self.crew()[1]
+        self.process.send_signal(signal.SIGSTOP)  # or it might report the guardian's death
+        guardian.kill()
         self.kill_group()
 
 
