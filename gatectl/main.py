@@ -10,7 +10,7 @@ import typer
 from gatectl import output
 from gatectl.checking import doctor, drill
 from gatectl.installing import agents, service, shims
-from gatectl.steering import cancel, configure, holds, recover, steer
+from gatectl.steering import cancel, configure, forget, holds, recover, steer
 from gatectl.watching import alerts, config, metrics, past, report, status, top
 from gated import GateError, __version__, settings, text
 from gated.folders.gate import Gate, refusal
@@ -57,6 +57,7 @@ _add(app, steer.pause, "gatectl pause")
 _add(app, steer.resume, "gatectl resume")
 _add(app, config.config, "gatectl config")
 _add(app, configure.set_, "gatectl set slots 3")
+_add(app, forget.forget, "gatectl forget 'swift test'")
 _add(app, recover.recover, "gatectl recover release --path ~/ci/DerivedData")
 _add(app, doctor.doctor, "gatectl doctor")
 _add(app, drill.drill, "gatectl drill")

@@ -2,7 +2,7 @@
 
 from gated import text
 from gated.rules import verdict as why
-from gated.rules.model import ANY_LOCK, FLEET, KEY, PATH, Tag
+from gated.rules.model import ANY_LOCK, FLEET, KEY, PATH, Job, Tag
 from gated.rules.verdict import Verdict
 from gated.text import fold
 
@@ -26,11 +26,19 @@ def title(tag: Tag) -> str:
 
 
 def recover_command(key: str) -> str:
-    return f"gatectl recover {'-- ' * key.startswith('-')}{text.quoted(key)}"
+    return _command("recover", key)
+
+
+def _command(name: str, argument: str) -> str:
+    return f"gatectl {name} {'-- ' * argument.startswith('-')}{text.quoted(argument)}"
 
 
 def replaced(reason: why.Replaced) -> str:
     return f"replaced by {reason.by.label} ({reason.by.id}{f', CI job {reason.by.ci_job}' * bool(reason.by.ci_job)})"
+
+
+def input_lost(writer: Job) -> str:
+    return f"{writer.origin.label} ({writer.id}), before it in its pipeline, did not run"
 
 
 def stopping(job_id: str, for_s: float, kill_in_s: float | None) -> str:
@@ -158,13 +166,17 @@ def _short(given: why.Short, now_s: float) -> str:
 def _short_of_memory(given: why.ShortOfMemory) -> str:
     needed, budget = text.size(given.needed_mib), text.size(given.budget_mib)
     if given.needed_mib > given.budget_mib:
-        return (
-            f"it needs {needed} of memory, more than the budget of {budget}, so it waits to run alone; "
-            "--memory overrides what its earlier runs needed"
-        )
-    words = f"other jobs have {text.size(given.used_mib)} of the {budget} memory budget"
-    words = f"it needs {needed}, and {words}" if given.needed_mib else words
-    return f"{words}; {title(given.behind)} is ahead in line for the rest" if given.behind else words
+        words = f"it needs {needed} of memory, more than the budget of {budget}, so it waits to run alone"
+    else:
+        words = f"other jobs have {text.size(given.used_mib)} of the {budget} memory budget"
+        words = f"it needs {needed}, and {words}" if given.needed_mib else words
+    if given.holders:
+        words += "; in its way: " + ", ".join(f"{tag.label} ({tag.id}, {text.size(mib)})" for tag, mib in given.holders)
+    if given.behind:
+        words += f"; {title(given.behind)} is ahead in line for the rest"
+    if given.learned_as:
+        words += f"; if its earlier runs mislead, run `{_command('forget', given.learned_as)}`"
+    return words
 
 
 def _braked(given: why.Braked) -> str:

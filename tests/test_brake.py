@@ -58,7 +58,7 @@ def test_once_it_lifts_held_jobs_start_apart_and_a_newcomer_does_not_pass_them()
 
 def test_nested_and_slotless_calls_are_not_braked():
     line = [waiter("inner", under="h"), waiter("upload", slots=0)]
-    assert kinds([holder("h", slots=0)], line, 1, readings=CRITICAL) == "Go Go"
+    assert kinds([holder("h", at=(0,))], line, 1, readings=CRITICAL) == "Go Go"
 
 
 def test_held_jobs_say_why_keep_their_rank_and_start_apart(either):

@@ -38,3 +38,12 @@ def test_an_optional_number_may_be_whole_or_absent(data):
 def test_what_fits_no_choice_is_refused(shape, data):
     with pytest.raises(ValueError, match="fits no choice"):
         codec.decode(shape, data)
+
+
+def test_a_thread_that_packs_does_not_disturb_another():
+    class Interrupting(dict):
+        def items(self):  # as if another thread took its turn here
+            wire.pack({"other": "message"})
+            return super().items()
+
+    assert wire.unpack(wire.pack({"one": Interrupting(two=2)})) == {"one": {"two": 2}}

@@ -184,3 +184,19 @@ def test_a_bash_gates_loose_umask_does_no_harm_inside_a_private_gate(world):
     world.open().start_daemon()
     (world.gate / "slots").chmod(0o775)
     assert world.admits() and world.status()["daemon"]
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        "gated.history.intake.absorb = lambda *_, **__: __import__('time').sleep(99)",
+        "gated.history.intake.absorb = lambda *_, **__: 1 / 0",
+        "gated.folders.keys.listing = lambda _: open('/dev/null/locks')",
+    ],
+    ids=["hangs", "has a bug", "fails"],
+)
+def test_one_chore_keeps_no_other_from_its_work(world, trouble):
+    world.open().start_daemon(patched(trouble, program="daemon"))
+    holder = world.call("holder").runs()
+    until(lambda: holder.row("running")["memory_bytes"])
+    assert bool(world.status()["faults"]) == ("1 / 0" in trouble)

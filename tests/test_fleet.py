@@ -214,6 +214,8 @@ def test_a_hold_has_a_fence_and_stops_its_calls_when_its_lease_ends(here, there,
     etcd.post("kv/lease/revoke", ID=etcd.entries()[0]["lease"])
     assert here.number_in("status") == 143
     until(lambda: not here.status()["running"])
+    (hold,) = until(lambda: json.loads(here.ctl("history", "--json", "--label", "hold")))
+    assert "was lost: the lease of its fleet key" in here.refusal("gatectl", "release", hold["id"], status=1)
 
 
 def test_a_lapse_ends_the_holds_that_borrowed_the_key_and_spares_later_steps(here, there, etcd):

@@ -245,7 +245,6 @@ def test_the_readers_of_entries_records_and_owners(pid, signature, record, owner
         lock.mkdir()
         (lock / "owner").write_bytes(owner)
         stores = (gate.usual, gate.parsed_settings, gate.pause, gate.readings, gate.settling, gate.loads)
-        stores += (gate.forecasts,)
         for path in (f"{gate.held}/{NAME}", f"{gate.done}/abcdef", *stores):
             Path(path).write_bytes(record)
 
@@ -257,21 +256,16 @@ def test_the_readers_of_entries_records_and_owners(pid, signature, record, owner
         assert not os.listdir(gate.done)
 
 
-amounts = st.floats() | st.sampled_from([0.0, -1.0, 0.1, 5e-324, 2.0**35])
-runs = st.tuples(amounts, amounts, amounts, st.booleans())
-rows = (
-    st.tuples(runs, runs, st.lists(st.sampled_from(["", "elsewhere"])))
-    | st.tuples(runs | values, values, values)
-    | values
-)
+pasts = of_type(forecasts.Past).map(codec.encode)
 
 
 @fuzz
-@given(st.binary() | rows.map(lambda row: msgpack.packb({"secret": "s", forecasts.stored("kind", "s"): row})))
+@given(st.binary() | (pasts | pasts.flatmap(damaged)).map(lambda past: msgpack.packb({"past": past})))
 def test_the_reader_of_forecasts(data):
     """Whatever it is said to cost, a job starts on an empty gate, and its record and the next verdict can be read."""
     with gate_with_waiter(kinds=("kind",)) as (gate, place):
-        Path(gate.forecasts).write_bytes(data)
+        forecasts.write(gate, {}, "s")
+        Path(gate.kinds, forecasts.stored("kind", "s")).write_bytes(data)
         referee = look_at(gate, WAITER)
         (waiter,) = referee.snapshot.line
         assert codec.decode(Forecast | None, codec.encode(waiter.forecast)) == waiter.forecast

@@ -29,12 +29,16 @@ def is_taken(world):
     return not world.admits("--slots", "0", "--key", "deploy")
 
 
-def holder_of(world):
-    (found,) = [
+def holders_of(world):
+    return [
         each
         for each in psutil.process_iter(["cmdline", "environ"])
         if "hold=True" in str(each.info["cmdline"]) and (each.info["environ"] or {}).get("HOME") == str(world.home)
     ]
+
+
+def holder_of(world):
+    (found,) = holders_of(world)
     return found
 
 
@@ -60,6 +64,83 @@ def test_its_steps_are_nested_in_it_and_release_frees_it_at_once(either):
     )
     steps(either.open(), script).runs()
     assert (either.root / "left").read_text() == "" and either.admits("--key", "deploy")
+
+
+def in_ci(world, is_ci):
+    return process_named(world, "Runner.Worker", "bootstrap") if is_ci else IN_BASH
+
+
+def wait_for(name):
+    return f"until [ -e {name} ]; do sleep 0.02; done"
+
+
+@pytest.mark.parametrize("is_ci", [False, True], ids=["shell", "CI"])
+@pytest.mark.parametrize("start", ["{} &", "{} | cat &", "({}; :) > log.$RANDOM &"])
+@pytest.mark.parametrize("option", ["", "--while $$"])
+def test_two_subshells_side_by_side_never_share_a_hold(world, is_ci, start, option):
+    take = f"gatectl acquire {option} --slots 0 --pool simulators --timeout 0"
+    functions = f"""
+        one() {{ held=$({take} --key deploy); echo $held > one; {wait_for("done")}; }}
+        two() {{ {wait_for("one")}; {take} --key deploy || echo $? > status; {take} > two; touch done; }}
+    """
+    script = world.open(more=SIMS).program("step", f"{functions}\n{start.format('one')}\n{start.format('two')}\nwait")
+    steps(world, f"bash {script}", through=in_ci(world, is_ci)).runs()
+    said = [(world.root / name).read_text().strip() for name in ("status", "one", "two")]
+    assert said == ["75", "GATE_POOL_SIMULATORS=A", "GATE_POOL_SIMULATORS=B"]
+
+
+@pytest.mark.parametrize("is_ci", [False, True], ids=["shell", "CI"])
+def test_a_subshells_hold_ends_with_it_unless_a_runner_decides(world, is_ci):
+    script = world.open().program("step", f"({ACQUIRE}; :)\ngate-run --key deploy --timeout 20 true")
+    steps(world, f"bash {script}", through=in_ci(world, is_ci)).runs()
+    assert is_taken(world) == is_ci
+
+
+@pytest.mark.parametrize("line", [f"echo | {{ {ACQUIRE}; :; }}", f"held=$({{ {ACQUIRE}; :; }} > /dev/null)"])
+def test_a_pipelines_last_stage_and_a_redirected_substitution_hold_for_the_shell_around(world, line):
+    ci = world.open().spawn(["bash", "-c", f"{line}; echo $$ > shell; sleep 99; :"])
+    world.number_in("shell")
+    assert [job["pid"] for job in world.status()["running"]] == [ci.pid]
+
+
+@pytest.mark.parametrize("failing", ["--key taken --timeout 0", "--pool unknown", "--whlie 1"])
+def test_release_undoes_an_acquire_that_failed_and_no_earlier_one(either, failing):
+    either.open(slots=2).call("other", "--key", "taken").runs()
+    held = "gatectl status | grep -c 'key deploy' >> counts || :"
+    steps(either, f"{ACQUIRE}; ! gatectl acquire {failing}; gatectl release; {held}; gatectl release; {held}").runs()
+    assert (either.root / "counts").read_text().split() == ["1", "0"]
+
+
+@pytest.mark.parametrize(
+    ("loss", "words"), [("max-run", "--max-run of 0.3 s"), ("cancel", "cancelled by"), ("dead holder", "cancelled by")]
+)
+def test_a_lost_hold_says_so_at_the_next_step_and_fails_its_release(either, loss, words):
+    later = "gate-run --quiet true 2> step; gatectl release 2> release || echo $? > status; gate-run true 2> after"
+    options = "--max-run 0.3" if loss == "max-run" else ""
+    ci = steps(either.open(slots=3), f"gatectl acquire --label hook; {ACQUIRE} {options}; echo 1 > up; read _; {later}")
+    either.number_in("up")
+    if loss == "dead holder":
+        next(each for each in holders_of(either) if "deploy" in each.cmdline()).kill()
+    if loss != "max-run":
+        either.ctl("cancel", "--force", "--key", "deploy")
+    until(lambda: not is_taken(either))
+    assert either.run("gate-run", "true").stderr == ""  # it is none of a stranger's concern
+    ci.process.stdin.write(b"\n")
+    ci.process.stdin.flush()
+    assert ci.runs().row("running")["label"] == "hook" and either.number_in("status") == 1
+    step, release, after = ((either.root / name).read_text() for name in ("step", "release", "after"))
+    assert "was lost" in step and words in step and words in release and after == ""
+
+
+def test_a_hold_counts_only_what_its_shell_starts_after_it(either):
+    hog = f"{sys.executable} -c \"import time; held = b'x' * ({{}} << 20); open('{{}}', 'w'); time.sleep(99)\" &"
+    burn = f"{sys.executable} -c 'while __import__(\"time\").process_time() < 1.5: pass'"
+    script = f"{burn}; {hog.format(150, 'old')} {wait_for('old')}; {ACQUIRE}; {hog.format(40, 'new')} {wait_for('new')}"
+    ci = steps(either.open(), script).runs()
+    memory_mib = until(lambda: (found := ci.row("running")["memory_bytes"] >> 20) >= 40 and found)
+    ci.finish()
+    (hold,) = until(lambda: json.loads(either.ctl("history", "--json")))
+    assert memory_mib < 100 and hold["cpu_s"] < 1.5
 
 
 def test_release_ends_only_the_callers_latest(world):

@@ -117,3 +117,48 @@ def test_a_reader_passes_a_call_that_waits_for_its_writers_lock():
     writer = holder("writer", "key:a", slots=0, writes="pipe")
     line = [waiter("other", "key:a", "key:b"), waiter("reader", "key:b", reads="pipe")]
     assert kinds([writer], line, 2) == "Locked Go"
+
+
+def test_only_a_job_that_has_had_a_turn_at_the_slots_passes_that_on():
+    wrapper, line = holder("wrapper", "key:k", slots=0), [waiter("early"), waiter("call", under="wrapper")]
+    assert kinds([wrapper], line, 1) == "Go Short"
+    assert kinds([wrapper], line, 9, pause="paused") == "Paused Paused"
+    assert kinds([wrapper], [waiter("rival", "key:k"), *line], 1) == "Locked Go Short"
+    assert kinds([wrapper, OTHER], [waiter("wide", slots=2), line[1]], 2) == "Short Short"
+
+
+def test_a_wrappers_call_takes_a_reserved_slot_when_the_reserver_waits_for_the_wrapper():
+    """The wide job waits for `other`, whose call waits for the wrapper's key."""
+    holders = [holder("wrapper", "key:k", slots=0), OTHER]
+    line = [waiter("wide", slots=2), waiter("upload", "key:k", slots=0, under="other"), waiter("call", under="wrapper")]
+    assert kinds(holders, line, 2) == "Short Locked Go"
+
+
+def pipelines(build, upload):
+    """Two builds have the slots, and the third's upload has what theirs need."""
+    holders = [holder(f"build{n}", at=(n,), writes=f"p{n}") for n in (0, 1)]
+    holders.append(holder("upload2", *upload, slots=0, reads="p2"))
+    uploads = [waiter(f"upload{n}", *upload, slots=0, reads=f"p{n}") for n in (0, 1)]
+    return holders, [waiter("early"), waiter("build2", writes="p2", **build), *uploads]
+
+
+@pytest.mark.parametrize("build", [{}, {"slots": 2}, {"declared_mib": 900}])
+def test_a_stage_starts_beyond_the_slots_when_their_holders_wait_for_its_pipeline(build):
+    holders, line = pipelines(build, ["key:upload"])
+    assert kinds(holders, line, 2, memory_mib=1000) == "Short Go Locked Locked"
+    share = decide(holders, line, 2).verdicts["build2"].reason.share
+    assert Room(holders, Capacity(2)).fits(replace(holder("build2", at=(2,)), share=share))
+
+
+def test_but_not_while_one_of_them_can_end():
+    holders, line = pipelines({}, ["key:upload"])
+    assert kinds(holders, line[:-1], 2) == "Short Short Locked"
+
+
+def test_of_crossed_pipelines_none_is_refused_while_a_writer_may_yet_end():
+    def crossed(running, waiting):
+        holders = [holder(f"holds {key}", f"key:{key}", slots=0, **{running: key}) for key in "ab"]
+        line = [waiter(f"wants {key}", f"key:{key}", slots=0, **{waiting: pipe}) for key, pipe in ("ba", "ab")]
+        return kinds(holders, line, 2)
+
+    assert (crossed("writes", "reads"), crossed("reads", "writes")) == ("Locked Locked", "Cycle Locked")

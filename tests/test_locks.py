@@ -8,6 +8,9 @@ import uuid
 
 import pytest
 
+from gated.rules.locks import Locks
+from gated.rules.model import Need
+from tests import parties
 from tests.world import BASH_LOCK, patched, until
 
 WORK = 'echo "work in" >> "$LOG"; sleep 0.03; echo "work out" >> "$LOG"; exit'
@@ -233,3 +236,37 @@ def test_the_owner_has_the_commit_of_a_plain_checkout(world, packed):
     commit = world.run("sh", "-c", script).stdout.strip()
     world.call("holder", "--key", "k").runs()
     assert owner_of(world.locks / "k.lock")["commit"] == commit
+
+
+@pytest.mark.parametrize("is_suspended", [True, False])
+def test_skip_yields_to_a_waiter_only_if_that_is_awake(either, is_suspended):
+    holder = either.open().call("holder").runs()
+    rival = either.call("rival", "--key", "k").waits()
+    if is_suspended:
+        rival.signal_group(signal.SIGSTOP)
+    result = either.run(
+        "gate-run", "--slots", "0", "--key", "k", "--if-busy", "skip", "--skip-exit", "3", "echo", "ran"
+    )
+    assert (result.returncode, result.stdout) == ((0, "ran\n") if is_suspended else (3, ""))
+    assert "waiting at" not in result.stderr and holder.finish() == 0
+
+
+@pytest.mark.parametrize("template", ["dd/{a}", "dd/{c}", "dd/{a}-{b}-{c}"])
+def test_the_search_for_pool_members_is_bounded(template, monkeypatch):
+    members = tuple(f"m{number}" for number in range(60))
+    need = Need(pools=tuple((name, members) for name in "abc"), templates=(f"path:/{template}",))
+    locks, conflicts, tries = Locks(), Locks.conflicts, []
+    assert locks.choose(need) == ("m0", "m1", "m2")
+    locks.add(parties.holder("holder"), ["path:/dd"])
+    monkeypatch.setattr(Locks, "conflicts", lambda *arguments: tries.append(1) or conflicts(*arguments))
+    assert locks.choose(need) is None and len(tries) < 500
+
+
+def test_a_small_pool_gets_its_only_member_beside_large_ones():
+    members = tuple(f"m{number}" for number in range(60))
+    assert Locks().choose(Need(pools=(*((name, members) for name in "abc"), ("d", ("m0",))))) == (
+        "m1",
+        "m2",
+        "m3",
+        "m0",
+    )

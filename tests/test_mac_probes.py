@@ -169,7 +169,7 @@ def test_a_refused_clamp_and_a_process_that_hides_its_files_are_noted(apple):
 
 def test_a_build_script_in_a_session_of_its_own_fails(apple):
     apple.on_path("xcodebuild", xcodebuild("start_new_session=True"))
-    assert probe(apple, "SIGINT", status=1)[0].endswith("taken for a server")
+    assert probe(apple, "SIGINT")[0].endswith("only while its parent lives")
 
 
 def test_an_xcrun_shim_that_cannot_start_fails_only_where_there_is_one(apple):

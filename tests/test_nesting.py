@@ -88,3 +88,34 @@ def test_calls_that_only_share_a_log_are_not_joined(either):
     script = f"({fan_out(either, '', 3)}) 2>&1 | gate-run cat"
     assert either.open().run("sh", "-c", script).returncode == 0
     assert (len(either.starts), either.most_at_once) == (3, 1)
+
+
+def test_a_wrapper_without_a_slot_is_no_way_past_the_line(either):
+    holder = either.open().call("holder").runs()
+    early = either.call("early", brief=True).waits()
+    late = either.call("late", through=["gate-run", "--slots", "0", "gate-run"], brief=True).waits()
+    assert (holder.finish(), early.ends(), late.ends()) == (0, 0, 0) and either.starts == ["holder", "early", "late"]
+
+
+@pytest.mark.parametrize("size", [1, 1_000_000])
+def test_builds_that_are_piped_into_one_keyed_upload_all_run(either, size):
+    line = f"gate-run head -c {size} /dev/zero | gate-run --slots 0 --key upload wc -c"
+    result = either.open(slots=2).run("bash", "-c", f"for _ in $(seq 8); do {line} & done; wait")
+    assert result.stdout.split() == [str(size)] * 8, result.stderr
+
+
+@pytest.mark.parametrize("reader_runs", [True, False])
+def test_a_stage_that_does_not_run_keeps_its_reader_from_passing_on_empty_input(either, reader_runs):
+    either.open().call("holder").runs()
+    arrived = "until gatectl status | grep -q upload; do sleep 0.05; done"
+    upload = f"gate-run --label upload --slots {int(not reader_runs)} wc -c"
+    result = either.run("sh", "-c", f"({arrived}; exec gate-run --label build --timeout 0 echo built) | {upload}")
+    assert (result.returncode, result.stdout) == (143, "") and "before it in its pipeline, did not run" in result.stderr
+
+
+def test_but_a_script_that_goes_on_writing_keeps_its_reader(world):
+    world.open().call("holder").runs()
+    arrived = "until gatectl status | grep -q logger; do sleep 0.05; done"
+    script = f"({arrived}; gate-run --timeout 0 true; echo next) | gate-run --label logger --slots 0 cat"
+    result = world.run("bash", "-c", script)
+    assert (result.returncode, result.stdout) == (0, "next\n")

@@ -1,6 +1,7 @@
 """Which processes are a job's, and that nothing the gate does about them touches its status."""
 
 import os
+import shutil
 import signal
 import sys
 from contextlib import suppress
@@ -9,22 +10,27 @@ import psutil
 import pytest
 
 from gated import host
+from gated.tools import servers
 from tests.world import is_gone, is_stopped, patched, until
 
 on_linux = pytest.mark.skipif(host.space() == "darwin", reason="macOS adopts no orphans")
 
 NAP = "open('pid', 'w').write(str(os.getpid())); time.sleep(99)"
 AWAIT = "exec(\"while not os.path.exists('detach'): time.sleep(0.01)\")"
+GRADLE = "org.gradle.launcher.daemon.bootstrap.GradleDaemon"
 STEPS = {
     "orphan": f"os.fork() and os._exit(0); {NAP}",
     "own group": f"os.setpgid(0, 0); {NAP}",
     "orphan in its own group": f"os.setpgid(0, 0); os.fork() and os._exit(0); {NAP}",
+    "own session": f"os.setsid(); {NAP}",
+    "own session twice": f"os.setsid(); os.fork() and time.sleep(99); os.setsid(); {NAP}",
     "terminal": f"signal.signal(signal.SIGHUP, signal.SIG_IGN); pty.fork()[0] and time.sleep(99); {NAP}",
 }
 SERVERS = {
-    "child": f"os.setsid(); {NAP}",
+    "parent ended": f"os.fork() and os._exit(0); os.setsid(); {NAP}",
+    "known": f"os.setsid(); os.execv('java', [sys.executable, '-c', \"import os, time; {NAP}\", '{GRADLE}'])",
     "daemon": f"os.setsid(); os.fork() and os._exit(0); {NAP}",
-    "a server's terminal": f"os.setsid(); pty.fork()[0] and time.sleep(99); {NAP}",
+    "a server's terminal": f"os.fork() and os._exit(0); os.setsid(); pty.fork()[0] and time.sleep(99); {NAP}",
 }
 BUG = "lambda *_, **__: 1 / 0"
 
@@ -35,7 +41,7 @@ def start(world):
     strays = []
 
     def start(code, *options, **how):
-        (world.root / "step.py").write_text(f"import os, pty, signal, time\n{code}")
+        (world.root / "step.py").write_text(f"import os, pty, signal, sys, time\n{code}")
         job = world.call("job", *options, prelude=f"env -i {sys.executable} step.py &", **how).runs()
         nap = psutil.Process(world.number_in("pid"))
         strays.append(nap)
@@ -43,15 +49,19 @@ def start(world):
             strays.extend(each for each in nap.parents() if "step.py" in each.cmdline())
         return job, nap.pid
 
-    world.open()
+    (world.open().root / "java").symlink_to(sys.executable)
     yield start
     for stray in strays:
         with suppress(psutil.NoSuchProcess):
             stray.kill()
 
 
-def await_trace(world, pid):
-    until(lambda: any(str(pid) in os.readlink(each).split() for each in world.gate.glob("jobs/*/processe[s]")))
+def await_trace(world, pid, is_in=True):
+    def is_listed():
+        with suppress(FileNotFoundError):  # the list has just become empty
+            return any(str(pid) in os.readlink(each).split() for each in world.gate.glob("jobs/*/processe[s]"))
+
+    until(lambda: is_listed() == is_in)
 
 
 def end(world, job, how):
@@ -66,6 +76,8 @@ def end(world, job, how):
 @pytest.mark.parametrize("how", ["cancel", "kill command", "SIGTERM", "SIGKILL"])
 @pytest.mark.parametrize("step", STEPS)
 def test_every_step_has_ended_before_the_key_moves_on(world, start, step, how):
+    if world.sandbox and step == "own session twice":
+        pytest.skip("with its arguments hidden, a Python could be a nested gate-run, whose forks are spared")
     job, pid = start(STEPS[step], "--key", "k")
     waiter = world.call("next", "--key", "k").waits()
     await_trace(world, pid)
@@ -89,12 +101,99 @@ def test_a_server_is_neither_signalled_nor_waited_for(world, start, server, how)
 
 @pytest.mark.parametrize("how", ["cancel", "SIGKILL"])
 def test_a_server_is_spared_though_it_was_traced_before_it_detached(world, start, how):
-    job, pid = start(f"open('pid', 'w').write(str(os.getpid())); {AWAIT}; os.setsid(); time.sleep(99)")
+    orphan = "os.fork() and os._exit(0); open('pid', 'w').write(str(os.getpid()))"
+    job, pid = start(f"{orphan}; {AWAIT}; os.setsid(); time.sleep(99)")
     await_trace(world, pid)
     (world.root / "detach").touch()
     until(lambda: os.getsid(pid) == pid)
     end(world, job, how)
     assert until(world.admits) and not is_gone(pid)
+
+
+def test_a_detached_worker_counts_until_its_parent_ends_and_is_a_server_from_then_on(either, start):
+    if either.sandbox:
+        pytest.skip("with its arguments hidden, a Python could be a nested gate-run, whose forks are spared")
+    ballast = f"held = b'x' * 2**26; {NAP}"
+    job, pid = start(f"os.fork() and ({AWAIT}, os._exit(0)); os.setsid(); {ballast}")
+    until(lambda: job.row("running")["memory_bytes"] > 2**26)
+    (either.root / "detach").touch()
+    until(lambda: job.row("running")["memory_bytes"] < 2**26)
+    await_trace(either, pid, is_in=False)
+    end(either, job, "cancel")
+    assert until(either.admits) and not is_gone(pid)
+
+
+def test_a_nested_call_passes_off_neither_its_guardian_nor_an_adopted_server_as_the_jobs(world):
+    (world.open().root / "step.py").write_text(f"import os, time\n{SERVERS['parent ended']}")
+    job = world.call("job", prelude=f"gate-run --key k sh -c '{sys.executable} step.py; sleep 99' &").runs()
+    server = psutil.Process(world.number_in("pid"))
+    (inner,) = job.crew()[0].children()
+    await_trace(world, inner.pid)
+    world.ctl("cancel", "--force", job.row("running")["id"])
+    assert until(lambda: world.admits("--key", "k")) and not is_gone(server.pid)  # which its guardian has freed
+    server.kill()
+
+
+@pytest.mark.parametrize(
+    ("line", "is_detached", "is_server"),
+    [
+        (f"java -cp a.jar {GRADLE} 9.3", True, True),
+        (f"grep {GRADLE}", False, False),
+        ("java -cp a.jar org.jetbrains.kotlin.daemon.KotlinCompileDaemon", False, True),
+        ("java -cp gradle-worker.jar worker.org.gradle.process.internal.worker.GradleWorkerMain", True, False),
+        ("java org.mvndaemon.mvnd.common.MavenDaemon", True, True),
+        ("java -jar sbt-launch.jar --detach-stdio", True, True),
+        ("bazel(app) -jar /cache/A-server.jar", True, True),
+        ("bazel build //app", True, False),
+        ("buck2d[app] --isolation-dir v2 daemon", True, True),
+        ("buck2 build //app", True, False),
+        ("dotnet /sdk/Roslyn/bincore/VBCSCompiler.dll -pipename:x", False, True),
+        ("dotnet /sdk/MSBuild.dll /nodemode:1 /nodeReuse:true", False, True),
+        ("dotnet test", True, False),
+        ("adb -L tcp:5037 fork-server server", True, True),
+        ("adb logcat", True, False),
+        ("node /app/node_modules/nx/src/daemon/server/start.js", True, True),
+        ("node worker.js daemon", True, False),
+        ("turbo --skip-infer daemon", True, True),
+        ("watchman --foreground", True, True),
+        ("tmux new-session -d", True, True),
+        ("tmux attach", False, False),
+        ("chrome --headless", True, False),
+    ],
+)
+def test_a_server_is_known_by_its_arguments(line, is_detached, is_server):
+    assert servers.is_server(line.split()[0], line.split(), is_detached=is_detached) == is_server
+
+
+@pytest.mark.skipif(not shutil.which("gradle"), reason="gradle is not installed")
+def test_a_real_gradle_daemon_survives_the_stop_of_the_build_that_started_it(world):
+    task = "file('pid').text = java.lang.management.ManagementFactory.runtimeMXBean.name.split('@')[0]; sleep(99000)"
+    (world.open().root / "build.gradle").write_text(f"task slow {{ doLast {{ {task} }} }}")
+    (world.root / "settings.gradle").touch()
+    build = world.spawn(["gate-run", "gradle", "--offline", "--daemon", "-g", "gradle-home", "slow"])
+    until(lambda: (world.root / "pid").exists() or build.poll() is not None, patience_s=120)
+    daemon = psutil.Process(world.number_in("pid"))
+    try:
+        assert GRADLE in daemon.cmdline() and build.pid in (each.pid for each in daemon.parents())
+        world.ctl("cancel", "--force", "--label", "gradle")
+        assert build.wait(30) == 143 and not is_gone(daemon.pid)
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            daemon.kill()
+
+
+@pytest.mark.parametrize("starter", ["sh starter &", "(sh starter &)"], ids=["child", "orphan"])
+@pytest.mark.parametrize("how", ["cancel", "SIGKILL"])
+def test_a_stop_spares_the_orphans_of_what_the_callers_shell_had_started(world, starter, how):
+    wait = "until ls $GATE_DIR/jobs/*/ | grep -q usage; do sleep 0.05; done 2>/dev/null"
+    world.open().program("starter", f"{wait}; sleep 99 & echo $! > pid; echo $$ > starter.pid")
+    shell = world.spawn(["sh", "-c", f"{starter}\nsleep 0.1; exec gate-run --label job sleep 99"])
+    until(lambda: is_gone(world.number_in("starter.pid")))
+    if how == "cancel":
+        world.ctl("cancel", "--label", "job")
+    else:
+        shell.kill()
+    assert until(world.admits) and not is_gone(world.number_in("pid"))
 
 
 def test_a_command_that_detaches_is_still_the_job(world):

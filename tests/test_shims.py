@@ -417,6 +417,29 @@ def test_a_wrapper_that_adds_to_the_call_does_so_once(world, form):
     assert world.run("cargo", "build").stdout == form.replace("$*", "build") + "\n"
 
 
+@pytest.mark.parametrize("word", ["build", "--version"])
+@pytest.mark.parametrize("how", ["exec", ""])
+def test_a_wrapper_that_clears_the_environment_makes_no_loop(world, word, how):
+    kept = " ".join(f'{name}="${name}"' for name in world.env)
+    world.open().on_path("cargo", 'echo "real $*"')
+    world.program("wrap/cargo", f'echo >> "$LOG"; [ $(wc -l < "$LOG") -lt 9 ] && {how} env -i {kept} cargo "$@"')
+    world.env["PATH"] = f"{world.root}/wrap:{world.env['PATH']}"
+    shimmed(world, "cargo")
+    assert world.run("cargo", word).stdout == f"real {word}\n"
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_a_make_that_calls_itself_with_a_clean_environment_gets_the_same_make(world):
+    kept = " ".join(f'{name}="$${name}"' for name in world.env)
+    (world.open().root / "Makefile").write_text(
+        f"all:\n\t@[ $(CLEAN) ] && echo clean || env -i {kept} make -s CLEAN=1\n"
+    )
+    world.program("late/make", "echo other")
+    world.env["PATH"] += f":{world.root}/late"
+    shimmed(world, "make")
+    assert world.run("make", "-s").stdout == "clean\n"
+
+
 def test_a_wrapper_with_no_tool_behind_it_makes_no_loop(world):
     world.on_path("tuist", 'exec tuist "$@"')
     shimmed(world, "tuist")

@@ -39,13 +39,15 @@ bounds = st.fixed_dictionaries(
 flags = st.booleans()
 nested_calls = st.fixed_dictionaries({"need": needs, "sandboxed": flags, "by_marker": flags, "awaited": flags})
 outer_jobs = needs.map(lambda need: lambda stage: gate_run(stage, *need))
-outer_jobs = st.one_of(outer_jobs, st.sampled_from([cast.BashGate, partial(cast.Script, key="a")]))
+holds = needs.map(lambda need: lambda stage: gate_run(stage, *need, kind=cast.Hold))
+wrappers = st.just(lambda stage: gate_run(stage, 0))
+outer_jobs = st.one_of(outer_jobs, holds, wrappers, st.sampled_from([cast.BashGate, partial(cast.Script, key="a")]))
 
 
 seen = Counter()  # how many callers met each fate
 # A run in which one of these never happens passes its checks for nothing.
 FATES = {"ran", "Bash ran", "borrowed", "piped", "killed running", "taken over", "timed out"}
-FATES |= {"light", "turned heavy", "lent", "promoted"}
+FATES |= {"light", "turned heavy", "lent", "promoted", "held", "wrapped", "unblocked"}
 
 
 class Machine(RuleBasedStateMachine):
@@ -94,6 +96,11 @@ class Machine(RuleBasedStateMachine):
             one, other = gate_run(self.stage, *writer), gate_run(self.stage, *reader)
             one.pipe_to(other)
             one.sandboxed = other.sandboxed = sandboxed
+
+    @rule(lock=st.sampled_from(list(LOCKS)), slots=st.sampled_from([0, 0, 1]), count=st.integers(2, 3))
+    def builds_are_piped_into_one_keyed_upload(self, lock, slots, count):
+        for _ in range(count) if self.has_room() else ():
+            gate_run(self.stage, 1).pipe_to(gate_run(self.stage, slots, [lock]))
 
     @rule(key=st.sampled_from([None, None, None, "a"]))
     def bash_arrives(self, key):
@@ -214,7 +221,10 @@ def fates(caller):
         "taken over": caller.successor,
         "light": caller.is_light,
         "turned heavy": caller.is_light and caller.swelled_at,
-        "lent": caller.is_lent,
+        "lent": caller.is_lent and not caller.unblocks,
+        "unblocked": caller.unblocks,
+        "held": caller.command and isinstance(caller, cast.Hold),
+        "wrapped": caller.command and caller.above and not caller.above.slots,
         "promoted": caller.command and caller.promoted_at,
         caller.ending and caller.ending.outcome: caller.ending,
     }

@@ -13,7 +13,7 @@ import pytest
 
 from gated import settings, text, tools
 from gated.folders import faults
-from gated.folders.forecasts import Forecasts, forecast_of, stored
+from gated.folders.forecasts import Forecasts, forecast_of, stored, write
 from gated.folders.gate import Gate
 from gated.history import costs, store
 from gated.rules.model import Forecast, Job, Origin
@@ -181,7 +181,7 @@ def test_a_label_covers_a_line_that_has_only_failed_but_learns_no_runaway():
     def learn(database):
         for at, (line, run) in enumerate([("a", (9, 200, 9, True)), ("b", (0, 5, 0)), ("c", (9, 9000, 9))]):
             costs.learn(database, Job("", arrived_at=at, origin=Origin(kinds=(line, "label"))), Forecast(*run), "")
-        return costs.pasts(database)
+        return {kind: costs.past_of(database, kind) for kind in costs.all_kinds(database)}
 
     pasts = store.use(learn, print)
     jobs = [Job("", origin=Origin(kinds=(line, "label"))) for line in ("b", "c", "new")]
@@ -194,7 +194,7 @@ def test_a_first_run_in_a_fresh_worktree_is_judged_by_first_runs_in_others(succe
         for at, cpu_s in enumerate([90.0] + [0.1] * 30):
             job = Job("", arrived_at=at, origin=Origin(kinds=("make",), checkout="old"))
             costs.learn(database, job, Forecast(cpu_s, 10, cpu_s, succeeded or at > 0), "secret")
-        return costs.pasts(database)
+        return {kind: costs.past_of(database, kind) for kind in costs.all_kinds(database)}
 
     (past,) = store.use(learn, print).values()
     assert (past.forecast("old").cpu_s, past.forecast("fresh").cpu_s) == (0.1, 90)
@@ -213,10 +213,11 @@ def test_a_stored_kind_cannot_be_checked_against_a_guess(world):
 def test_a_damaged_summary_gives_no_forecast():
     gate = Gate(settings.gate_dir())
     gate.prepare()
-    Path(gate.forecasts).write_bytes(b"\xc1")
+    write(gate, {}, "secret")
+    Path(gate.kinds, stored("make", "secret")).write_bytes(b"\xc1")
     (forecasts := Forecasts(gate)).refresh()
     assert forecasts.of(Job("", origin=Origin(kinds=("make",)))) is None
-    assert "forecasts could not be read" in faults.recent(gate)[0].message
+    assert "forecast could not be read" in faults.recent(gate)[0].message
 
 
 def test_an_idle_machine_is_lent_in_order_up_to_max_jobs_and_to_folder_callers_too(world):
@@ -257,3 +258,53 @@ def test_a_history_of_format_1_opens_whole(world):
     after = json.loads(world.ctl("history", "--json"))
     kept = [{name: row[name] for name in before[0]} for row in after if row["id"] in {each["id"] for each in before}]
     assert kept == before and len(after) == len(before) + 1 and not list(state.glob("*.damaged-*"))
+
+
+@pytest.mark.parametrize("forget", [[], ["tests"], ["--label", "tests"]])
+def test_a_waiter_names_who_is_in_its_way_and_forget_lets_it_go(either, forget):
+    either.open(2, 'memory = "100M"')
+    for _ in range(2):
+        teach(either, "hog", "--label", "tests", prelude=HOG)
+    either.call("server", "--slots", "0", "--label", "dev server", "--memory", "10M").runs()
+    hog = either.call("hog", "--label", "tests", prelude=HOG).waits()
+    assert "in its way: dev server (" in hog.said and "`gatectl forget tests`" in hog.said and either.admits()
+    assert "did you mean tests?" in either.refusal("gatectl", "forget", "test") and hog.is_held_back()
+    either.ctl("forget", *forget)
+    assert hog.runs().row("running")["expected_memory_bytes"] == 0
+    assert len(json.loads(either.ctl("history", "--json", "--label", "tests"))) == 2
+
+
+def test_forget_spares_other_labels(world):
+    for label in ("one", "two"):
+        teach(world.open(2), label, "--label", label, prelude=HOG)
+    world.ctl("forget", "one")
+    jobs = [world.call(label, "--label", label, prelude=HOG).runs() for label in ("one", "two")]
+    assert [job.row("running")["expected_memory_bytes"] > 100 << 20 for job in jobs] == [False, True]
+
+
+def test_a_wrapper_without_a_slot_neither_counts_nor_learns_its_calls_memory(either):
+    build = f"{sys.executable} -c 'held = b\"x\" * (100 << 20); input()'"
+    agent = ("agent", "--slots", "0")
+    first = either.open(2).call(*agent, prelude=f"[ -e idle ] || gate-run --label build {build}")
+    until(lambda: either.status()["memory_bytes"] > 100 << 20)
+    assert first.row("running")["memory_bytes"] < 50 << 20
+    first.process.stdin.write(b"\n")
+    assert first.finish() == 0 and json.loads(either.ctl("history", "--json"))[0]["peak_bytes"] > 100 << 20
+    (either.root / "idle").touch()
+    either.log.write_text("")
+    second = either.call(*agent, prelude=f"[ -e idle ] || gate-run --label build {build}").runs()
+    assert second.row("running")["expected_memory_bytes"] < 50 << 20
+
+
+def test_filing_a_job_rewrites_only_its_own_forecast(world):
+    def written():
+        return {path.name: path.stat().st_ino for path in world.gate.glob("kinds/*") if path.name != "edition"}
+
+    for name in ("one", "two", "three"):
+        teach(world.open(), name)
+    before = written()
+    teach(world, "two")
+    assert len(before) == 3 and len(written().items() - before.items()) == 1
+    shutil.rmtree(world.gate)  # as a reboot does
+    world.run("gate-run", "true")
+    assert world.ctl("history") and written().keys() > before.keys()

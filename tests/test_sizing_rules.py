@@ -3,9 +3,11 @@
 import pytest
 
 from gated.lean import replace
+from gated.rules.forecast import costliest, of_runs
+from gated.rules.memory import Ledger
 from gated.rules.model import ALL_SLOTS, Capacity, Forecast, Readings, Size, Usage
 from gated.rules.room import Room
-from tests.parties import NOW_S, holder, kinds, reasons, waiter
+from tests.parties import NOW_S, decide, holder, kinds, reasons, waiter
 
 AUTO = {"auto": True, "max_jobs": 8, "cores": 4, "memory_mib": 1000.0}
 QUICK = Forecast(0.3, 50, 0.4, succeeded=True)
@@ -183,3 +185,32 @@ def test_a_light_jobs_reader_passes_a_call_that_waits_for_that_job_to_end():
     writer = holder("writer", at=(2,), writes="pipe", size=Size(light=True, cheap_cpu_s=1, cheap_mib=1))
     line = [waiter("alone", slots=99), waiter("reader", reads="pipe")]
     assert kinds([writer], line, 2, auto=True) == "Short Go"
+
+
+@pytest.mark.parametrize(
+    ("peaks_mib", "expected_mib"), [([1200, 100, 90], 115), ([900], 500), ([1200, 1100, 90], 1265), ([800, 100], 920)]
+)
+def test_one_run_does_not_make_a_kind_run_alone_but_two_do(peaks_mib, expected_mib):
+    past = of_runs([Forecast(peak_mib=each) for each in peaks_mib])
+    (go,) = reasons([], [waiter("w", forecast=costliest([past, past]))], 2, memory_mib=1000)
+    assert go.share.size.expected_mib == pytest.approx(expected_mib)
+
+
+def test_a_waiter_that_only_jobs_without_a_slot_keep_out_holds_up_nobody_but_for_its_locks():
+    server = having("server", 300, slots=0)
+    line = [waiter("big", "key:k", declared_mib=800), waiter("small", declared_mib=100), waiter("same key", "key:k")]
+    assert kinds([server, having("build", 100)], line, 9, memory_mib=1000) == "ShortOfMemory Go Locked"
+    assert not decide([server], line, 9, memory_mib=1000).verdicts["big"].ticketed
+    assert kinds([having("server", 100, slots=0), having("build", 300)], line[:2], 9, memory_mib=1000).endswith("Short")
+
+
+def test_a_wrappers_call_passes_a_waiter_that_needs_the_wrappers_memory_and_its_own_key():
+    line = [waiter("big", "key:k", declared_mib=800), waiter("call", "key:k", under="wrapper")]
+    assert kinds([having("wrapper", 300, slots=0)], line, 9, memory_mib=1000) == "ShortOfMemory Go"
+
+
+def test_a_wrapper_without_a_slot_counts_beside_its_calls_unless_it_has_declared_more():
+    call = having("call", 500, above=("wrapper",))
+    for declared_mib, used_mib in ((0, 700), (900, 900)):
+        wrapper = having("wrapper", declared_mib, slots=0, usage=Usage(memory_mib=200))
+        assert Ledger([wrapper, call], 1000).used_mib == used_mib

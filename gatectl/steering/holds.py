@@ -2,7 +2,6 @@
 
 import os
 import sys
-import time
 from typing import Annotated
 
 import typer
@@ -10,13 +9,12 @@ import typer
 from gatectl import readings
 from gatectl.gate import announce, open_gate, wait_for
 from gated import GateError, explain, host, text
-from gated.client import options
-from gated.folders import bell, files, records
+from gated.client import options, request
+from gated.folders import bell, files, receipts, records
 from gated.folders.gate import Gate
-from gated.folders.holders import Holders
 from gated.folders.release import release as give_up
-from gated.rules.kin import Family
-from gated.rules.model import Job, Running, Snapshot, Ties
+from gated.folders.scan import Scan
+from gated.rules.model import Running
 
 RAW = {"allow_extra_args": True, "ignore_unknown_options": True}  # gate-run's parser reads them
 
@@ -36,6 +34,7 @@ _WRAPPERS = ("arch", "caffeinate", "env", "nice", "nohup", "sudo", "time", "time
 _SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
 # GitHub's runner and Jenkins end a job by killing whatever has these variables, and the holder must live to release.
 _SWEPT = ("RUNNER_TRACKING_ID", "JENKINS_NODE_COOKIE", "BUILD_ID")
+_STREAMS = (0, 1, 2, 10, 11)  # the last two are where a shell keeps a stream while it is redirected
 _RELEASE_S = 10.0
 
 
@@ -44,10 +43,17 @@ def acquire(context: typer.Context) -> None:
     if {"-h", "--help"} & {*context.args}:
         print(_HELP.format(options=options.OPTIONS))
         return
+    arguments = [f"--while={(watched := _to_watch())}", *context.args]
+    try:
+        options.parse(arguments, hold=True)
+    except GateError:  # `release` will undo this one too
+        (gate := open_gate()).prepare()
+        receipts.issue(gate, request.new_id(), watched)
+        raise
     environment = {name: value for name, value in os.environ.items() if name not in _SWEPT}
     # The holder is a fresh Python, with a third of gatectl's memory. Under gatectl's name it ignores PYTHONPATH too.
     code = "import sys; del sys.argv[0]; from gated.client.main import main; main(hold=True)"
-    command = [sys.executable, "-Pc", code, sys.argv[0], f"--while={_to_watch()}", *context.args]
+    command = [sys.executable, "-Pc", code, sys.argv[0], *arguments]
     os.execve(sys.executable, command, environment)
 
 
@@ -68,28 +74,46 @@ def _to_watch() -> int:
         if "Runner.Worker" in names or ("buildkite-agent" in names and "bootstrap" in command[1:2]):
             return pid
     for (pid, name, command), parent in zip(above, [*above[1:], None], strict=False):
-        is_subshell = name in _SHELLS and command and parent and parent[1:] == (name, command)  # as in $(... | ...)
-        if not (is_subshell or name in _WRAPPERS):
+        is_subshell = name in _SHELLS and command and parent and parent[1:] == (name, command)
+        if not (name in _WRAPPERS or (is_subshell and parent and _has_a_pipe_of_its_own(pid, parent[0]))):
             return pid
     return os.getppid()
+
+
+def _has_a_pipe_of_its_own(subshell: int, parent: int) -> bool:
+    """That tells `$(...)` and a pipeline's stage from `f &` and `(...)`, which have their parent's streams."""
+    own, inherited = ({host.pipe_name(pid, fd) for fd in _STREAMS} for pid in (subshell, parent))
+    return bool(own - inherited - {""})
 
 
 def release(
     hold_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="By default, the caller's latest.")] = None,
 ) -> None:
-    """End a hold. It is harmless if there is none."""
+    """Undo the latest acquire. It is harmless if there is none, and fails if the hold was lost."""
     gate = open_gate()
-    holders = Holders(gate).all
-    holds = [each for each in holders if isinstance(each, Running) and each.job.watched]
-    ties = Ties(os.environ.get("GATE_JOB", ""), host.lineage())
-    caller = Job("", ties=ties, space=host.space(), arrived_s=time.monotonic())
-    own = {each.name for each in Family(Snapshot(caller.arrived_s, holders)).ancestors(caller)}
-    chosen = [each for each in holds if (each.job.id == hold_id if hold_id else each.name in own)]
-    if chosen:
-        _end(gate, max(chosen, key=lambda each: each.claim.started_s))
-    elif hold_id:
-        hint = text.did_you_mean(hold_id, [each.job.id for each in holds]) or "`gatectl status` lists them"
-        raise GateError(f"there is no hold {hold_id}; {hint}")
+    snapshot = Scan(gate).snapshot
+    holds = {each.job.id: each for each in snapshot.holders if isinstance(each, Running) and each.job.watched}
+    known = {
+        name: receipts.of_hold(each.job, each.claim.stamp) for name, each in holds.items()
+    }  # a cleaner may have been
+    known |= {each.id: each for each in receipts.listing(gate)}
+    if hold_id is None:
+        own = receipts.callers(known.values(), host.lineage(), os.environ.get("GATE_JOB", ""))
+        if not own:
+            return
+        hold_id = own[0].id
+    elif hold_id not in known:
+        raise GateError(
+            f"there is no hold {hold_id}; {text.did_you_mean(hold_id, holds) or '`gatectl status` lists them'}"
+        )
+    for waiter in (each for each in snapshot.line if each.job.id == hold_id):
+        records.ring(gate, waiter.name, bell.STOP, "it was released while it waited")
+    if hold_id in holds:
+        _end(gate, holds[hold_id])
+    lost = [each.lost for each in receipts.listing(gate, receipts.LOST) if each.id == hold_id]
+    receipts.discard(gate, hold_id)
+    if lost:
+        raise GateError(f"{lost[0]}. The steps since then ran without it", 1)
 
 
 def _end(gate: Gate, hold: Running) -> None:
@@ -102,9 +126,11 @@ def _end(gate: Gate, hold: Running) -> None:
         raise GateError(f"the holder of {explain.title(hold.tag)} is suspended; it releases when it is continued", 1)
 
 
-def end_for_its_holder(gate: Gate, hold: Running, outcome: str, status: int) -> None:
+def end_for_its_holder(gate: Gate, hold: Running, outcome: str, status: int, loss: str = "") -> None:
     """A hold outlasts a holder that has been killed, since the steps that it protects go on."""
     if not records.is_locked(gate, hold.name) and records.read_held(gate, hold.name):
+        if loss:
+            receipts.mark_lost(gate, hold.job, hold.claim.stamp, loss)
         give_up(gate, hold)
         records.log_run(gate, hold, outcome, status=status, **records.sampled_cost(gate, hold.name))
         files.remove_folder(f"{gate.jobs}/{hold.name}")

@@ -4,6 +4,7 @@ import os
 import sys
 
 from gated import GateError, launch, settings, text, tools
+from gated.agents import trail
 from gated.lean import NoReturn, digest, suppress
 from gated.tools.tool import by_own_rule
 
@@ -41,6 +42,9 @@ def _real_tool(name: str, arguments: list[str]) -> str:
     A wrapper hands back the same call, at most with more options or settings, and the search goes on. A call with
     more targets stays with the same program, for a few rounds. Any other is the tool's own, and starts a new search.
     The variable is the same for identical calls.
+
+    Without the variable, the trail tells the same. But a cleared environment also hides the marks by which a tool's own
+    call is known, so then every call gets its few rounds.
     """
     found = candidates(name)
     place = _place(name)
@@ -48,16 +52,18 @@ def _real_tool(name: str, arguments: list[str]) -> str:
     if len(found) == 1 and tools.hashes_environment([name]):
         place, words = "any", []  # there is nothing to choose, and a build and a test must share their caches
     index, rounds = 0, 1
-    match os.environ.get(tools.LOOP_GUARD, "").split():
+    inherited = os.environ.get(tools.LOOP_GUARD, "")
+    match (inherited or trail.find()).split():
         case [tool, where, at, count, *before] if [tool, where] == [name, place]:
             if (added := _added(before, words)) is not None:
                 index, rounds = text.whole_number(at) or 0, (text.whole_number(count) or 0) + 1
-                is_handed_back = not added or added[0].startswith("-")
+                is_handed_back = inherited and (not added or added[0].startswith("-"))
                 if rounds > _MOST_ROUNDS or (is_handed_back and index + 1 < len(found)):
                     index, rounds = index + 1, 1
     if index >= len(found):
         raise GateError(f"{name}: command not found", 127)
     os.environ[tools.LOOP_GUARD] = " ".join([name, place, str(index), str(rounds), *words[:_MOST_WORDS]])
+    trail.leave(os.environ[tools.LOOP_GUARD])
     return found[index]
 
 

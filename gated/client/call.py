@@ -13,7 +13,7 @@ from gated.client.progress import Progress, say
 from gated.client.running import Run
 from gated.client.signals import Signals
 from gated.client.waiting import Starter, Waiting
-from gated.folders import kept, records
+from gated.folders import files, kept, records
 from gated.folders.gate import Gate, refusal
 from gated.folders.place import Place
 from gated.folders.policy import Policy
@@ -29,6 +29,7 @@ class Forks:
         self.command: Command | None = None
         self.guardian: Guardian | None = None
         self._lock_fd = -1
+        self._has_company = host.has_children()  # before any fork of its own
 
     def ready(self) -> tuple[int, int]:
         """Returns their pids. Forks anew if either has died during the wait, or the flock is a new one."""
@@ -39,7 +40,9 @@ class Forks:
             self.dismiss()
         try:
             self.command = self.command or Command(self._start, self.signals)
-            self.guardian = self.guardian or Guardian(self._line, self.command, self.signals)
+            self.guardian = self.guardian or Guardian(
+                self._line, self.command, self.signals, has_company=self._has_company
+            )
         except BlockingIOError as error:
             raise GateError("cannot fork: there are too many processes; end some, or raise `ulimit -u`") from error
         self._lock_fd = self._line.place.lock_fd
@@ -66,12 +69,12 @@ def call(options: Options, proceed: Callable[[Options, Gate], Ending] | None = N
     return ending.status
 
 
-def arrive(options: Options, gate: Gate) -> tuple[Job, Policy]:
+def arrive(options: Options, gate: Gate, job_id: str) -> tuple[Job, Policy]:
     gate.prepare()
     gate.mark_in_use()
     policy = Policy(gate)
     policy.require_values()
-    return request.job_of(options, policy), policy
+    return request.job_of(options, policy, job_id), policy
 
 
 def wait(line: Line, starter: Starter, progress: Progress, options: Options) -> Ending | None:
@@ -83,6 +86,11 @@ def wait(line: Line, starter: Starter, progress: Progress, options: Options) -> 
         _give_up(line, starter, keep=False)
         raise
     if ending:
+        if line.job.ties.writes and ending.status >= 0:  # a signal reaches a whole pipeline by itself
+            with suppress(OSError):  # a cleaner has been
+                from gated.client import readers
+
+                readers.stop(line.gate, line.job)
         _give_up(line, starter, keep=ending.keep)
         records.log_end(line.gate, line.job, ending.outcome, status=ending.status)
     return ending
@@ -91,7 +99,7 @@ def wait(line: Line, starter: Starter, progress: Progress, options: Options) -> 
 def _run(options: Options, gate: Gate) -> Ending:
     umask = os.umask(0o077)
     launch.undo_locale()
-    job, policy = arrive(options, gate)
+    job, policy = arrive(options, gate, request.new_id())
     if not options.has_placeholder(options.command[0]):
         _refuse_a_typo(options.command[0], job, gate)
     signals, progress = Signals(), Progress(quiet=options.quiet)
@@ -133,6 +141,11 @@ def enter(job: Job, command: list[str], policy: Policy, progress: Progress, sign
         from gated.folders.scan import Scan
 
         limit, source = policy.limit(Scan(policy.gate).snapshot)
+    if files.names(policy.gate.receipts):
+        from gated.folders import receipts
+
+        lost = receipts.callers(receipts.listing(policy.gate, receipts.LOST), job.ties.lineage, job.ties.marker)
+        progress.notices += [f"{each.lost}. This step runs without it" for each in lost]
     if policy.fault:
         progress.notices.append(f"{policy.fault}; the daemon's last good settings apply")
     if (wanted := policy.variables.get("slots", limit)) != limit and not job.ties.marker:

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 
 class Guardian:
-    def __init__(self, line: Line, command: Command, signals: Signals) -> None:
+    def __init__(self, line: Line, command: Command, signals: Signals, *, has_company: bool) -> None:
+        self._has_company = has_company
         self._job_id, self.command = line.job.id, command
         self._caller = os.getpid(), os.getpgrp(), os.getsid(0)
         self._told = ""
@@ -43,7 +44,7 @@ class Guardian:
         """The job's processes, before any trace."""
         from gated.host.tree import Root, Tree
 
-        return Tree(Root(self._job_id, *self._caller, self.command.pid, self.command.stamp))
+        return Tree(Root(self._job_id, *self._caller, self.command.pid, self.command.stamp, self._has_company))
 
     def tell(self, tree: "Tree") -> None:
         """Passes on what has been traced, since those processes may lose their parent."""
@@ -95,6 +96,7 @@ class Guardian:
         tree = self.new_tree()
         if traced := self._await_death(watch, f"{line.place.folder}/{records.GUARDIAN_BELL}"):
             tree.load(traced)
+        tree.is_ending = True
         take_over(line, tree)
 
     def _await_death(self, watch: int, bell_path: str) -> str:

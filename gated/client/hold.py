@@ -13,10 +13,10 @@ from gated.client.line import Ending, Line
 from gated.client.options import Options
 from gated.client.progress import Progress
 from gated.client.signals import Signals, detach
-from gated.folders import bell, faults, files, meter, records
+from gated.folders import bell, faults, files, meter, receipts, records
 from gated.folders.gate import Gate
 from gated.host.tree import Tree
-from gated.lean import suppress
+from gated.lean import replace, suppress
 from gated.rules.model import Running
 
 _WATCH_S = 0.2
@@ -41,7 +41,10 @@ class _Watched:
 
 def acquire(options: Options, gate: Gate) -> Ending:
     os.umask(0o077)
-    job, policy = call.arrive(options, gate)
+    gate.prepare()
+    receipts.issue(gate, hold_id := request.new_id(), options.watched)
+    job, policy = call.arrive(options, gate, hold_id)
+    job = replace(job, shells_cpu_s=sum(cost.cpu_s for pid in job.shells if (cost := host.cost(pid))))
     if odd := [member for _, members in job.need.pools for member in members if not member.isprintable()]:
         raise GateError(f"the pool member {odd[0]!r:.60} cannot be passed on as NAME=value; rename it")
     watched, progress = _Watched(options.watched, Signals()), Progress(quiet=options.quiet)
@@ -88,7 +91,9 @@ def _leave_behind(line: Line, holder: Running, watched: _Watched, max_run_s: flo
             detach(line.place.bell.fd, *line.fds, *filter(None, [line.gate.mark_fd]))
             watched.signals.restore()
             watched.signals = Signals()
-            outcome = _hold(line, holder, watched, holder.claim.started_s + (max_run_s or float("inf")))
+            outcome, loss = _hold(line, holder, watched, holder.claim.started_s + (max_run_s or float("inf")))
+            if loss:  # before the release, so that no step finds neither
+                receipts.mark_lost(line.gate, holder.job, holder.claim.stamp, loss)
             _release(line, holder, outcome, watched.signals)
         except Exception as error:  # it has no stderr
             faults.report(line.gate, "holder", f"the holder of hold {line.job.id} crashed: {error!r}")
@@ -98,28 +103,28 @@ def _leave_behind(line: Line, holder: Running, watched: _Watched, max_run_s: flo
     os.read(detached, 1)
 
 
-def _hold(line: Line, holder: Running, watched: _Watched, until_s: float) -> str:
-    """Returns how it ended."""
+def _hold(line: Line, holder: Running, watched: _Watched, until_s: float) -> tuple[str, str]:
+    """Returns how it ended and, if its steps may be going on without it, why."""
     place, signals = line.place, watched.signals
     tree: Tree | None = None
     upkeep_at_s = 0.0
     while watched.lives():
-        verbs = {verb for verb, _ in place.bell.answer()}
-        if bell.RELEASE in verbs:
-            break
-        if bell.FORCE in verbs or any(map(signals.is_deadly, signals.take())):
-            return "cancelled"
+        rings = dict(place.bell.answer())
+        if bell.RELEASE in rings:
+            return "released", ""
+        if bell.FORCE in rings or any(map(signals.is_deadly, signals.take())):
+            return "cancelled", rings.get(bell.FORCE) or "its holder was ended by a signal"
         if time.monotonic() >= until_s:
-            return "max-run"
+            return "max-run", f"it reached its --max-run of {text.span(until_s - holder.claim.started_s)}"
         if line.term and line.term.must_stop:
             if line.term.stop_those_in(line.gate, holder):
-                return "lapsed"
-        elif bell.LAPSE in verbs:  # the lease of a key that it has borrowed
-            return "lapsed"
+                return "lapsed", line.term.cause
+        elif bell.LAPSE in rings:  # the lease of a key that it has borrowed
+            return "lapsed", rings[bell.LAPSE]
         line.link.receive()
         if line.fleet:
             line.fleet.report_death(line.job)  # which `gatectl` then shows
-        if bell.LOOK in verbs or time.monotonic() >= upkeep_at_s:
+        if bell.LOOK in rings or time.monotonic() >= upkeep_at_s:
             upkeep_at_s = time.monotonic() + _UPKEEP_S
             with suppress(OSError, GateError, ImportError):  # a full disk or a reinstall must not end the hold
                 place.beat()
@@ -127,7 +132,8 @@ def _hold(line: Line, holder: Running, watched: _Watched, until_s: float) -> str
                 if not (line.link.join() or line.link.answering):
                     meter.measure(line.gate, holder, tree := meter.trace(line.gate, holder, tree))
         signals.sleep([place.bell.fd, *line.link.fds], _WATCH_S)
-    return "released"
+    steps_may_go_on = holder.job.watched not in holder.job.ties.lineage  # they know it by its id
+    return "released", f"pid {watched.pid}, which it lasted for, has ended" if steps_may_go_on else ""
 
 
 def _release(line: Line, holder: Running, outcome: str, signals: Signals) -> None:

@@ -15,7 +15,11 @@ _MAX_RECORD_BYTES = 48 * 1024
 _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
 
 
-def job_of(options: Options, policy: Policy) -> Job:
+def new_id() -> str:
+    return "".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in os.urandom(6))
+
+
+def job_of(options: Options, policy: Policy, job_id: str) -> Job:
     """It has no name yet, since that holds its rank."""
     call, now_s = tools.read(options.command or ["hold"]), time.monotonic()
     label, scheme = options.label or text.plain(call.label)[:MAX_LABEL], text.plain(call.scheme)[:MAX_LABEL]
@@ -23,7 +27,7 @@ def job_of(options: Options, policy: Policy) -> Job:
     source = origin.describe(options.command, label if call.heavy else options.label)
     job = Job(
         name="",
-        id="".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in os.urandom(6)),
+        id=job_id,
         need=_need(options, call, policy.table("pools")),
         origin=replace(source, label=label, scheme=scheme),
         ties=_ties(call.name if is_known else "", piped=not options.watched),

@@ -20,6 +20,7 @@ class Stopping:
 
     def __init__(self, tree: Tree, place: Place, *, forced: bool = False) -> None:
         self._tree, self._place, self._forced = tree, place, forced
+        tree.is_ending = True
         self._since_s = self._review_at_s = time.monotonic()
         self._kill_at_s = self._since_s + GRACE_S
         with suppress(OSError):  # a cleaner has been, or the disk is full

@@ -1,8 +1,12 @@
-"""The daemon's slow work: recovering locks, measuring jobs, filing the history and sweeping."""
+"""The daemon's slow work: recovering locks, measuring jobs, filing the history and sweeping.
+
+Each chore has a thread of its own, so one that fails or hangs holds up no other.
+"""
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 from gated import text
@@ -15,6 +19,9 @@ from gated.rules.model import Holder, Remains, Running
 
 log = logging.getLogger("gated")
 
+Work = Callable[[], object]  # returns something true if the table must look again
+Chore = Callable[[Sequence[Holder], set[str]], Work | None]  # given the holders and lock folders, the work that is due
+
 _FILE_S = 0.5  # the sooner a job is filed, the sooner the next of its kind has a forecast
 _SWEEP_S = 3600.0
 
@@ -26,24 +33,34 @@ class Chores:
         self._trees: dict[str, Tree | None] = {}  # a second trace is cheaper than a first
         self._filed_s = 0.0
         self._swept_s = -_SWEEP_S
+        self.all: dict[str, Chore] = {
+            "recover locks": self._recovery,
+            "measure jobs": self._measuring,
+            "file the history": self._filing,
+            "sweep": self._sweeping,
+        }
 
-    def due(self, holders: Sequence[Holder], lock_dirs: set[str]) -> Iterator[Callable[[], object]]:
-        """Each returns something true if the table must look again."""
-        gate, now_s = self._gate, time.monotonic()
-        running = {each.name: each for each in holders if isinstance(each, Running)}
+    def _recovery(self, holders: Sequence[Holder], lock_dirs: set[str]) -> Work | None:
+        running = {each.name for each in holders if isinstance(each, Running)}
         dead = [each for each in holders if isinstance(each, Remains)]
-        if dead or any(_owner(path) not in ("", *running) for folder in lock_dirs for path in keys.listing(folder)):
-            yield partial(self._recover, dead, lock_dirs)
+        owners: dict[str, set[str]] = {}
+        for folder in lock_dirs:
+            with suppress(PermissionError, NotADirectoryError):  # a claim there says so, and so does `gatectl doctor`
+                owners[folder] = set(map(_owner, keys.listing(folder)))
+        has_strays = any(names - running - {""} for names in owners.values())
+        return partial(self._recover, dead, set(owners)) if dead or has_strays else None
+
+    def _recover(self, dead: list[Remains], lock_dirs: set[str]) -> bool:
+        freed = recovery.recover(self._gate, dead, lock_dirs)
+        for what in freed:
+            log.info("recovered %s", text.plain(what))
+        return bool(freed)
+
+    def _measuring(self, holders: Sequence[Holder], _: set[str]) -> Work | None:
+        running = {each.name: each for each in holders if isinstance(each, Running) and not each.damaged}
         self._trees = {name: tree for name, tree in self._trees.items() if name in running}
-        if due := [each for each in running.values() if now_s >= meter.due_s(each, each.usage) and not each.damaged]:
-            yield partial(self._measure, due)
-        is_first = not self._filed_s  # that tells other callers which history is the gate's
-        if is_first or (now_s - self._filed_s > _FILE_S and intake.is_due(gate, take_over=True)):
-            self._filed_s = now_s
-            yield partial(intake.absorb, gate, log.warning, retry=is_first)
-        if now_s - self._swept_s > _SWEEP_S:
-            self._swept_s = now_s
-            yield gate.sweep
+        due = [each for each in running.values() if time.monotonic() >= meter.due_s(each, each.usage)]
+        return partial(self._measure, due) if due else None
 
     def _measure(self, holders: list[Running]) -> bool:
         """Says whether a light job has turned heavy. One that can't be measured keeps no other from its turn."""
@@ -59,11 +76,20 @@ class Chores:
                     log.warning("cannot measure job %s: %s", text.plain(holder.job.id), text.plain(self._fault))
         return turned
 
-    def _recover(self, dead: list[Remains], lock_dirs: set[str]) -> bool:
-        freed = recovery.recover(self._gate, dead, lock_dirs)
-        for what in freed:
-            log.info("recovered %s", text.plain(what))
-        return bool(freed)
+    def _filing(self, *_: object) -> Work | None:
+        is_first = not self._filed_s  # that tells other callers which history is the gate's
+        if not is_first and (
+            time.monotonic() - self._filed_s < _FILE_S or not intake.is_due(self._gate, take_over=True)
+        ):
+            return None
+        self._filed_s = time.monotonic()
+        return partial(intake.absorb, self._gate, log.warning, retry=is_first)
+
+    def _sweeping(self, *_: object) -> Work | None:
+        if time.monotonic() - self._swept_s < _SWEEP_S:
+            return None
+        self._swept_s = time.monotonic()
+        return self._gate.sweep
 
 
 def _owner(path: str) -> str:

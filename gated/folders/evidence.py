@@ -40,6 +40,14 @@ def life_of_job(gate: Gate, holder: Running) -> Life:
     return _of_ours(gate, holder.name, holder.job.space, (holder.pid, *holder.claim.pids), holder.claim.stamp)
 
 
+def nearest_shell(shells: tuple[int, ...], space: str, since: float) -> int:
+    """The first of a hold's shells that is not known to have ended, or else the last."""
+    for pid in shells[:-1]:
+        if judge(Evidence(seen=host.sight((pid,), space), since=since)) != "dead":
+            return pid
+    return shells[-1] if shells else 0
+
+
 def life_of_entry(gate: Gate, entry: Entry) -> Life:
     if entry.name:
         return _of_ours(gate, entry.name, entry.space, entry.pids, host.stamp_of(entry.made_at))

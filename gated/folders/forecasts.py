@@ -1,4 +1,9 @@
-"""What each kind of job has cost. The history leaves a summary in the gate folder, where any caller can read it."""
+"""What each kind of job has cost. The history leaves a summary in the gate folder, where any caller can read it.
+
+There is a file for each kind, so that filing a job, and asking about one, cost the same however many are known.
+"""
+
+import os
 
 from gated import codec, wire
 from gated.folders import faults, files
@@ -6,6 +11,8 @@ from gated.folders.gate import Gate
 from gated.lean import Callable, Mapping, Value, digest, replace
 from gated.rules.forecast import costliest
 from gated.rules.model import Forecast, Job
+
+_EDITION = "edition"  # a file with the secret, and a number that changes with every write
 
 
 class Past(Value):
@@ -38,28 +45,39 @@ def stored(kind: str, secret: str) -> str:
     return digest(f"{secret}{kind}", 5)
 
 
-def write(gate: Gate, pasts: Mapping[str, Past], secret: str) -> None:
-    def row(run: Forecast) -> tuple[object, ...]:
-        return run.cpu_s, run.peak_mib, run.run_s, run.succeeded, run.elsewhere
+def write(gate: Gate, pasts: Mapping[str, Past | None], secret: str) -> None:
+    """Changes these kinds, and no others. None forgets one."""
+    os.makedirs(gate.kinds, 0o700, exist_ok=True)
+    for kind, past in pasts.items():
+        if past:
+            files.replace(f"{gate.kinds}/{kind}", wire.pack({"past": codec.encode(past)}))
+        else:
+            files.unlink(f"{gate.kinds}/{kind}")
+    files.replace(f"{gate.kinds}/{_EDITION}", f"{secret} {os.urandom(8).hex()}".encode())
 
-    rows = {kind: (row(past.recent), row(past.first), past.worktrees) for kind, past in pasts.items()}
-    files.replace(gate.forecasts, wire.pack({"secret": secret, **rows}))
+
+def secret_in(gate: Gate) -> str:
+    """That of the history which the forecasts are from, or "" if there are none."""
+    return _edition(gate).partition(" ")[0]
+
+
+def known_kinds(gate: Gate) -> list[str]:
+    return [name for name in files.names(gate.kinds) if name != _EDITION and name.isalnum()]
+
+
+def _edition(gate: Gate) -> str:
+    return (files.read(f"{gate.kinds}/{_EDITION}") or b"").decode(errors="replace")
 
 
 class Forecasts:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
-        self._data = b""
-        self._rows: wire.Message = {}
+        self._edition = ""
         self._found: dict[tuple[str, ...], Forecast | None] = {}
 
     def refresh(self) -> None:
-        if (data := files.read(self._gate.forecasts) or b"") != self._data:
-            self._data, self._rows, self._found = data, {}, {}
-            try:
-                self._rows = wire.unpack(data) if data else {}
-            except ValueError as error:
-                self._report(error)
+        if (edition := _edition(self._gate)) != self._edition:
+            self._edition, self._found = edition, {}
 
     def of(self, job: Job) -> Forecast | None:
         question = (job.origin.checkout, *job.origin.kinds)
@@ -68,16 +86,12 @@ class Forecasts:
         return self._found[question]
 
     def _past(self, kind: str) -> Past | None:
-        if (row := self._rows.get(stored(kind, str(self._rows.get("secret"))))) is None:
+        path = f"{self._gate.kinds}/{stored(kind, self._edition.partition(' ')[0])}"
+        if not self._edition or (data := files.read(path)) is None:
             return None
         try:
-            run = tuple[float, float, float, bool, bool]
-            recent, first, worktrees = codec.decode(tuple[run, run, tuple[str, ...]], row)
-        except ValueError as error:
-            self._report(error)
+            past: Past = codec.decode(Past, wire.unpack(data).get("past"))
+        except ValueError as error:  # its next run writes it anew
+            faults.report(self._gate, "forecast", f"a forecast could not be read, so a job was taken for new: {error}")
             return None
-        return Past(Forecast(*recent), Forecast(*first), worktrees)
-
-    def _report(self, error: ValueError) -> None:
-        """The next job to be filed writes them anew."""
-        faults.report(self._gate, "forecast", f"the forecasts could not be read, so jobs were taken for new: {error}")
+        return past

@@ -6,6 +6,7 @@ import time
 from gated import host, tools
 from gated.folders import files, records
 from gated.folders.gate import Gate
+from gated.folders.holders import Holders
 from gated.host.tree import Root, Tree
 from gated.rules.locks import RUNTIME
 from gated.rules.model import MEMBER, Running, Usage
@@ -28,19 +29,31 @@ def measure(gate: Gate, holder: Running, tree: Tree | None) -> Usage:
     now_s, last = time.monotonic(), records.read_usage(gate, holder.name)
     if now_s < due_s(holder, last):
         return last
-    costs = [cost for pid in (tree.members if tree else ()) if (cost := host.cost(pid))]
-    own_cpu_s, memory_mib = sum(each.cpu_s for each in costs), sum(each.memory_bytes for each in costs) / 2**20
+    costs = {pid: cost for pid in (tree.members if tree else ()) if (cost := host.cost(pid))}
+    own_cpu_s = max(0.0, sum(each.cpu_s for each in costs.values()) - holder.job.shells_cpu_s)
+    memory = {pid: each.memory_bytes / 2**20 for pid, each in costs.items() if pid not in holder.job.shells}
+    nested = tree.under(_wrapped_pids(gate, holder)) if tree else set()
+    memory_mib = sum(mib for pid, mib in memory.items() if pid not in nested)
     elsewhere_s = last.elsewhere_s or (now_s if _works_elsewhere(gate, holder, tree) else 0.0)
     simulators = _simulator_pids(holder, seen_elsewhere=bool(elsewhere_s))
     cpu_s = own_cpu_s + sum(cost.cpu_s for pid in simulators or () if (cost := host.cost(pid)))
     unseen = not costs or simulators is None  # what can't be seen is never called idle
     busy = unseen or abs(cpu_s - last.cpu_s) > _IDLE_CORES * (now_s - (last.at_s or now_s)) + host.TICK_S
     busy_s = now_s if busy else last.busy_s or holder.claim.started_s
-    most_cpu_s, peak_mib = max(own_cpu_s, last.most_cpu_s), max(memory_mib, last.peak_mib)
-    usage = Usage(now_s, busy_s, cpu_s, most_cpu_s, memory_mib, peak_mib, elsewhere_s)
+    most_cpu_s, peak_mib = max(own_cpu_s, last.most_cpu_s), max(sum(memory.values()), last.peak_mib)
+    own_peak_mib = max(memory_mib, last.own_peak_mib)
+    usage = Usage(now_s, busy_s, cpu_s, most_cpu_s, memory_mib, peak_mib, elsewhere_s, own_peak_mib)
     records.write_usage(gate, holder.name, usage)
     _note_load(gate)
     return usage
+
+
+def _wrapped_pids(gate: Gate, holder: Running) -> list[int]:
+    """The gate-runs of the calls in a job without a slot. Those calls count for themselves."""
+    if not records.note(gate, holder.name, records.WRAPS):
+        return []
+    calls = (each for each in Holders(gate).all if isinstance(each, Running) and holder.name in each.share.ancestors)
+    return [pid for each in calls for pid in host.local_pids(each.job.space, (each.job.pid,)) or ()]
 
 
 def _works_elsewhere(gate: Gate, holder: Running, tree: Tree | None) -> bool:
@@ -64,7 +77,11 @@ def trace(gate: Gate, holder: Running, tree: Tree | None) -> Tree | None:
     if not tree and (commands := host.local_pids(space, holder.claim.pids[:1])):
         command, wrapper = commands[0], (host.local_pids(space, (holder.pid,)) or commands)[0]
         if caller := host.inspect(wrapper) or host.inspect(command):
-            tree = Tree(Root(holder.job.id, wrapper, caller.group, caller.session, command, holder.claim.stamp))
+            shells = host.local_pids(space, holder.job.shells) or ()
+            root = Root(
+                holder.job.id, wrapper, caller.group, caller.session, command, holder.claim.stamp, shells=shells
+            )
+            tree = Tree(root)
     if tree:
         tree.members = dict.fromkeys(host.local_pids(space, known) or (), stamp) | tree.members
         tree.trace()

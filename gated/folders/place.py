@@ -129,6 +129,8 @@ class Place:
                 holders = Holders(self.gate, [self.job.need], self.holding).all
                 capacity = replace(capacity, slots=policy.limit(Snapshot(claim.started_s, holders))[0])
                 won = Room([each for each in holders if each.name != self.job.name], capacity).fits(self.holding)
+                for wrapper in (each for each in holders if each.name in share.ancestors and not each.share.slots):
+                    records.set_note(self.gate, wrapper.name, records.WRAPS, "yes")
         finally:
             if not won:
                 self.release()

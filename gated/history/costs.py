@@ -2,11 +2,12 @@
 
 import os
 import sqlite3
+from collections.abc import Iterable
 from contextlib import suppress
-from itertools import groupby
 
-from gated.folders import files
+from gated.folders import files, forecasts
 from gated.folders.forecasts import Past, forecast_of, stored
+from gated.folders.gate import Gate
 from gated.history import store
 from gated.rules import forecast
 from gated.rules.model import Forecast, Job
@@ -34,22 +35,29 @@ def _past(rows: list[sqlite3.Row]) -> Past:
     """`rows` are the latest first."""
     recent, firsts = rows[: forecast.RECENT], [row for row in rows if row["is_first"]]
     worktrees = tuple(row["checkout"] for row in firsts if row["succeeded"])
-    return Past(forecast.costliest(_runs(recent)), forecast.costliest(_runs(firsts or recent)), worktrees)
+    return Past(forecast.of_runs(_runs(recent)), forecast.of_runs(_runs(firsts or recent)), worktrees)
 
 
 def _rows(database: sqlite3.Connection, kind: str) -> list[sqlite3.Row]:
     return database.execute("SELECT * FROM costs WHERE kind = ? ORDER BY arrived_at DESC", (kind,)).fetchall()
 
 
+def past_of(database: sqlite3.Connection, kind: str) -> Past | None:
+    return _past(rows) if (rows := _rows(database, kind)) else None
+
+
 def would_be_light(database: sqlite3.Connection, job: Job, key: str) -> bool:
     """As `auto` would have judged it, beside the jobs just before it."""
     before = database.execute("SELECT * FROM costs ORDER BY arrived_at DESC LIMIT ?", (forecast.RECENT,)).fetchall()
-    expected = forecast_of(job, lambda kind: _past(rows) if (rows := _rows(database, stored(kind, key))) else None)
+    expected = forecast_of(job, lambda kind: past_of(database, stored(kind, key)))
     return forecast.is_light(job.need, expected, forecast.cheap_beside(_runs(before), 0.0))
 
 
-def learn(database: sqlite3.Connection, job: Job, run: Forecast, key: str) -> None:
-    for index, kind in enumerate(stored(each, key) for each in job.origin.kinds):
+def learn(database: sqlite3.Connection, job: Job, run: Forecast, key: str) -> set[str]:
+    """Returns the kinds that have changed."""
+    kinds = [stored(each, key) for each in job.origin.kinds]
+    has_a_new_kind = not all(_rows(database, kind) for kind in kinds)
+    for index, kind in enumerate(kinds):
         # A first run that failed may have built everything or nothing, so the next is a first run too.
         is_first = not any(
             r["is_first"] and r["succeeded"] and r["checkout"] == job.origin.checkout for r in _rows(database, kind)
@@ -73,11 +81,32 @@ def learn(database: sqlite3.Connection, job: Job, run: Forecast, key: str) -> No
             f"AND arrived_at NOT IN ({latest.format('is_first', _MOST_FIRSTS)})",
             {"kind": kind},
         )
+    if not has_a_new_kind:
+        return set(kinds)
+    oldest = f"SELECT kind FROM costs GROUP BY kind ORDER BY max(arrived_at) DESC LIMIT -1 OFFSET {_MOST_KINDS}"
+    return {*kinds, *forget(database, [row["kind"] for row in database.execute(oldest)])}
 
 
-def pasts(database: sqlite3.Connection) -> dict[str, Past]:
-    """Forgets the kinds that have not run for longest."""
-    old = f"SELECT kind FROM costs GROUP BY kind ORDER BY max(arrived_at) DESC LIMIT -1 OFFSET {_MOST_KINDS}"
-    database.execute(f"DELETE FROM costs WHERE kind IN ({old})")
-    rows = database.execute("SELECT * FROM costs ORDER BY kind DESC, arrived_at DESC")
-    return {kind: _past(list(runs)) for kind, runs in groupby(rows, key=lambda row: row["kind"])}
+def forget(database: sqlite3.Connection, kinds: list[str]) -> list[str]:
+    """Returns those of them that were known."""
+    return [kind for kind in kinds if database.execute("DELETE FROM costs WHERE kind = ?", (kind,)).rowcount]
+
+
+def all_kinds(database: sqlite3.Connection) -> list[str]:
+    return [row["kind"] for row in database.execute("SELECT DISTINCT kind FROM costs")]
+
+
+def kinds_by_label(database: sqlite3.Connection) -> dict[str, set[str]]:
+    """The kinds that have learned from a job with that label."""
+    found: dict[str, set[str]] = {}
+    for label, kind in database.execute("SELECT DISTINCT label, kind FROM costs JOIN jobs USING (arrived_at)"):
+        found.setdefault(label, set()).add(kind)
+    return found
+
+
+def publish(database: sqlite3.Connection, gate: Gate, changed: Iterable[str]) -> None:
+    """Brings the gate's forecasts up to date. Do it inside the transaction, so that the last to write is right."""
+    key = secret()
+    if forecasts.secret_in(gate) != key:  # as after a reboot
+        changed = {*all_kinds(database), *forecasts.known_kinds(gate)}
+    forecasts.write(gate, {kind: past_of(database, kind) for kind in changed}, key)

@@ -24,7 +24,9 @@ def is_due(gate: Gate, *, take_over: bool = False, retry: bool = False) -> bool:
     home = usual.Usual(gate).history
     if host.confined() or not os.path.isdir(gate.root) or (home not in ("", store.path()) and not take_over):
         return False
-    lacks_summary = home != store.path() and os.path.exists(store.path())  # as after a reboot
+    lacks_summary = os.path.exists(store.path()) and not (
+        home == store.path() and forecasts.secret_in(gate)
+    )  # as after a reboot
     return lacks_summary or bool(_note_paths(gate, retry=retry))
 
 
@@ -51,11 +53,11 @@ def absorb(
     loads = files.read(gate.loads) or b""
     unread: dict[str, str] = {}  # why, by path
 
-    def work(database: sqlite3.Connection) -> tuple[dict[str, float | None], dict[str, forecasts.Past], str]:
-        secret = costs.secret()
+    def work(database: sqlite3.Connection) -> dict[str, float | None]:
+        secret, changed = costs.secret(), set[str]()
         for path, note in notes.items():
             try:
-                _insert(database, wire.unpack(note), secret)
+                changed |= _insert(database, wire.unpack(note), secret)
             except ValueError as error:
                 unread[path] = str(error)
         for at, _, load in (line.partition(" ") for line in loads.decode(errors="replace").splitlines()):
@@ -63,10 +65,10 @@ def absorb(
                 database.execute("INSERT OR REPLACE INTO loads VALUES (? / 10 * 10, ?)", row)
         if notes:
             store.trim(database)
-        return _usual_lengths(database), costs.pasts(database), secret
+        costs.publish(database, gate, changed)
+        return _usual_lengths(database)
 
-    lengths_s, pasts, secret = store.use(work, warn, patience_s, writes=True)
-    forecasts.write(gate, pasts, secret)
+    lengths_s = store.use(work, warn, patience_s, writes=True)
     for path in paths:
         if path not in unread:
             files.unlink(path)
@@ -86,7 +88,8 @@ def _keep(path: str, note: bytes, cause: str) -> str:
     return f"job {job_id} is not in the history, since its note cannot be read ({cause}). It is in {unread_folder()}"
 
 
-def _insert(database: sqlite3.Connection, note: wire.Message, secret: str) -> None:
+def _insert(database: sqlite3.Connection, note: wire.Message, secret: str) -> set[str]:
+    """Returns the kinds whose forecasts have changed."""
     job, status = codec.unflatten(Job, note), note.get("status")
     origin, outcome = job.origin, codec.decode(str, note.get("outcome"))
     started_s, ended_s = codec.decode(float, note.get("started_s", 0.0)), codec.decode(float, note.get("ended_s"))
@@ -110,15 +113,12 @@ def _insert(database: sqlite3.Connection, note: wire.Message, secret: str) -> No
     # A job's own word, which has a status, beats that of an observer who took it for lost.
     verb = "INSERT OR IGNORE" if status is None else "INSERT OR REPLACE"
     database.execute(f"{verb} INTO jobs VALUES ({', '.join('?' * len(row))})", row)
-    if started_s and cpu_s is not None and peak_kib is not None:
-        run = Forecast(
-            cpu_s,
-            peak_kib / 1024,
-            max(0.0, ended_s - started_s),
-            queries.succeeded({"outcome": outcome, "status": status}),
-            bool(note.get("elsewhere")),
-        )
-        costs.learn(database, job, run, secret)
+    if not started_s or cpu_s is None or peak_kib is None:
+        return set()
+    own_peak_kib = codec.decode(float, note.get("own_peak_kib", peak_kib))
+    succeeded = queries.succeeded({"outcome": outcome, "status": status})
+    run = Forecast(cpu_s, own_peak_kib / 1024, max(0.0, ended_s - started_s), succeeded, bool(note.get("elsewhere")))
+    return costs.learn(database, job, run, secret)
 
 
 def _usual_lengths(database: sqlite3.Connection) -> dict[str, float | None]:

@@ -92,6 +92,14 @@ def lives(pid: int, since: float) -> bool:
     return judge(Evidence(seen=sight((pid,)), since=since)) != "dead"
 
 
+def has_children() -> bool:
+    """A shell that execs its last command leaves it the children that it had."""
+    with suppress(ChildProcessError):
+        os.waitpid(-1, os.WNOHANG)
+        return True
+    return False
+
+
 def lineage() -> tuple[int, ...]:
     """This process's parent, that one's, and so on."""
     found: list[int] = []

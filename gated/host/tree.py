@@ -1,16 +1,21 @@
 """Which processes are a job's. Stopping, measuring and releasing all go by this.
 
-They are the command and its descendants, less the servers. A server has left for a session of its own that has no
-terminal, as Gradle's daemon and sccache do. Other jobs use it too, so neither it nor anything under it is the job's.
-A nested call's guardian passes for one, and so lives to clear up after that call.
+They are the command and its descendants, less the servers, which other jobs use too, and all that is under those.
+
+A process that has left for a session of its own, with no terminal, is detached. It is the job's while the parent that
+forked it lives in the job, as a test runner's browsers are. Once that parent has ended it is a server, as sccache is,
+unless the job is being stopped. So is what `gated.tools.servers` lists, and so are the forks of a nested call, which
+live to clear up after that call.
 
 A process whose parent has ended shows no descent. It is known by any of these:
 
 - an earlier trace found it;
 - it is in a group or a session that one of the job's processes made;
-- gate-run has adopted it, which only Linux allows;
-- it is an orphan in a session that gate-run leads;
-- it has the job's GATE_JOB.
+- it has the job's GATE_JOB;
+- gate-run has adopted it, which only Linux allows, or it is an orphan in a session that gate-run leads. Neither proves
+  anything if the caller's shell had started other work before it became gate-run.
+
+A hold's processes are what its shells have started since it began.
 
 The caller's own group says nothing, since the rest of a pipeline is in it too.
 
@@ -23,6 +28,7 @@ from gated import host
 from gated.host.process import Process
 from gated.lean import Iterable, Iterator, Value, signal, suppress
 from gated.rules.life import REUSE_SLACK_S
+from gated.tools import servers
 
 _FREEZE_ROUNDS = 10
 
@@ -36,25 +42,41 @@ class Root(Value):
     session: int
     command: int
     since: float  # a stamp from after the command's fork, and before its exec
+    has_company: bool = False  # gate-run had children from its start
+    shells: tuple[int, ...] = ()  # for a hold: from the one that asked for it up to the watched process
 
 
 class Tree:
     def __init__(self, root: Root) -> None:
         self._root = root
-        self.members = {root.command: root.since}  # each with a stamp, which tells it from a later owner of the pid
+        # Each has a stamp, which tells it from a later owner of the pid.
+        self.members = dict.fromkeys((root.command, *root.shells), root.since)
+        self.is_ending = False  # from now on a detached process stays the job's, even without its parent
         self.blind = False  # the last trace may have missed some, so no members is no proof of none
         self._circles = {root.command}  # the ids of the groups and sessions that they have made
+        self._detached: set[int] = set()  # the ids of the sessions of those that are detached
+        self._has_company = root.has_company
+        self._parents: dict[int, int] = {}
         self._strangers: set[int] = set()  # a trace skips them, which makes it cheap
 
     def dump(self) -> str:
         """What the traces have found, as a line for `load`."""
         members = (f"{pid}:{since}" for pid, since in self.members.items())
-        return f"{' '.join(members)}/{' '.join(map(str, sorted(self._circles)))}"
+        circles, detached = (" ".join(map(str, sorted(each))) for each in (self._circles, self._detached))
+        return f"{' '.join(members)}/{circles}/{detached}/{self._has_company:d}"
 
     def load(self, line: str) -> None:
-        members, circles = line.split("/")
+        members, circles, detached, has_company = line.split("/")
         self.members = {int(pid): float(since) for pid, since in (each.split(":") for each in members.split())}
-        self._circles = set(map(int, circles.split()))
+        self._circles, self._detached = set(map(int, circles.split())), set(map(int, detached.split()))
+        self._has_company = has_company == "1"
+
+    def under(self, pids: Iterable[int]) -> set[int]:
+        """These, and the members that descended from them at the last trace."""
+        below: dict[int, list[int]] = {}
+        for pid, parent in self._parents.items():
+            below.setdefault(parent, []).append(pid)
+        return set(_spread(pids, [below], set()))
 
     def trace(self) -> bool:
         """Brings `members` up to date, and says whether there are any."""
@@ -67,6 +89,7 @@ class Tree:
                 table[pid] = process
         self._circles = {each for each in self._circles if each in self.members or not self._is_reused(each)}
         ours = self._select(table)
+        self._parents = {pid: table[pid].parent for pid in ours}
         self.members = hidden | {pid: table[pid].started for pid in sorted(ours) if not table[pid].zombie}
         # macOS does not tell a zombie's session, so it may have been a server's first process.
         placed = (table[pid] for pid in ours if table[pid].session or not self._root.session)
@@ -103,38 +126,64 @@ class Tree:
         return leader is not None and not leader.zombie
 
     def _select(self, table: dict[int, Process]) -> set[int]:
-        root, wrapper = self._root, host.inspect(self._root.wrapper)
-        adopter = root.wrapper if wrapper and wrapper.started <= root.since else None
-        leads = root.session == root.wrapper and (not wrapper or adopter is not None)
+        root = self._root
         below: dict[int, list[int]] = {}
         led: dict[int, list[int]] = {}
         for pid, process in table.items():
             below.setdefault(process.parent, []).append(pid)
             for leader in {process.group, process.session} - {pid}:
                 led.setdefault(leader, []).append(pid)
+        # An older process is no descendant, even as gate-run's child: a shell may fork a `tee` and then exec gate-run.
+        young = {pid for pid, each in table.items() if each.started + host.TICK_S > root.since}
+        older = table.keys() - young - self.members.keys()
+        candidates = {pid: table[pid] for pid in table.keys() - older}
+        seeds = [*(self.members.keys() & table.keys()), *(() if root.shells else self._orphans(candidates, table))]
+        links = [below] if root.shells else [below, led]  # a shell's group has its earlier work too
+        # A session that has had a terminal stays the job's: it loses that when the master's holder is stopped.
+        attached = {0, root.session, *(table[pid].session for pid in root.shells if pid in table)}
+        attached |= self._circles - self._detached
+        detached = {pid for pid, each in candidates.items() if not (each.terminal or each.session in attached)}
+        listed = self._listed_servers(candidates, set(_spread(seeds, links, older)), detached)
+        sessions = self._detached if self.is_ending else set()
+        while True:
+            left = {pid for pid in detached if table[pid].session not in sessions}
+            shared = set(_spread(listed | left, [below], set()))
+            ours = set(_spread(seeds, links, shared | older))
+            awaited = {pid for pid in detached - listed - sessions if _is_awaited(pid, table, ours)}
+            if not awaited:
+                self._detached = sessions & {table[pid].session for pid in ours}
+                return ours
+            sessions = sessions | awaited
 
-        def is_server(process: Process) -> bool:
-            # A session that has had a terminal stays the job's: it loses that when the master's holder is stopped.
-            return not (process.terminal or process.session in (0, root.session) or process.session in self._circles)
+    def _listed_servers(self, candidates: dict[int, Process], related: set[int], detached: set[int]) -> set[int]:
+        def is_listed(pid: int) -> bool:
+            name, is_detached = candidates[pid].name, pid in detached
+            is_suspect = is_detached or servers.may_be_one(name)
+            return is_suspect and servers.is_server(name, host.arguments(pid), is_detached=is_detached)
 
-        def is_ours(pid: int, process: Process) -> bool:
+        return set(filter(is_listed, related - {self._root.command, *self._root.shells}))
+
+    def _orphans(self, candidates: dict[int, Process], table: dict[int, Process]) -> Iterator[int]:
+        """Those that are the job's whoever their parent is."""
+        root, wrapper = self._root, host.inspect(self._root.wrapper)
+        adopter = root.wrapper if wrapper and wrapper.started <= root.since else None
+        leads = root.session == root.wrapper and (not wrapper or adopter is not None)
+        earlier = (table[pid] for pid in table.keys() - candidates.keys() - {root.wrapper})
+        self._has_company |= any(each.session == root.session and (leads or each.parent == adopter) for each in earlier)
+        if self._has_company:
+            adopter, leads = None, False
+        for pid, process in candidates.items():
             if process.group in self._circles or process.session in self._circles:
-                return True
-            if process.session != root.session:  # on a terminal, where the session's leader decides
-                return process.session == pid and process.parent == adopter
-            return (
+                yield pid
+            elif process.session != root.session:  # on a terminal, where the session's leader decides
+                if process.session == pid and process.parent == adopter:
+                    yield pid
+            elif (
                 process.parent == adopter
                 or (leads and _is_orphan(process))
                 or host.variable(pid, "GATE_JOB") == root.job_id
-            )
-
-        # An older process is no descendant, even as gate-run's child: a shell may fork a `tee` and then exec gate-run.
-        young = {pid: each for pid, each in table.items() if each.started + host.TICK_S > root.since}
-        candidates = young | {pid: table[pid] for pid in self.members if pid in table}
-        shared = set(_spread((pid for pid, each in candidates.items() if is_server(each)), [below], set()))
-        found = (pid for pid, each in candidates.items() if pid not in shared and is_ours(pid, each))
-        ours = _spread([*(self.members.keys() & table.keys()), *found], [below, led], shared)
-        return {pid for pid in ours if not is_server(table[pid])}
+            ):
+                yield pid
 
     def send(self, *numbers: int) -> None:
         """Sends each signal to all. They stand still meanwhile, so that nobody forks between the trace and a signal."""
@@ -161,6 +210,24 @@ def _spread(seeds: Iterable[int], links: list[dict[int, list[int]]], avoided: se
             passed.add(pid)
             pending += [each for link in links for each in link.get(pid, ())]
             yield pid
+
+
+def _is_awaited(pid: int, table: dict[int, Process], ours: set[int]) -> bool:
+    """Whether it leads a session, and the parent that forked it lives in the job.
+
+    A nested gate-run is the parent only of its own forks, and of the orphans that it has adopted.
+    """
+    process = table[pid]
+    if process.session != pid or process.zombie or process.parent not in ours or table[process.parent].zombie:
+        return False
+    return not _is_gate_run(process.parent, table[process.parent].name)
+
+
+def _is_gate_run(pid: int, name: str) -> bool:
+    if (arguments := host.arguments(pid)) is None:  # a sandbox hides them
+        return name.lower().startswith(("python", "gate-run"))
+    is_started_by_code = any("from gated." in each for each in arguments[:4])  # as a shim or a hold is
+    return is_started_by_code or any(os.path.basename(os.path.realpath(each)) == "gate-run" for each in arguments[:2])
 
 
 def _is_orphan(process: Process) -> bool:

@@ -26,18 +26,26 @@ class Rivalry:
         locks = () if other.name in kin else job.need.named
         return next((lock for lock in locks if lock in _named_by(other) and not inherited.conflicts([lock])), "")
 
-    def skipped(self) -> dict[str, Skipped]:
-        """By name. Of several that come together, the first runs."""
+    def skipped(self) -> tuple[dict[str, Skipped], dict[str, Waiter]]:
+        """By name. Of several that come together, the first runs.
+
+        A suspended waiter will run nothing, so nobody yields to one. The second result has the calls whose rival must
+        first show that it is awake, each with that rival.
+        """
         found: dict[str, Skipped] = {}
+        unproven: dict[str, Waiter] = {}
         for waiter, job in ((each, each.job) for each in self._present if each.job.need.if_busy == "skip"):
-            others: list[Holder | Waiter] = [*self._holders]
-            others += [each for each in self._line if each.job.arrived_s < job.arrived_s and each.name not in found]
+            earlier = [each for each in self._present if each.job.arrived_s < job.arrived_s and each.name not in found]
+            earlier.sort(key=lambda each: -each.last_awake_s)
+            others: list[Holder | Waiter] = [*self._holders, *earlier]
             rival, lock = next(((each, lock) for each in others if (lock := self._contested(job, each))), (None, ""))
             if rival and not _may_soon_be_gone(rival):
                 found[job.name] = Skipped(locked(job.need, lock, rival))
+                if isinstance(rival, Waiter) and rival.last_awake_s < job.arrived_s:
+                    unproven[job.name] = rival
             elif waiter.lease.by:
                 found[job.name] = Skipped(Locked(waiter.lease.awaited, "", waiter.lease.by))
-        return found
+        return found, unproven
 
     def replaced(self) -> dict[str, Replaced]:
         """The holders and waiters that must stop, by name. Of several that come together, the last runs."""

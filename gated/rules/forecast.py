@@ -3,7 +3,7 @@
 A kind is judged by its costliest run: plain `make` is mostly quick and sometimes everything.
 """
 
-from gated.lean import Iterable
+from gated.lean import Iterable, replace
 from gated.rules.model import Capacity, Forecast, Need, Running, Size, Snapshot, Waiter
 
 RECENT = 20  # runs of a kind that count
@@ -16,9 +16,25 @@ _MEMORY_SHARE, _CHEAP_MIB, _BUDGET_SHARE = 0.25, 128.0, 0.02
 
 def costliest(runs: list[Forecast]) -> Forecast:
     heaviest = max(runs, key=lambda run: run.cpu_s)
-    peak_mib = max(run.peak_mib for run in runs)
+    peak_mib, second_peak_mib = max(run.peak_mib for run in runs), max(run.second_peak_mib for run in runs)
     succeeded, elsewhere = any(run.succeeded for run in runs), any(run.elsewhere for run in runs)
-    return Forecast(heaviest.cpu_s, peak_mib, heaviest.run_s, succeeded, elsewhere)
+    return Forecast(heaviest.cpu_s, peak_mib, heaviest.run_s, succeeded, elsewhere, second_peak_mib=second_peak_mib)
+
+
+def of_runs(runs: list[Forecast]) -> Forecast:
+    """From single runs, each given once."""
+    peaks_mib = sorted([0.0, *(run.peak_mib for run in runs)])
+    return replace(costliest(runs), second_peak_mib=peaks_mib[-2])
+
+
+def expected_mib(past: Forecast, budget_mib: float) -> float:
+    """A peak that would make a kind run alone must have been seen twice: once may have been a leak.
+
+    Until then the kind goes by its other runs. If it has none, it expects half of the budget.
+    """
+    if not budget_mib or MARGIN * past.peak_mib <= budget_mib:
+        return MARGIN * past.peak_mib
+    return MARGIN * past.second_peak_mib or budget_mib / 2
 
 
 def cheap_beside(costs: Iterable[Forecast], budget_mib: float) -> Forecast:
@@ -40,7 +56,7 @@ class Sizer:
     """For the jobs in one snapshot."""
 
     def __init__(self, snapshot: Snapshot, capacity: Capacity) -> None:
-        self._auto = capacity.auto
+        self._auto, self._budget_mib = capacity.auto, capacity.memory_mib
         heavy = [each for each in snapshot.holders if isinstance(each, Running) and not each.is_light]
         costs = [
             Forecast(max(each.share.size.expected_cpu_s, each.usage.most_cpu_s), each.memory_mib) for each in heavy
@@ -56,11 +72,11 @@ class Sizer:
     def size(self, waiter: Waiter) -> Size:
         """For each waiter in turn."""
         need, past, cheap = waiter.job.need, waiter.forecast or Forecast(), self._cheap
-        expected_mib = MARGIN * past.peak_mib if need.declared_mib is None else need.declared_mib
+        memory_mib = expected_mib(past, self._budget_mib) if need.declared_mib is None else need.declared_mib
         light = self._auto and is_light(need, waiter.forecast, cheap)
         kinds = waiter.job.origin.kinds
         in_doubt = past.by_analogy and not self._kinds_on_trial.isdisjoint(kinds)
         if not light or in_doubt or not self._costly_kinds.isdisjoint(kinds[:1]):
-            return Size(expected_mib, past.cpu_s, past.run_s)
+            return Size(memory_mib, past.cpu_s, past.run_s)
         self._kinds_on_trial.update(kinds if past.by_analogy else ())
-        return Size(expected_mib, past.cpu_s, past.run_s, True, cheap.cpu_s, cheap.peak_mib, past.by_analogy)
+        return Size(memory_mib, past.cpu_s, past.run_s, True, cheap.cpu_s, cheap.peak_mib, past.by_analogy)

@@ -3,10 +3,11 @@
 Likewise a simulator of one runtime is inside its bare name, which may mean any runtime.
 """
 
-from gated.lean import Container, Iterable
+from gated.lean import Container, Iterable, Iterator
 from gated.rules.model import ANY_LOCK, MEMBER, PATH, Holder, Need, Waiter, member_locks
 
 RUNTIME = ",os="  # between a simulator's name and its version
+_MOST_TRIES = 256  # in the search for members. A job has at most 64 pools, and each takes one try if all goes well
 
 
 class Locks:
@@ -30,15 +31,27 @@ class Locks:
                     found.append((lock, other))
         return sorted(found, key=lambda pair: isinstance(pair[1], Waiter))
 
-    def choose(self, need: Need, kin: Container[str] = (), chosen: tuple[str, ...] = ()) -> tuple[str, ...] | None:
-        """A free member of each pool. Pools may overlap, so a first choice may have to be undone."""
-        if len(chosen) == len(need.pools):
-            return None if need.templates and self.conflicts(need.locks_with(chosen), kin) else chosen
-        for member in need.pools[len(chosen)][1]:
-            free = member not in chosen and not self.conflicts(member_locks((member,)), kin)
-            if free and (members := self.choose(need, kin, (*chosen, member))):
-                return members
+    def choose(self, need: Need, kin: Container[str] = ()) -> tuple[str, ...] | None:
+        """A free member of each pool.
+
+        Pools may overlap, and one path may name members of several, so a choice may have to be undone. The pool with
+        the fewest free members chooses first, and the search is bounded: every decision waits for it.
+        """
+        free = {name: self._free_members(need, name, members, kin) for name, members in need.pools}
+        names = sorted(free, key=lambda name: len(free[name]))
+        for choice, _ in zip(_distinct([free[name] for name in names]), range(_MOST_TRIES), strict=False):
+            if len(choice) == len(names):
+                members = tuple([choice[names.index(name)] for name in free])
+                if not (need.templates and self.conflicts(need.locks_with(members), kin)):
+                    return members
         return None
+
+    def _free_members(self, need: Need, pool: str, members: tuple[str, ...], kin: Container[str]) -> list[str]:
+        """Those that nobody has, and whose paths nobody has, as far as this pool alone decides the paths."""
+        others = [f"{{{name}}}" for name, _ in need.pools if name != pool]
+        templates = tuple([each for each in need.templates if not any(other in each for other in others)])
+        alone = Need(pools=((pool, members),), templates=templates, caseless=need.caseless)
+        return [each for each in members if not self.conflicts(member_locks((each,)) + alone.locks_with((each,)), kin)]
 
     def reserve(self, waiter: Waiter, need: Need, kin: Container[str]) -> None:
         """No pool member while it waits for another lock, or a few jobs behind one key would empty the pool."""
@@ -47,6 +60,14 @@ class Locks:
             free = ([each for each in member_locks(pool) if not self.conflicts([each], kin)] for _, pool in need.pools)
             self.add(waiter, [lock for locks in free for lock in locks[:1]])
         self.add(waiter, need.locks_with(members) + member_locks(members) if members else need.locks)
+
+
+def _distinct(choices: list[list[str]], chosen: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """Each way to take a different item from each list, and each step on the way there."""
+    yield chosen
+    for item in choices[len(chosen)] if len(chosen) < len(choices) else ():
+        if item not in chosen:
+            yield from _distinct(choices, (*chosen, item))
 
 
 def _above(lock: str) -> list[str]:

@@ -5,12 +5,14 @@ from gated.rules.model import BashGate, Holder, Running, Share, Waiter
 from gated.rules.verdict import ShortOfMemory
 
 _NEGLIGIBLE = 0.01  # of the budget: a job with no slot and no more than this neither waits nor is waited for
+_MOST_NAMED = 3
 
 
 class _Part(Value):
     party: Holder | Waiter
     mib: float
     ancestors: tuple[str, ...]
+    apart_mib: float = 0.0  # what it was measured at without the calls nested in it, if that is known
 
 
 def _total_mib(parts: Sequence[_Part]) -> float:
@@ -19,7 +21,7 @@ def _total_mib(parts: Sequence[_Part]) -> float:
     below: dict[str, float] = {}  # by the parent's name, which is "" at the top
     for part in sorted(parts, key=lambda part: -len(part.ancestors)):
         parent = next((name for name in part.ancestors if name in names), "")
-        below[parent] = below.get(parent, 0.0) + max(part.mib, below.get(part.party.name, 0.0))
+        below[parent] = below.get(parent, 0.0) + max(part.mib, part.apart_mib + below.get(part.party.name, 0.0))
     return below.get("", 0.0)
 
 
@@ -28,13 +30,11 @@ class Ledger:
         self._budget_mib, self._names = budget_mib, {each.name for each in holders}
         jobs = [each for each in holders if isinstance(each, Running | BashGate)]
         self._parts = [
-            _Part(each, each.memory_mib, each.share.ancestors)
+            _Part(each, each.memory_mib, each.share.ancestors, 0.0 if each.share.slots else each.usage.memory_mib)
             for each in jobs
             if self._counts(each.share, each.memory_mib)
         ]
-        self._smallest_mib = min(
-            (each.memory_mib for each in jobs if each.share.slots and not each.is_light), default=0
-        )
+        self._smallest_mib = min((each.memory_mib for each in jobs if each.has_a_slot), default=0)
         self.used_mib = _total_mib(self._parts)
         self._reserved_mib = 0.0
         self._reserver: Waiter | None = None
@@ -53,7 +53,15 @@ class Ledger:
         if not (self._budget_mib and others and self._counts(share, wanted_mib)):
             return None  # so one that is over the whole budget runs alone
         if used_mib + wanted_mib > self._budget_mib:
-            return ShortOfMemory(wanted_mib, used_mib, self._budget_mib)
+            largest = sorted(others, key=lambda part: -part.mib)[:_MOST_NAMED]
+            is_learned = wanted_mib and waiter.job.need.declared_mib is None
+            return ShortOfMemory(
+                wanted_mib,
+                used_mib,
+                self._budget_mib,
+                holders=tuple([(part.party.tag, part.mib) for part in largest]),
+                learned_as=waiter.job.origin.label if is_learned else "",
+            )
         if self._reserver and wanted_mib and used_mib + wanted_mib + self._reserved_mib > self._budget_mib:
             return ShortOfMemory(wanted_mib, used_mib, self._budget_mib, self._reserver.tag)
         return None

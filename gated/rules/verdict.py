@@ -26,6 +26,8 @@ class ShortOfMemory(Value):
     used_mib: float
     budget_mib: float
     behind: Tag | None = None  # the waiter that needs the rest
+    holders: tuple[tuple[Tag, float], ...] = ()  # the largest few, each with its memory
+    learned_as: str = ""  # the waiter's label, if what it needs comes from earlier runs
 
 
 class Crowded(Value):
@@ -112,11 +114,12 @@ class Verdict(Value):
     starts_in_s: float = 0.0  # if there is an estimate
     fleet: tuple[str, ...] = ()  # the keys that it should hold, or stand in line for, at etcd
     record_unread: bool = False  # whoever decided could not read it, so the waiter must decide for itself
+    aside: bool = False  # only jobs without a slot keep it out, so others may pass it
 
     @property
     def ticketed(self) -> bool:
         """Whether Bash gates should wait behind this job."""
-        return not isinstance(self.reason, Locked | PoolTaken | Remote | Follows | Away)
+        return not (self.aside or isinstance(self.reason, Locked | PoolTaken | Remote | Follows | Away | Skipped))
 
     @property
     def gist(self) -> str:

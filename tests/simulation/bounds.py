@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from tests.simulation import cast
+from tests.simulation import cast, obstacles
 
 _LENT_APART_S = 0.2  # what a reading of the CPU takes
 
@@ -49,13 +49,16 @@ def check_start(caller):
     stage = caller.stage
     in_force = stage.settings_since(caller.claim_limit_at)
     others = [each for each in stage.running if each is not caller and not isinstance(each, cast.Script)]
-    _check_alone(caller, others)
+    if caller.unblocks:
+        assert caller.is_piped and obstacles.is_in_cycle(caller, stage.settings_since(caller.limit_read_at)), caller
+        return
+    _check_alone(caller, [each for each in others if not any(one.unblocks for one in (each, *each.kin()))])
     if caller.is_light or caller.is_lent:
         assert any(each.auto for each in stage.settings_since(caller.limit_read_at)), f"{caller} needed a slot"
         assert caller.is_lent or caller.may_be_light, f"{caller} is not of a light kind"
     if caller.is_lent:
         _check_lending(caller, others)
-    if not any(each.has_tried or each.command for each in caller.kin()):
+    if not caller.has_had_a_turn:
         is_paused = stage.paused_at is not None and stage.paused_at < caller.claimed_at
         assert caller.promoted_at or not is_paused, f"{caller} passed a pause"
     if not any(not isinstance(each, cast.Script) for each in caller.lenders):  # or else its job has been counted
@@ -82,8 +85,19 @@ def _check_lending(caller, others):
     stage = caller.stage
     assert stage.daemon and (stage.has_daemon or stage.daemon.left_s >= caller.came_s), f"no daemon lent to {caller}"
     assert stage.machine.had_room_since(caller.came_s), f"{caller} was lent a busy machine"
-    for other in (each for each in others if each.is_lent):
+    for other in (each for each in others if each.is_lent and not each.unblocks):
         assert abs(caller.claimed_s - other.claimed_s) >= _LENT_APART_S, f"{caller} and {other} were lent at once"
+
+
+def may_be_passed(waiter, caller):
+    """Whether jobs without a slot may have kept it out by themselves, at some time since `caller` came."""
+    stage = caller.stage
+    in_force = stage.settings_since(caller.limit_read_at)
+    met = [each for each in stage.callers if each is not waiter and (each.is_present or each.left_s >= caller.came_s)]
+    slotless = [each for each in met if each.has_tried and not each.slots]
+    memory = waiter.expected_mib + sum(max(each.expected_mib, each.measured_mib) for each in slotless)
+    is_too_large = memory > min(each.memory_mib for each in in_force)
+    return bool(slotless) and (is_too_large or len(slotless) >= min(each.most_jobs for each in in_force))
 
 
 def check_memory_order(caller, waiters):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 from gated import settings
-from gated.client import call, options, takeover
+from gated.client import call, hold, options, takeover
 from gated.daemon.chores import Chores
 from gated.daemon.connections import Connections, Peer
 from gated.daemon.home import Home, RivalError
@@ -15,9 +15,9 @@ from gated.daemon.table import Table
 from gated.folders import bell, records
 from gated.folders.gate import Gate
 from gated.folders.policy import Policy
-from gated.rules.admission import POLL_S
 from gated.rules.life import UNNAMED_S
 from gated.rules.model import Forecast, Usage
+from gated.rules.waiter import POLL_S
 from tests.simulation.kernel import Actor
 
 LOCKS = {
@@ -56,7 +56,7 @@ class Caller(Actor):
         self.awaited = []  # the calls nested in it that its command waits for
         self.gaps = set()  # the slots and keys whose Bash entries may be missing until it mends them
         self.expected_mib, self.measured_mib = 0, 0
-        self.may_be_light = self.is_light = self.is_lent = False  # the last two as it started
+        self.may_be_light = self.is_light = self.is_lent = self.unblocks = False  # the last three as it started
         self.swelled_at = self.promoted_at = None
         stage.callers.append(self)
 
@@ -88,6 +88,15 @@ class Caller(Actor):
             elif not mate.killed:
                 found.add(mate)
         return found
+
+    @property
+    def has_had_a_turn(self):
+        """Whether it is part of a job that has been given a slot."""
+        return any(each.slots and (each.has_tried or each.command) for each in self.kin())
+
+    @property
+    def is_piped(self):
+        return bool(self.upstream or self.downstream or (self.above and self.above.is_piped))
 
     def had_swelled(self, step):
         return self.swelled_at is not None and self.swelled_at < step
@@ -163,10 +172,29 @@ class GateRun(Caller):
         self.kill()
 
 
-def gate_run(stage, slots, locks=(), extra="", size=""):
+class Hold(GateRun):
+    """`gatectl acquire` in a shell of its own, which stands for its command. With a `runner`, it watches that."""
+
+    def __init__(self, stage, arguments, slots, locks, runner=None):
+        super().__init__(stage, arguments, slots, locks)
+        self.shell = self.kernel.parents[self.pid] = self.kernel.new_pid(runner or 1)
+        self.options.command, self.options.watched = [], runner or self.shell
+        self.expected_mib, self.may_be_light = self.options.memory_mib or 0, False  # a hold has no past
+
+    def perform(self):
+        self.stage.on_exit(self, call.call(self.options, hold.acquire))
+
+    def crash(self, *, guardian_too, command_too):
+        self.crashed = True
+        if command_too or not self.command:
+            self.kernel.pids.pop(self.shell, None)
+        self.kill()
+
+
+def gate_run(stage, slots, locks=(), extra="", size="", kind=GateRun, **more):
     arguments = ["--slots", str(slots), *size.split(), *(word for lock in sorted(locks) for word in LOCKS[lock])]
     arguments += extra.split() if locks or "busy" not in extra else []
-    return GateRun(stage, arguments, slots, locks)
+    return kind(stage, arguments, slots, locks, **more)
 
 
 def nest(above, need, sandboxed, by_marker, awaited):
@@ -323,7 +351,7 @@ class Daemon(Actor):
         while True:
             thread.sleep(1e9, until=lambda: self._chores_due)
             self._chores_due = False
-            for chore in chores.due(table.holders, table.lock_dirs):
-                if chore():
+            for chore in chores.all.values():
+                if (work := chore(table.holders, table.lock_dirs)) and work():
                     table.due_s = 0.0
             thread.sleep(POLL_S)

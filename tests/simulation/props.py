@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from gated import wire
+from gated.client import hold
 from gated.client.waiting import Waiting
 from gated.folders.place import Place
 
@@ -21,9 +22,29 @@ class Signals:
     def take(self):
         return b""
 
+    def is_deadly(self, _number):
+        return True
+
     def sleep(self, fds, length_s):
         caller = self.caller
-        caller.sleep(length_s, fds, lambda: caller.command and not caller.is_running)
+        is_told = not caller.options.watched  # of its command's end. A hold must look
+        caller.sleep(length_s, fds, lambda: is_told and caller.command and not caller.is_running)
+
+
+def _start(caller, command, variables, members):
+    caller.command, caller.given, caller.numbers = command, variables, caller.place.holding.slot_numbers
+    share = caller.place.holding.share
+    caller.is_light, caller.is_lent, caller.unblocks = share.size.light, share.lent, share.unblocks
+    caller.locks |= {f"member {member}" for member in members.values()}
+    caller.stage.on_start(caller)
+
+
+def _hold_without_a_fork(line, holder, watched, _max_run_s):
+    caller = line.place.caller
+    variables = {"GATE_JOB": holder.job.id, "GATE_SLOT": "".join(map(str, holder.slot_numbers[:1]))}
+    _start(caller, caller.shell, variables, dict(enumerate(holder.share.members)))
+    outcome, _ = hold._hold(line, holder, watched, float("inf"))
+    hold._release(line, holder, outcome, watched.signals)
 
 
 class Command:
@@ -35,12 +56,8 @@ class Command:
 
     def start(self, variables, members, _priority):
         caller = self.caller
-        self.started, caller.command, caller.given = True, self.pid, variables
-        caller.numbers = caller.place.holding.slot_numbers
-        share = caller.place.holding.share
-        caller.is_light, caller.is_lent = share.size.light, share.lent
-        caller.locks |= {f"member {member}" for member in members.values()}
-        caller.stage.on_start(caller)
+        self.started = True
+        _start(caller, self.pid, variables, members)
 
     def poll(self):
         self.status = None if self.pid in self.caller.kernel.pids else 0
@@ -56,7 +73,7 @@ class Command:
 class Guardian:
     """It gets a process of its own only when gate-run crashes."""
 
-    def __init__(self, kernel, line, command, _signals):
+    def __init__(self, kernel, line, command, _signals, **_):
         self.caller, self.line, self.pid = kernel.actor, line, kernel.new_pid()
         self.caller.guardian, self.command = self, command
 
@@ -163,8 +180,10 @@ def stand_ins(kernel, machine):
         "host.stamp": kernel.time.monotonic,
         "host.space": lambda: "simulated",
         "host.adopt_orphans": lambda: None,
+        "host.has_children": lambda: False,
+        "host.cost": lambda _: None,
         "host.confined": lambda: False,
-        "host.pipe_name": lambda _, fd: kernel.actor.pipes[fd],
+        "host.pipe_name": lambda pid, fd: kernel.actor.pipes[fd] if pid == kernel.actor.pid else "",
         "host.pipes_in": lambda _: tuple(filter(None, [kernel.actor.pipes[0]])),
         "host.load": lambda: 1e4 * (machine.pressure == "cpu"),
         "host.cpu_ticks": machine.cpu_ticks,
@@ -180,6 +199,10 @@ def stand_ins(kernel, machine):
         "client.call.Signals": partial(Signals, kernel),
         "client.call.Command": partial(Command, kernel),
         "client.call.Guardian": partial(Guardian, kernel),
+        "client.hold.Signals": partial(Signals, kernel),
+        "client.hold._pass_on": lambda *_: None,
+        "client.hold._leave_behind": _hold_without_a_fork,
+        "folders.meter.trace": lambda *_: None,
         "client.running.say": pytest.fail,
         "folders.meter.due_s": lambda *_: float("inf"),
         "folders.meter.measure": lambda *_: None,

@@ -296,7 +296,49 @@ def auto_is_switched_off_under_a_light_job(stage):
     assert _runs(_arrive(stage, CHECK)) == [False]
 
 
+def two_subshells_of_a_ci_job_ask_for_one_key(stage):
+    runner = stage.kernel.new_pid()
+    holds = [gate_run(stage, 0, ["key a"], kind=cast.Hold, runner=runner) for _ in range(2)]
+    stage.kernel.pass_time(2)
+    assert sorted(_runs(holds)) == [False, True]
+    for each in holds:
+        each.crash(guardian_too=True, command_too=True)
+    del stage.kernel.pids[runner]
+
+
+def a_wrapper_without_a_slot_calls_behind_a_waiter(stage):
+    first, *_ = _arrive(stage, (2, ""), (2, ""))
+    wrapper = gate_run(stage, 0, kind=stage.kernel.chance.choice([cast.GateRun, cast.Hold]))
+    stage.kernel.pass_time(0.1)
+    cast.nest(wrapper, (1,), sandboxed=False, by_marker=False, awaited=True)
+    stage.kernel.pass_time(0.1)
+    del stage.kernel.pids[first.command]
+
+
+def three_builds_are_piped_into_one_keyed_upload(stage):
+    """The third upload comes first, so the slots' holders wait for the build that has no slot."""
+    builds, uploads = [gate_run(stage, 1) for _ in range(3)], [gate_run(stage, 0, ["key a"]) for _ in range(3)]
+    for build, upload in zip(builds, uploads, strict=True):
+        build.pipe_to(upload)
+        build.suspend()
+        upload.suspend()
+    for caller in (builds[0], builds[1], uploads[2], builds[2], uploads[0], uploads[1]):
+        stage.kernel.suspended.remove(caller.pid)
+        stage.kernel.pass_time(0.1)
+    assert _runs(builds) == [True] * 3 and not any(each.ending for each in uploads)
+
+
+def a_server_keeps_a_large_job_out(stage):
+    _configure(stage, memory_mib=700)
+    *_, large, small = _arrive(stage, (0, "--memory 400M"), (1, "--memory 400M"), (1, ""))
+    assert _runs([large, small]) == [False, True]
+
+
 ALL = [
+    two_subshells_of_a_ci_job_ask_for_one_key,
+    a_wrapper_without_a_slot_calls_behind_a_waiter,
+    three_builds_are_piped_into_one_keyed_upload,
+    a_server_keeps_a_large_job_out,
     rivals_come_together,
     a_claimer_is_suspended_and_passed,
     a_wrapper_is_killed_and_its_command_lingers,

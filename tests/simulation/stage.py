@@ -189,11 +189,17 @@ class Stage:
             self._note_gaps(caller)
             self._check_limit(caller)
             bounds.check_start(caller)
-            if not caller.kin():
+            if self._stands_in_line(caller):
                 self._check_order(caller)
                 self._check_brake(caller)
         for line in caller.script:
             line(caller)
+
+    def _stands_in_line(self, caller):
+        """So does a call in a wrapper that has had no turn, if nobody can be waiting for that wrapper."""
+        if caller.kin() and any(bounds.may_be_passed(each, caller) for each in self.callers):
+            return False
+        return not caller.is_piped and not any(each.slots or each.locks for each in caller.kin())
 
     def _note_gaps(self, caller):
         """Bash passes nothing on, and nor does a job that was already releasing when this one claimed."""
@@ -235,7 +241,7 @@ class Stage:
         waiters = [] if caller.promoted_at else self._steady_waiters(caller)
         for waiter in waiters:
             assert not obstacles.clashes(waiter, caller), f"{caller} took a lock from {waiter}"
-        plain = [each for each in waiters if _is_plain(each)]
+        plain = [each for each in waiters if _is_plain(each) and not bounds.may_be_passed(each, caller)]
         bounds.check_memory_order(caller, plain)
         auto = any(each.auto for each in self.settings_since(caller.limit_read_at))
         ahead = [each for each in plain if each.slots and not (auto and each.may_be_light)]
@@ -256,6 +262,7 @@ class Stage:
 
     def on_bash_look(self, bash, position):
         ahead = [each for each in self._steady_waiters(bash) if _is_plain(each)]
+        ahead = [each for each in ahead if not bounds.may_be_passed(each, each)]
         assert position > len(ahead), f"{bash} does not see {ahead}"
 
     def on_bash_reap(self, path, pid):
@@ -284,6 +291,11 @@ class Stage:
         elif outcome == "deadlock":
             in_cycle = obstacles.is_in_cycle(caller, self.settings_since(caller.limit_read_at))
             assert in_cycle, f"{caller} was in no cycle: {caller.ending.message}"
+            assert not (caller.upstream and not caller.above), f"{caller} was refused while its writer could end"
+            lacked_a_slot = "slot" in caller.ending.message.partition(". Give")[0]
+            assert not (caller.downstream and lacked_a_slot), f"{caller} was refused a slot while its reader ran"
+        elif outcome == "cancelled":
+            assert caller.upstream and caller.upstream.ending, f"{caller} was stopped for a writer that ran"
         else:
             assert outcome == "replaced" or (outcome, caller.options.if_busy) == ("skipped", "skip"), caller.ending
 
@@ -308,7 +320,7 @@ class Stage:
                 del kernel.pids[caller.command]
             if not (left := [each for each in kernel.actors if not (self.daemon and each.pid == self.daemon.pid)]):
                 return
-            all_ours = all(_is_ours(each) and not each.killed for each in (*left, *ended))
+            all_ours = all(type(each) is cast.GateRun and not each.killed for each in (*left, *ended))
             unbraked = not self.machine.brakes and not any(
                 _is_ours(e) and e.came_s <= self.machine.eased_s for e in left
             )

@@ -58,7 +58,9 @@ def signalled(number: signal.Signals, folder: Path) -> Outcome:
         script_ends = _within(_LINGER_S, lambda: not host.lives(script, since))
         what = f"{version} {_ending(build.poll())}; its script {'ends' if script_ends else 'runs on'}"
     # The gate signals each of a job's processes itself, so it relies only on finding them.
-    return verdict(in_session, what, f"{what}, and has a session of its own, so it is taken for a server")
+    if in_session:
+        return Outcome("pass", what)
+    return Outcome("note", f"{what}, and has a session of its own, so it is the job's only while its parent lives")
 
 
 def _xcodebuild() -> tuple[str, str]:

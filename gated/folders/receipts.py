@@ -1,0 +1,82 @@
+"""A receipt for each `gatectl acquire`, until `gatectl release` undoes it or the watched process ends.
+
+A hold's own record says nothing of an acquire that failed, or of a hold that has been lost. `release` needs both.
+"""
+
+import os
+import time
+
+from gated import codec, host, wire
+from gated.folders import evidence, files
+from gated.folders.gate import Gate
+from gated.lean import Iterable, Value, replace, suppress
+from gated.rules.life import Evidence, judge
+from gated.rules.model import Job, shells_of
+
+LOST = ".lost"  # ends the name of a lost hold's receipt, so that a call need not read the others
+_KEPT_S = 86_400.0  # a lost hold's, since later steps may know its id even when the watched process has ended
+
+
+class Receipt(Value):
+    id: str
+    shells: tuple[int, ...]
+    space: str
+    stamp: float
+    asked_s: float
+    lost: str = ""  # how the hold was lost, as a message
+
+
+def _path(gate: Gate, receipt: Receipt) -> str:
+    return f"{gate.receipts}/{receipt.id}{LOST if receipt.lost else ''}"
+
+
+def _write(gate: Gate, receipt: Receipt) -> None:
+    os.makedirs(gate.receipts, 0o700, exist_ok=True)
+    files.replace(_path(gate, receipt), wire.pack(codec.flatten(receipt)))
+
+
+def issue(gate: Gate, hold_id: str, watched: int) -> None:
+    """For this process's acquire, before it can fail. Also clears away the receipts that nobody can need."""
+    for receipt in listing(gate):
+        has_ended = judge(Evidence(seen=host.sight(receipt.shells[-1:], receipt.space), since=receipt.stamp)) == "dead"
+        if has_ended and not (receipt.lost and (files.age_s(_path(gate, receipt)) or 0) < _KEPT_S):
+            discard(gate, receipt.id)
+    _write(gate, Receipt(hold_id, shells_of(host.lineage(), watched), host.space(), host.stamp(), time.monotonic()))
+
+
+def of_hold(job: Job, stamp: float) -> Receipt:
+    return Receipt(job.id, job.shells, job.space, stamp, job.arrived_s)
+
+
+def mark_lost(gate: Gate, job: Job, stamp: float, cause: str) -> None:
+    with suppress(OSError):  # a full disk must not keep the hold from ending
+        _write(gate, replace(of_hold(job, stamp), lost=f"the hold {job.origin.label} ({job.id}) was lost: {cause}"))
+        files.unlink(f"{gate.receipts}/{job.id}")
+
+
+def discard(gate: Gate, hold_id: str) -> None:
+    for name in (hold_id, hold_id + LOST):
+        files.unlink(f"{gate.receipts}/{name}")
+
+
+def listing(gate: Gate, suffix: str = "") -> list[Receipt]:
+    """A lost hold's comes after its plain one, if both are there."""
+    found = []
+    for name in sorted(files.names(gate.receipts)):
+        if name.endswith(suffix) and name.removesuffix(LOST).isalnum():
+            with suppress(ValueError):  # it has just been discarded
+                receipt = codec.unflatten(Receipt, wire.unpack(files.read(f"{gate.receipts}/{name}") or b""))
+                found += [receipt] if receipt.id == name.removesuffix(LOST) else []
+    return found
+
+
+def callers(receipts: Iterable[Receipt], lineage: tuple[int, ...], marker: str) -> list[Receipt]:
+    """Those of the caller's own shells: the nearest shell's first, and of one shell the latest first."""
+    found = []
+    for receipt in receipts:
+        shell = evidence.nearest_shell(receipt.shells, receipt.space, receipt.stamp)
+        if receipt.id == marker:
+            found.append((0, receipt))
+        elif receipt.space == host.space() and shell in lineage and host.lives(shell, receipt.stamp):
+            found.append((lineage.index(shell), receipt))
+    return [receipt for _, receipt in sorted(found, key=lambda pair: (pair[0], -pair[1].asked_s))]
