@@ -324,3 +324,25 @@ def test_a_holder_ignores_pythonpath_and_runs_on_the_macos_code(world):
     steps(world.open().pretend_mac(), ACQUIRE, env={"PYTHONPATH": f"{STAND_IN}:theirs"}).runs()
     (holder,) = Holders(Gate(str(world.gate))).all
     assert holder.job.space == "darwin"
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh"])
+@pytest.mark.parametrize("line", [f"held=$({ACQUIRE} || exit)", f"take() {{ {ACQUIRE}; :; }}; held=$(take)"])
+def test_a_substitution_in_a_script_holds_for_the_script(world, shell, line):
+    if not shutil.which(shell):
+        pytest.skip(f"needs {shell}")
+    ci = world.open().spawn([shell, world.program("step", f"{line}\necho $$ > shell\nsleep 99\n:")])
+    world.number_in("shell")
+    assert [job["pid"] for job in world.status()["running"]] == [ci.pid]
+
+
+def test_work_that_the_shell_began_before_its_acquire_is_no_part_of_the_hold(either):
+    earlier = f"{wait_for('held')}; gatectl release; gate-run --slots 0 --key deploy --timeout 0 true; echo $?"
+    result = either.open().run("bash", "-c", f"({earlier}) & {ACQUIRE}; touch held; wait; :")
+    assert result.stdout == "75\n", result.stderr
+
+
+@pytest.mark.parametrize("line", ["{acquire}; exec {step}", "{acquire} | {{ cat; {step}; }}"])
+def test_but_its_last_command_and_the_rest_of_its_pipeline_are(world, line):
+    script = line.format(acquire=ACQUIRE, step="gate-run --key deploy --timeout 0 echo ran")
+    assert world.open().run("bash", "-c", script).stdout == "ran\n"

@@ -119,3 +119,18 @@ def test_but_a_script_that_goes_on_writing_keeps_its_reader(world):
     script = f"({arrived}; gate-run --timeout 0 true; echo next) | gate-run --label logger --slots 0 cat"
     result = world.run("bash", "-c", script)
     assert (result.returncode, result.stdout) == (0, "next\n")
+
+
+def test_equal_pipelines_with_a_lock_on_each_stage_all_run(either):
+    line = "gate-run --key build head -c 1000000 /dev/zero | gate-run --slots 0 --key upload wc -c"
+    result = either.open(slots=2).run("bash", "-c", f"for _ in 1 2 3 4; do {line} & done; wait")
+    assert result.stdout.split() == ["1000000"] * 4, result.stderr
+
+
+@pytest.mark.parametrize("stage", ["{}", "timeout 60 {}", "{} | cat"])
+def test_a_stage_that_gives_up_at_once_waits_for_its_reader_to_arrive(world, stage):
+    if not shutil.which("timeout"):
+        pytest.skip("needs timeout")
+    world.open().call("holder").runs()
+    result = world.run("sh", "-c", f"{stage.format('gate-run --timeout 0 echo built')} | gate-run --slots 0 wc -c")
+    assert (result.returncode, result.stdout) == (143, "")

@@ -308,3 +308,14 @@ def test_filing_a_job_rewrites_only_its_own_forecast(world):
     shutil.rmtree(world.gate)  # as a reboot does
     world.run("gate-run", "true")
     assert world.ctl("history") and written().keys() > before.keys()
+
+
+def test_a_job_and_a_call_in_it_with_the_same_label_show_their_peak_once():
+    def learn(database):
+        for at, line in ((2, "inner"), (1, "outer")):
+            job = Job("", arrived_at=at, origin=Origin(kinds=(line, "label")))
+            costs.learn(database, job, Forecast(1, 900, 1, succeeded=True), "")
+        return costs.past_of(database, stored("label", ""))
+
+    past = store.use(learn, print).forecast("fresh")
+    assert (past.peak_mib, past.second_peak_mib) == (900, 0)

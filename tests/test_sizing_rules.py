@@ -214,3 +214,9 @@ def test_a_wrapper_without_a_slot_counts_beside_its_calls_unless_it_has_declared
     for declared_mib, used_mib in ((0, 700), (900, 900)):
         wrapper = having("wrapper", declared_mib, slots=0, usage=Usage(memory_mib=200))
         assert Ledger([wrapper, call], 1000).used_mib == used_mib
+
+
+@pytest.mark.parametrize(("peaks_mib", "kind"), [([800, 50], "Go"), ([800], "Go"), ([800, 790], "ShortOfMemory")])
+def test_one_run_does_not_keep_a_kind_out_beside_a_server(peaks_mib, kind):
+    line = [waiter("w", forecast=of_runs([Forecast(peak_mib=each) for each in peaks_mib]))]
+    assert kinds([having("server", 200, slots=0)], line, 2, memory_mib=1000) == kind

@@ -15,6 +15,7 @@ from gated.folders.gate import Gate
 from gated.folders.release import release as give_up
 from gated.folders.scan import Scan
 from gated.rules.model import Running
+from gated.tools.shells import SHELLS, WRAPPERS
 
 RAW = {"allow_extra_args": True, "ignore_unknown_options": True}  # gate-run's parser reads them
 
@@ -30,8 +31,6 @@ Status: 0 it holds, 75 it does not, 125 the gate failed, 143 cancelled or replac
 
 Example: gatectl acquire --key deploy --pool simulators --max-run 1h\
 """
-_WRAPPERS = ("arch", "caffeinate", "env", "nice", "nohup", "sudo", "time", "timeout", "uv", "uvx", "xargs")
-_SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
 # GitHub's runner and Jenkins end a job by killing whatever has these variables, and the holder must live to release.
 _SWEPT = ("RUNNER_TRACKING_ID", "JENKINS_NODE_COOKIE", "BUILD_ID")
 _STREAMS = (0, 1, 2, 10, 11)  # the last two are where a shell keeps a stream while it is redirected
@@ -74,16 +73,19 @@ def _to_watch() -> int:
         if "Runner.Worker" in names or ("buildkite-agent" in names and "bootstrap" in command[1:2]):
             return pid
     for (pid, name, command), parent in zip(above, [*above[1:], None], strict=False):
-        is_subshell = name in _SHELLS and command and parent and parent[1:] == (name, command)
-        if not (name in _WRAPPERS or (is_subshell and parent and _has_a_pipe_of_its_own(pid, parent[0]))):
+        is_subshell = name in SHELLS and command and parent and parent[1:] == (name, command)
+        if not (name in (*WRAPPERS, "xargs") or (is_subshell and parent and _has_a_pipe_of_its_own(pid, parent[0]))):
             return pid
     return os.getppid()
 
 
 def _has_a_pipe_of_its_own(subshell: int, parent: int) -> bool:
     """That tells `$(...)` and a pipeline's stage from `f &` and `(...)`, which have their parent's streams."""
-    own, inherited = ({host.pipe_name(pid, fd) for fd in _STREAMS} for pid in (subshell, parent))
-    return bool(own - inherited - {""})
+    return bool(_pipe_ends(subshell) - _pipe_ends(parent))
+
+
+def _pipe_ends(pid: int) -> set[tuple[str, bool]]:
+    return {(name, host.is_write_end(pid, fd)) for fd in _STREAMS if (name := host.pipe_name(pid, fd))}
 
 
 def release(
@@ -93,12 +95,11 @@ def release(
     gate = open_gate()
     snapshot = Scan(gate).snapshot
     holds = {each.job.id: each for each in snapshot.holders if isinstance(each, Running) and each.job.watched}
-    known = {
-        name: receipts.of_hold(each.job, each.claim.stamp) for name, each in holds.items()
-    }  # a cleaner may have been
+    # If the gate folder was removed, the holds have put their records back, but not their receipts.
+    known = {name: receipts.of_hold(each.job, each.claim.stamp) for name, each in holds.items()}
     known |= {each.id: each for each in receipts.listing(gate)}
     if hold_id is None:
-        own = receipts.callers(known.values(), host.lineage(), os.environ.get("GATE_JOB", ""))
+        own = receipts.callers(known.values(), receipts.own_ties())
         if not own:
             return
         hold_id = own[0].id

@@ -86,11 +86,11 @@ def wait(line: Line, starter: Starter, progress: Progress, options: Options) -> 
         _give_up(line, starter, keep=False)
         raise
     if ending:
-        if line.job.ties.writes and ending.status >= 0:  # a signal reaches a whole pipeline by itself
-            with suppress(OSError):  # a cleaner has been
-                from gated.client import readers
+        if line.job.ties.writes and ending.outcome != "interrupted":  # Ctrl-C reaches the whole pipeline
+            with suppress(OSError):  # the gate folder has been removed
+                from gated.client import pipeline
 
-                readers.stop(line.gate, line.job)
+                pipeline.stop_the_readers(line.gate, line.job)
         _give_up(line, starter, keep=ending.keep)
         records.log_end(line.gate, line.job, ending.outcome, status=ending.status)
     return ending
@@ -102,6 +102,10 @@ def _run(options: Options, gate: Gate) -> Ending:
     job, policy = arrive(options, gate, request.new_id())
     if not options.has_placeholder(options.command[0]):
         _refuse_a_typo(options.command[0], job, gate)
+    if job.ties.reads and job.need.possible_locks:
+        from gated.client import pipeline
+
+        pipeline.let_the_writers_go_first(gate, job)
     signals, progress = Signals(), Progress(quiet=options.quiet)
     line = enter(job, options.command, policy, progress, signals)
     forks = Forks(Start(options.command, job.origin.cwd, umask), line, signals)
@@ -144,7 +148,7 @@ def enter(job: Job, command: list[str], policy: Policy, progress: Progress, sign
     if files.names(policy.gate.receipts):
         from gated.folders import receipts
 
-        lost = receipts.callers(receipts.listing(policy.gate, receipts.LOST), job.ties.lineage, job.ties.marker)
+        lost = receipts.callers(receipts.listing(policy.gate, receipts.LOST), job.ties)
         progress.notices += [f"{each.lost}. This step runs without it" for each in lost]
     if policy.fault:
         progress.notices.append(f"{policy.fault}; the daemon's last good settings apply")

@@ -81,7 +81,7 @@ def _ties(tool: str, *, piped: bool) -> Ties:
     """A hold is in no pipeline: it outlasts its caller's pipes, whose names may then go to others."""
     writes, lineage = host.pipe_name(os.getpid(), 1) if piped else "", host.lineage()
     reads = tuple(pipe for pipe in host.pipes_in(lineage) if pipe != writes) if piped else ()
-    return Ties(text.plain(os.environ.get("GATE_JOB", ""))[:20], lineage, tool, reads, writes)
+    return Ties(text.plain(os.environ.get("GATE_JOB", ""))[:20], lineage, tool, reads, writes, host.branches(lineage))
 
 
 def members(holder: Running) -> dict[str, str]:

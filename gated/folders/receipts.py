@@ -11,7 +11,7 @@ from gated.folders import evidence, files
 from gated.folders.gate import Gate
 from gated.lean import Iterable, Value, replace, suppress
 from gated.rules.life import Evidence, judge
-from gated.rules.model import Job, shells_of
+from gated.rules.model import Job, Ties, began_before, shells_of
 
 LOST = ".lost"  # ends the name of a lost hold's receipt, so that a call need not read the others
 _KEPT_S = 86_400.0  # a lost hold's, since later steps may know its id even when the watched process has ended
@@ -23,6 +23,7 @@ class Receipt(Value):
     space: str
     stamp: float
     asked_s: float
+    ties: Ties = Ties()
     lost: str = ""  # how the hold was lost, as a message
 
 
@@ -35,22 +36,29 @@ def _write(gate: Gate, receipt: Receipt) -> None:
     files.replace(_path(gate, receipt), wire.pack(codec.flatten(receipt)))
 
 
+def own_ties() -> Ties:
+    lineage = host.lineage()
+    return Ties(os.environ.get("GATE_JOB", ""), lineage, branches=host.branches(lineage))
+
+
 def issue(gate: Gate, hold_id: str, watched: int) -> None:
     """For this process's acquire, before it can fail. Also clears away the receipts that nobody can need."""
     for receipt in listing(gate):
         has_ended = judge(Evidence(seen=host.sight(receipt.shells[-1:], receipt.space), since=receipt.stamp)) == "dead"
         if has_ended and not (receipt.lost and (files.age_s(_path(gate, receipt)) or 0) < _KEPT_S):
             discard(gate, receipt.id)
-    _write(gate, Receipt(hold_id, shells_of(host.lineage(), watched), host.space(), host.stamp(), time.monotonic()))
+    ties = own_ties()
+    _write(gate, Receipt(hold_id, shells_of(ties.lineage, watched), host.space(), host.stamp(), time.monotonic(), ties))
 
 
 def of_hold(job: Job, stamp: float) -> Receipt:
-    return Receipt(job.id, job.shells, job.space, stamp, job.arrived_s)
+    return Receipt(job.id, job.shells, job.space, stamp, job.arrived_s, job.ties)
 
 
 def mark_lost(gate: Gate, job: Job, stamp: float, cause: str) -> None:
+    title = "the hold" if job.origin.label == "hold" else f"the hold {job.origin.label}"
     with suppress(OSError):  # a full disk must not keep the hold from ending
-        _write(gate, replace(of_hold(job, stamp), lost=f"the hold {job.origin.label} ({job.id}) was lost: {cause}"))
+        _write(gate, replace(of_hold(job, stamp), lost=f"{title} ({job.id}) was lost: {cause}"))
         files.unlink(f"{gate.receipts}/{job.id}")
 
 
@@ -70,13 +78,14 @@ def listing(gate: Gate, suffix: str = "") -> list[Receipt]:
     return found
 
 
-def callers(receipts: Iterable[Receipt], lineage: tuple[int, ...], marker: str) -> list[Receipt]:
+def callers(receipts: Iterable[Receipt], ties: Ties) -> list[Receipt]:
     """Those of the caller's own shells: the nearest shell's first, and of one shell the latest first."""
-    found = []
+    found, pids = [], (os.getpid(), *ties.lineage)  # a shell may exec its last command
     for receipt in receipts:
         shell = evidence.nearest_shell(receipt.shells, receipt.space, receipt.stamp)
-        if receipt.id == marker:
+        is_above = receipt.space == host.space() and shell in pids and host.lives(shell, receipt.stamp)
+        if receipt.id == ties.marker:
             found.append((0, receipt))
-        elif receipt.space == host.space() and shell in lineage and host.lives(shell, receipt.stamp):
-            found.append((lineage.index(shell), receipt))
+        elif is_above and not began_before(ties, receipt.ties, shell):
+            found.append((pids.index(shell), receipt))
     return [receipt for _, receipt in sorted(found, key=lambda pair: (pair[0], -pair[1].asked_s))]

@@ -14,6 +14,8 @@ from gated.rules.model import Forecast, Job
 
 _MOST_KINDS = 1000
 _MOST_FIRSTS = 16  # of a kind. A worktree that is forgotten counts as fresh, which errs on the safe side
+# Runs with the same label that came after a job and ended before it were probably nested in it, and are in its peak.
+_COUNT_ONCE = "UPDATE costs SET peak_mib = 0 WHERE kind = ? AND checkout = ? AND arrived_at > ? AND peak_mib <= ?"
 
 
 def secret() -> str:
@@ -75,6 +77,8 @@ def learn(database: sqlite3.Connection, job: Job, run: Forecast, key: str) -> se
             run.elsewhere,
         )
         database.execute("INSERT OR IGNORE INTO costs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        if index:
+            database.execute(_COUNT_ONCE, (kind, job.origin.checkout, job.arrived_at, forecast.MARGIN * peak_mib))
         latest = "SELECT arrived_at FROM costs WHERE kind = :kind AND {} ORDER BY arrived_at DESC LIMIT {}"
         database.execute(
             f"DELETE FROM costs WHERE kind = :kind AND arrived_at NOT IN ({latest.format(1, forecast.RECENT)}) "

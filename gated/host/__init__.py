@@ -36,6 +36,7 @@ default_gate_dir = _system.default_gate_dir
 ended_child = _system.ended_child
 group_pids = _system.group_pids
 inspect = _system.inspect
+is_write_end = _system.is_write_end
 machine = _system.machine
 memory_critical = _system.memory_critical
 oversees = _system.oversees
@@ -108,6 +109,16 @@ def lineage() -> tuple[int, ...]:
         found.append(pid)
         process = inspect(pid)
         pid = process.parent if process else 0
+    return tuple(found)
+
+
+def branches(above: tuple[int, ...]) -> tuple[tuple[float, int], ...]:
+    """For each process of this one's lineage, when its child on the way here began, and that child's pid."""
+    found = []
+    for pid in (os.getpid(), *above[:-1]):
+        if not (process := inspect(pid)):
+            break
+        found.append((process.started, pid))
     return tuple(found)
 
 

@@ -75,7 +75,11 @@ VNODE = Layout(
     1200,
     {"pfi.fi_openflags": (0, "I"), "pvip.vip_vi.vi_stat.vst_mode": (28, "H"), "pvip.vip_path": (176, "1024s")},
 )
-PIPE = Layout("pipe_fdinfo", 184, {"pipeinfo.pipe_handle": (160, "Q"), "pipeinfo.pipe_peerhandle": (168, "Q")})
+PIPE = Layout(
+    "pipe_fdinfo",
+    184,
+    {"pfi.fi_openflags": (0, "I"), "pipeinfo.pipe_handle": (160, "Q"), "pipeinfo.pipe_peerhandle": (168, "Q")},
+)
 CPU_LOAD = Layout(
     "host_cpu_load_info",
     16,

@@ -205,12 +205,19 @@ def pipe_name(pid: int, fd: int) -> str:
     Each end of an unnamed pipe is a kernel object of its own, with its own inode number, and knows the other's handle.
     """
     with suppress(OSError):  # it is something else, which may be a named pipe
-        handles = abi.PIPE.format.unpack(xnu.descriptor_info(pid, fd, abi.PROC_PIDFDPIPEINFO, abi.PIPE.size))
+        _, *handles = abi.PIPE.format.unpack(xnu.descriptor_info(pid, fd, abi.PROC_PIDFDPIPEINFO, abi.PIPE.size))
         return "{:x}:{:x}".format(*sorted(handles)) if all(handles) else ""
     with suppress(OSError):  # it is closed
         if pid == os.getpid() and stat.S_ISFIFO((status := os.fstat(fd)).st_mode):
             return f"{status.st_dev}:{status.st_ino}"
     return ""
+
+
+def is_write_end(pid: int, fd: int) -> bool:
+    with suppress(OSError):  # it is no pipe
+        flags, *_ = abi.PIPE.format.unpack(xnu.descriptor_info(pid, fd, abi.PROC_PIDFDPIPEINFO, abi.PIPE.size))
+        return bool(flags & abi.FWRITE)
+    return False
 
 
 def peer_uid(connection: "_socket.socket") -> int:

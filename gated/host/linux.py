@@ -222,6 +222,12 @@ def pipe_name(pid: int, fd: int) -> str:
     return ""
 
 
+def is_write_end(pid: int, fd: int) -> bool:
+    with suppress(OSError):  # it has ended, or closed that descriptor
+        return bool(os.lstat(f"/proc/{pid}/fd/{fd}").st_mode & stat.S_IWUSR)
+    return False
+
+
 def machine() -> str:
     """The same after a reboot. Containers from one image share a machine id, but not a host name."""
     return digest(_read("/etc/machine-id") + os.fsencode(os.uname().nodename), 8)

@@ -4,6 +4,7 @@ A kind is judged by its costliest run: plain `make` is mostly quick and sometime
 """
 
 from gated.lean import Iterable, replace
+from gated.rules.memory import Ledger
 from gated.rules.model import Capacity, Forecast, Need, Running, Size, Snapshot, Waiter
 
 RECENT = 20  # runs of a kind that count
@@ -27,14 +28,14 @@ def of_runs(runs: list[Forecast]) -> Forecast:
     return replace(costliest(runs), second_peak_mib=peaks_mib[-2])
 
 
-def expected_mib(past: Forecast, budget_mib: float) -> float:
-    """A peak that would make a kind run alone must have been seen twice: once may have been a leak.
+def expected_mib(past: Forecast, room_mib: float) -> float:
+    """A peak that could keep a kind out for good must have been seen twice: once may have been a leak.
 
-    Until then the kind goes by its other runs. If it has none, it expects half of the budget.
+    Until then the kind goes by its other runs. If it has none, it expects half of the room. 0 is no limit.
     """
-    if not budget_mib or MARGIN * past.peak_mib <= budget_mib:
+    if not room_mib or MARGIN * past.peak_mib <= room_mib:
         return MARGIN * past.peak_mib
-    return MARGIN * past.second_peak_mib or budget_mib / 2
+    return MARGIN * past.second_peak_mib or room_mib / 2
 
 
 def cheap_beside(costs: Iterable[Forecast], budget_mib: float) -> Forecast:
@@ -62,6 +63,9 @@ class Sizer:
             Forecast(max(each.share.size.expected_cpu_s, each.usage.most_cpu_s), each.memory_mib) for each in heavy
         ]
         self._cheap = cheap_beside(costs, capacity.memory_mib)
+        # Jobs without a slot, such as dev servers, may never give their memory back.
+        lasting = Ledger([each for each in snapshot.holders if not each.share.slots], capacity.memory_mib)
+        self._room_mib = capacity.memory_mib and max(1.0, capacity.memory_mib - lasting.used_mib)
         # A run that is still going counts too, once it has cost too much.
         costly = (each for each in heavy if each.share.size.light or each.usage.most_cpu_s > self._cheap.cpu_s)
         self._costly_kinds = {kind for each in costly for kind in each.job.origin.kinds[:1]}
@@ -72,7 +76,7 @@ class Sizer:
     def size(self, waiter: Waiter) -> Size:
         """For each waiter in turn."""
         need, past, cheap = waiter.job.need, waiter.forecast or Forecast(), self._cheap
-        memory_mib = expected_mib(past, self._budget_mib) if need.declared_mib is None else need.declared_mib
+        memory_mib = expected_mib(past, self._room_mib) if need.declared_mib is None else need.declared_mib
         light = self._auto and is_light(need, waiter.forecast, cheap)
         kinds = waiter.job.origin.kinds
         in_doubt = past.by_analogy and not self._kinds_on_trial.isdisjoint(kinds)

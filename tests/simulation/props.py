@@ -199,6 +199,7 @@ def stand_ins(kernel, machine):
         "client.call.Signals": partial(Signals, kernel),
         "client.call.Command": partial(Command, kernel),
         "client.call.Guardian": partial(Guardian, kernel),
+        "client.pipeline._stages": dict,
         "client.hold.Signals": partial(Signals, kernel),
         "client.hold._pass_on": lambda *_: None,
         "client.hold._leave_behind": _hold_without_a_fork,

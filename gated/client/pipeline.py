@@ -1,0 +1,81 @@
+"""What the stages of a pipeline owe each other. The shell starts them together, so they arrive in any order."""
+
+import os
+import select
+import time
+
+from gated import explain, host
+from gated.folders import bell, records
+from gated.folders.gate import Gate
+from gated.folders.scan import Scan
+from gated.lean import Callable
+from gated.rules.kin import Family
+from gated.rules.model import Job, Running
+from gated.tools.shells import SHELLS, WRAPPERS
+
+_PATIENCE_S = 3.0
+_POLL_S = 0.02
+
+
+def let_the_writers_go_first(gate: Gate, job: Job) -> None:
+    """Then all pipelines take their locks from left to right, and equal ones cannot wait for each other.
+
+    It waits only while it has no input, so it loses no time.
+    """
+    stages = _stages()
+    writers = [pid for pid, (_, output) in stages.items() if output in job.ties.reads]
+    _wait_while(lambda: not select.select([0], [], [], 0)[0] and _may_yet_arrive(gate, writers))
+
+
+def stop_the_readers(gate: Gate, job: Job) -> None:
+    """For a stage that does not run: the gated calls after it must not run on empty input.
+
+    It returns once they have heard. Until this process ends, they see no end of their input.
+    """
+    if _script_writes_too(job):
+        return
+    stages, pipes = _stages(), [job.ties.writes]
+    for pipe in pipes:  # which grows meanwhile
+        pipes += {output for source, output in stages.values() if source == pipe and output} - {*pipes}
+    _wait_while(lambda: _may_yet_arrive(gate, [pid for pid, (source, _) in stages.items() if source in pipes]))
+    snapshot = Scan(gate).snapshot
+    names = Family(snapshot).readers(job)
+    for name in names:
+        records.ring(gate, name, bell.STOP, explain.input_lost(job))
+    running = [each.name for each in snapshot.holders if isinstance(each, Running) and each.name in names]
+    _wait_while(lambda: any(records.is_locked(gate, name) for name in running))
+
+
+def _script_writes_too(job: Job) -> bool:
+    """A script that has the same pipe may go on writing, as to a log."""
+    callers = (pid for pid in job.ties.lineage if not ((process := host.inspect(pid)) and process.name in WRAPPERS))
+    return host.pipe_name(next(callers, 0), 1) == job.ties.writes
+
+
+def _stages() -> dict[int, tuple[str, str]]:
+    """By pid: the pipes on the stdin and the stdout of the processes that were started beside this one."""
+    above = host.lineage()
+    found = {pid: host.inspect(pid) for pid in host.pids() or host.group_pids(os.getpgrp()) or ()}
+    beside = [pid for pid, process in found.items() if process and process.parent in above]
+    return {pid: (host.pipe_name(pid, 0), host.pipe_name(pid, 1)) for pid in beside if pid not in (os.getpid(), *above)}
+
+
+def _may_yet_arrive(gate: Gate, stages: list[int]) -> bool:
+    """Whether one of these processes looks like a call that is starting, and is not at the gate yet."""
+    if not (starting := [pid for pid in stages if _may_be_a_call(host.arguments(pid) or [])]):
+        return False
+    snapshot = Scan(gate).snapshot
+    jobs = [each.job for each in snapshot.line] + [each.job for each in snapshot.holders if isinstance(each, Running)]
+    return not {pid for job in jobs for pid in (job.pid, *job.ties.lineage)}.issuperset(starting)
+
+
+def _may_be_a_call(arguments: list[str]) -> bool:
+    """A shell may be a shim, or may have yet to exec."""
+    names = [os.path.basename(word).removeprefix("-") for word in arguments]
+    return bool(names) and (names[0] in SHELLS or "gate-run" in names or any("gated." in word for word in arguments))
+
+
+def _wait_while(condition: Callable[[], bool]) -> None:
+    until_s = time.monotonic() + _PATIENCE_S
+    while condition() and time.monotonic() < until_s:
+        time.sleep(_POLL_S)
