@@ -51,6 +51,7 @@ def defaults() -> Values:
         "timeout": 1800.0,
         "memory": "75%",
         "qos": "off",
+        "suspend": "known",
         "pools": {},
         "shims": {},
     }
@@ -88,6 +89,10 @@ def _memory(value: object) -> str | None:
     return value if isinstance(value, str) and budget_mib(value, 1.0) is not None else None
 
 
+def _one_of(value: object, *words: str) -> str | None:
+    return word if (word := str(value).lower()) in words else None
+
+
 def _lists(value: object) -> dict[str, tuple[str, ...]] | None:
     if not isinstance(value, dict):
         return None
@@ -106,7 +111,8 @@ KEYS: dict[str, tuple[Callable[[object], object], str]] = {
     "load": (_amount, "a number, 0 or more"),
     "timeout": (_time, text.A_TIME),
     "nice": (lambda value: _whole(value, 0, 19), "a whole number from 0 to 19"),
-    "qos": (lambda value: word if (word := str(value).lower()) in ("utility", "off") else None, '"utility" or "off"'),
+    "qos": (lambda value: _one_of(value, "utility", "off"), '"utility" or "off"'),
+    "suspend": (lambda value: _one_of(value, "known", "all", "off"), '"known", "all" or "off"'),
     "pools": (_lists, 'a table of lists of quoted names, such as simulators = ["UDID-1", "UDID-2"]'),
     "shims": (_lists, 'a table of lists of quoted words, such as bazel = ["build", "test"]'),
 }

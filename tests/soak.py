@@ -61,8 +61,9 @@ open($soak, '<', 'soaking') and flock($soak, LOCK_SH);  # it lives on, so nothin
 SERVER = """
 use Fcntl ':flock';
 use POSIX 'setsid';
-exec @ARGV if fork;
+if (fork) { wait; exec @ARGV }
 setsid;
+exit if fork;
 open($own, '>', "servers/.$$") and flock($own, LOCK_EX) and rename("servers/.$$", "servers/$$");
 open($soak, '<', 'soaking') and flock($soak, LOCK_SH);
 """

@@ -5,7 +5,8 @@ import time
 
 from gated.folders import records
 from gated.folders.gate import Gate
-from gated.rules.estimate import starts_in_s, usual_s
+from gated.rules.estimate import starts_in_s
+from gated.rules.forecast import usual_s
 from gated.rules.model import Capacity, Snapshot
 from tests.parties import NOW_S, holder, waiter
 from tests.world import patched, until

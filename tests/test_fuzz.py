@@ -244,7 +244,7 @@ def test_the_readers_of_entries_records_and_owners(pid, signature, record, owner
         lock = Path(place.job.need.lock_dir, "k.lock")
         lock.mkdir()
         (lock / "owner").write_bytes(owner)
-        stores = (gate.usual, gate.parsed_settings, gate.pause, gate.readings, gate.settling, gate.loads)
+        stores = (gate.parsed_settings, gate.pause, gate.readings, gate.settling, gate.loads)
         for path in (f"{gate.held}/{NAME}", f"{gate.done}/abcdef", *stores):
             Path(path).write_bytes(record)
 

@@ -24,11 +24,12 @@ SCENE_SEEDS = max(1, STEPS // 60_000)
 MOST_PROCESSES = 10
 DECLARED = ["--memory 400M", "--memory 2G", "--label check --memory 120M"]
 choices = st.integers(0, 2**16)
+tools = st.sampled_from([cast.TOOLS["make"], *cast.TOOLS.values()])
 needs = st.tuples(
     st.sampled_from([1, 1, 1, 2, 0, cast.ALL]),
     st.one_of(st.just(()), st.sets(st.sampled_from(list(LOCKS)), max_size=2)),
     st.sampled_from(["", "", "", "", "--pool p", "--timeout 3", "--timeout 0", "--if-busy replace", "--if-busy skip"]),
-    st.sampled_from(["", "", "--label check", "--label check", "--label test", "--label build", *DECLARED]),
+    st.sampled_from(["", "", "--label check", "--label check", "--label test", "--label build", *DECLARED]) | tools,
 )
 slots = st.sampled_from(["auto", "auto", "auto", 1, 2, 3])
 bounds = st.fixed_dictionaries(
@@ -47,7 +48,7 @@ outer_jobs = st.one_of(outer_jobs, holds, wrappers, st.sampled_from([cast.BashGa
 seen = Counter()  # how many callers met each fate
 # A run in which one of these never happens passes its checks for nothing.
 FATES = {"ran", "Bash ran", "borrowed", "piped", "killed running", "taken over", "timed out"}
-FATES |= {"light", "turned heavy", "lent", "promoted", "held", "wrapped", "unblocked"}
+FATES |= {"light", "turned heavy", "lent", "promoted", "held", "wrapped", "unblocked", "tried", "suspended", "turn"}
 
 
 class Machine(RuleBasedStateMachine):
@@ -81,7 +82,8 @@ class Machine(RuleBasedStateMachine):
 
     @rule(choice=choices, call=nested_calls)
     def a_command_calls_gate_run(self, choice, call):
-        for above in self.pick(choice, self.stage.running) if self.has_room() else ():
+        at_work = [each for each in self.stage.running if not each.is_stopped]
+        for above in self.pick(choice, at_work) if self.has_room() else ():
             nest(above, **call)
 
     @rule(jobs=st.lists(st.tuples(outer_jobs, st.lists(nested_calls, min_size=1, max_size=2)), min_size=1, max_size=2))
@@ -148,7 +150,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule(labels=st.lists(st.sampled_from(["test", "test", "check"]), min_size=2, max_size=4), sandboxed=flags)
     def jobs_of_known_kinds_arrive(self, labels, sandboxed):
-        """The labelled jobs of the other rules are known only by analogy."""
+        """The labelled jobs of the other rules are known only by their label."""
         for label in labels if self.has_room() else ():
             caller = gate_run(self.stage, 1, size=f"--label {label}")
             caller.sandboxed = sandboxed
@@ -170,6 +172,15 @@ class Machine(RuleBasedStateMachine):
         jobs = [each for each in self.stage.running if isinstance(each, cast.GateRun) and each.swelled_at is None]
         for caller in self.pick(choice, [each for each in jobs if each.is_light] or jobs):
             caller.swell(memory_mib)
+
+    @rule(sizes=st.lists(tools, min_size=1, max_size=3), lock=st.sampled_from([(), (), ("key a",), ("path x/",)]))
+    def builds_arrive_and_prove_heavy(self, sizes, lock):
+        self.stage.configure(slots="auto")
+        builds = [gate_run(self.stage, 1, lock, size=size) for size in sizes if self.has_room()]
+        self.kernel.pass_time(0.2)
+        for build in (each for each in builds if each.is_running):
+            build.swell(50)
+        self.kernel.pass_time(0.6)
 
     @rule(choice=choices, pauses=flags)
     def the_owner_steers(self, choice, pauses):
@@ -219,7 +230,10 @@ def fates(caller):
         "piped": caller.command and caller.upstream,
         "killed running": caller.command and caller.crashed,
         "taken over": caller.successor,
-        "light": caller.is_light,
+        "light": caller.is_light and not caller.is_tried,
+        "tried": caller.is_tried,
+        "suspended": caller.continued_at,
+        "turn": caller.turn_at,
         "turned heavy": caller.is_light and caller.swelled_at,
         "lent": caller.is_lent and not caller.unblocks,
         "unblocked": caller.unblocks,

@@ -125,7 +125,7 @@ def test_one_that_turns_heavy_counts_from_then_and_is_lowered(either):
     assert not either.admits() and until(lambda: psutil.Process(pid).nice() >= 10)
 
 
-def test_a_kind_is_shared_by_worktrees_and_a_label_stands_in_but_sh_does_not(world):
+def test_only_its_own_command_line_in_its_own_worktree_makes_a_job_light(world):
     script = f"{GIT} init -q a; cd a; {GIT} commit -q --allow-empty -m a; git worktree add -q ../b; git init -q ../c"
     open_auto(world).run("sh", "-c", script)
     for command in (["sh", "-c", "true"], ["--label", "lint", "echo", "one"]):
@@ -136,8 +136,9 @@ def test_a_kind_is_shared_by_worktrees_and_a_label_stands_in_but_sh_does_not(wor
     def passes(folder, *command):
         return world.run("gate-run", "--timeout", "0", *command, cwd=world.root / folder).returncode == 0
 
-    assert passes("b", "sh", "-c", "true") and passes("b", "--label", "lint", "echo", "two")
-    assert not passes("c", "sh", "-c", "true") and not passes("a", "sh", "-c", ":")
+    assert passes("a", "sh", "-c", "true") and passes("a", "--label", "lint", "echo", "one")
+    assert not passes("b", "sh", "-c", "true") and not passes("c", "sh", "-c", "true")
+    assert not passes("a", "sh", "-c", ":") and not passes("a", "--label", "lint", "echo", "two")
 
 
 def test_a_question_teaches_nothing_of_its_tool(world):
@@ -248,12 +249,13 @@ def test_stats_say_how_much_waiting_auto_would_save(world):
     assert stats["wait_light_s"] >= 1.1 and "`gatectl set slots auto` would let pass" in world.ctl("stats")
 
 
-def test_a_history_of_format_1_opens_whole(world):
-    """The file, and the JSON beside it, were written by version 0.1.0."""
+@pytest.mark.parametrize("number", [1, 2])
+def test_a_history_of_an_older_format_opens_whole(world, number):
+    """The files, and the JSON beside them, were written by versions 0.1.0 and 0.2.0."""
     released, state = Path(__file__).with_name("released"), world.home / ".local/state/gated"
     state.mkdir(parents=True)
-    shutil.copy(released / "history-1.db", state / "history.db")
-    before = json.loads((released / "history-1.json").read_text())
+    shutil.copy(released / f"history-{number}.db", state / "history.db")
+    before = json.loads((released / f"history-{number}.json").read_text())
     teach(world, "new")
     after = json.loads(world.ctl("history", "--json"))
     kept = [{name: row[name] for name in before[0]} for row in after if row["id"] in {each["id"] for each in before}]

@@ -3,14 +3,14 @@
 import pytest
 
 from gated.lean import replace
-from gated.rules.forecast import costliest, of_runs
+from gated.rules.forecast import of_runs
 from gated.rules.memory import Ledger
 from gated.rules.model import ALL_SLOTS, Capacity, Forecast, Readings, Size, Usage
 from gated.rules.room import Room
 from tests.parties import NOW_S, decide, holder, kinds, reasons, waiter
 
 AUTO = {"auto": True, "max_jobs": 8, "cores": 4, "memory_mib": 1000.0}
-QUICK = Forecast(0.3, 50, 0.4, succeeded=True)
+QUICK = Forecast(0.3, 50, 0.4, succeeded=True, is_proven=True)
 LIGHT = Size(57.5, 0.3, 0.4, True, 1.0, 128.0)
 IDLE = Readings(0.1, 5.0, cpu_since_s=NOW_S - 0.3, free_mib=9000.0)
 ASLEEP = Usage(at_s=NOW_S)
@@ -75,8 +75,9 @@ def test_a_claim_is_checked_for_memory_and_max_jobs_too():
         ({"forecast": QUICK}, "Go"),
         ({}, "Short"),
         ({"forecast": replace(QUICK, cpu_s=3)}, "Short"),
+        ({"forecast": replace(QUICK, most_cpu_s=3)}, "Short"),
         ({"forecast": replace(QUICK, peak_mib=300)}, "Short"),
-        ({"forecast": replace(QUICK, succeeded=False)}, "Short"),
+        ({"forecast": replace(QUICK, is_proven=False)}, "Short"),
         ({"forecast": replace(QUICK, elsewhere=True)}, "Short"),
         ({"forecast": QUICK, "works_elsewhere": True}, "Short"),
         ({"forecast": QUICK, "declared_mib": 500}, "Short"),
@@ -108,15 +109,15 @@ def test_a_slot_that_a_heavy_call_has_borrowed_from_a_light_job_counts(number, u
     assert kinds([light, call], [waiter("w")], 2, **AUTO) == "Short"
 
 
-def test_jobs_that_are_light_only_by_analogy_are_tried_one_at_a_time():
-    line = [waiter(name, kinds=("make",), forecast=replace(QUICK, by_analogy=True)) for name in "xy"]
-    assert kinds(FULL, line, 2, **AUTO) == "Go Short"
-    trial = holder("x", kinds=("make",), size=replace(LIGHT, on_trial=True), started_s=NOW_S - 1)
-    outcomes = [
-        kinds([*FULL, replace(trial, usage=Usage(NOW_S, most_cpu_s=cpu_s))], line[1:], 2, **AUTO)
-        for cpu_s in (0.9, 0.1)
-    ]
-    assert outcomes == ["Short", "Go"]
+def test_a_server_without_a_slot_is_no_measure_of_what_is_cheap_and_is_no_job_for_max_jobs():
+    servers = [holder(str(n), slots=0, usage=Usage(most_cpu_s=9000)) for n in range(8)]
+    (go,) = reasons(servers, [waiter("w", forecast=replace(QUICK, cpu_s=20))], 2, **AUTO)
+    assert not go.share.size.light
+
+
+def test_nothing_is_lent_to_a_hold():
+    hold = waiter("hold")
+    assert kinds(FULL, [replace(hold, job=replace(hold.job, watched=7))], 2, readings=IDLE, **AUTO) == "Short"
 
 
 def test_a_light_job_that_waits_for_memory_is_not_overtaken():
@@ -192,7 +193,7 @@ def test_a_light_jobs_reader_passes_a_call_that_waits_for_that_job_to_end():
 )
 def test_one_run_does_not_make_a_kind_run_alone_but_two_do(peaks_mib, expected_mib):
     past = of_runs([Forecast(peak_mib=each) for each in peaks_mib])
-    (go,) = reasons([], [waiter("w", forecast=costliest([past, past]))], 2, memory_mib=1000)
+    (go,) = reasons([], [waiter("w", forecast=past)], 2, memory_mib=1000)
     assert go.share.size.expected_mib == pytest.approx(expected_mib)
 
 

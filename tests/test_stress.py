@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from tests import soak_trials
 from tests.soak import Soak
 from tests.world import patched, until
 
@@ -22,6 +23,13 @@ def test_a_short_soak(world):
         world.processes += soak.callers
     soak.check()
     assert soak.statuses[0] > 100
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_a_short_soak_of_trials(world):
+    soak = soak_trials.Soak(world, seed=1)
+    soak.run(jobs=100)
+    assert soak.statuses[0] > 60
 
 
 def test_a_stampede_against_a_backlog_of_128(world):

@@ -4,6 +4,7 @@ from gatectl.watching.report import timeline
 
 STATE = {"slots": 2, "max_load": 4, "waiting": []}
 JOB = {"worktree": "/src", "branch": "", "arrived_at": 0, "wait_s": 0, "run_s": 100, "slots": 1, "slot_limit": 2}
+JOB |= {"slotless_s": 0, "suspended_s": 0}
 
 
 def job(label, **fields):
@@ -33,7 +34,7 @@ def test_the_slots_of_an_earlier_limit_were_not_lent():
 
 
 def test_running_jobs_take_only_the_slots_that_are_their_own():
-    now = {"waited_seconds": 0, "seconds": 100, "borrowed_slots": 0}
+    now = {"waited_seconds": 0, "seconds": 100, "slot_seconds": 100, "borrowed_slots": 0}
     running = [job("outer", **now), job("nested", **now) | {"borrowed_slots": 1}, job("light", light=True, **now)]
     drawn = chart(timeline.unfinished(STATE | {"running": running}, 100))
     assert (labels(drawn.lanes), labels(drawn.slotless)) == ([["outer"], []], [["nested"], ["light"]])
@@ -46,3 +47,8 @@ def test_any_number_of_light_jobs_fit_in_a_few_lanes():
 
 def test_a_released_hold_succeeded():
     assert chart([job("ci", outcome="released", status=0)]).lanes[0][0].kind == "ok"
+
+
+def test_a_job_that_proved_heavy_is_in_a_slots_lane_only_from_its_turn():
+    drawn = chart([job("a"), job("b", run_s=50), job("tried", arrived_at=10, run_s=90, slotless_s=5, suspended_s=35)])
+    assert (labels(drawn.lanes), labels(drawn.slotless)) == ([["a"], ["b", "tried"]], [["tried"]])

@@ -9,10 +9,9 @@ import typer
 from gatectl import output
 from gatectl.gate import announce, open_gate
 from gated import GateError, text
-from gated.folders.forecasts import stored
+from gated.folders.forecasts import history_of, stored
 from gated.folders.gate import Gate
 from gated.folders.scan import Scan
-from gated.folders.usual import Usual
 from gated.history import costs, intake, store
 
 
@@ -25,7 +24,7 @@ def forget(
     """Forget what jobs have cost, so that they are sized anew. The history keeps them."""
     gate, wanted = open_gate(), [text.plain(each) for each in (labels or []) + (label or [])]
     gate.prepare()
-    if gate.has_daemon() and (home := Usual(gate).history) not in ("", store.path()):
+    if gate.has_daemon() and (home := history_of(gate)) not in ("", store.path()):
         raise GateError(f"this gate learns from {home}; run this with the daemon's HOME and XDG_STATE_HOME")
     if intake.is_due(gate, take_over=True):  # or a run that has just ended would be learned afterwards
         intake.absorb(gate, output.warn)

@@ -116,6 +116,15 @@ def size(count: int | None) -> str:
     return "" if not count else text.size(count / 2**20)
 
 
+def waited_s(job: Row) -> float:
+    """Before its start, and while it was suspended."""
+    return float(job["wait_s"] + job["suspended_s"])
+
+
+def worked_s(job: Row) -> float | None:
+    return None if job["run_s"] is None else float(job["run_s"] - job["suspended_s"])
+
+
 def ending(job: Row) -> str:
     if job["outcome"] == "exited":
         return f"exit {job['status']}"
@@ -151,7 +160,7 @@ def _job_row(job: Row) -> list[object]:
         job["label"],
         output.short_path(job["worktree"]),
         " ".join(job["keys"]),
-        *map(span, (job["wait_s"], job["run_s"], job["cpu_s"])),
+        *map(span, (waited_s(job), worked_s(job), job["cpu_s"])),
         size(job["peak_bytes"]),
         words(ending(job), "green" if queries.succeeded(job) else "red"),
     ]
@@ -183,7 +192,7 @@ def own_slots(job: Row) -> int:
 
 def sum_up(database: sqlite3.Connection, state: Row, since: float, now: float, only: Filter = EVERY_JOB) -> Row:
     running = [
-        (now - job["seconds"], own_slots(job) / state["slots"])
+        (now - job["slot_seconds"], own_slots(job) / state["slots"])
         for job in state["running"]
         if queries.admits(database, only, job["label"], job["keys"], job["agent"], job["worktree"] or job["cwd"])
     ]

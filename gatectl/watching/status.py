@@ -52,7 +52,8 @@ def memory(state: Row) -> str:
 def marks(job: Row) -> list[str]:
     """What sets a job apart from a command that takes its turn and a slot of its own."""
     fields = {"hold": "hold", "promoted": "promoted", "light": "light", "lent": "lent", "nested": "borrowed_slots"}
-    return [mark for mark, field in fields.items() if job.get(field)]
+    found = [mark for mark, field in (fields | {"suspended": "suspended"}).items() if job.get(field)]
+    return ["on trial" if mark == "light" and job["on_trial"] else mark for mark in found]
 
 
 def job_cells(job: Row, label: str) -> list[Cell]:
@@ -126,11 +127,11 @@ def _running_note(job: Row) -> Cell:
 
 def _waiting_note(job: Row, held: set[str]) -> Cell:
     """It can be brief about the pause, the slots' holders and the locks in `held`, which all stand above."""
-    promoted = "promoted; " * job["promoted"]
-    brief = f"{promoted}needs {job['needs']}{explain.outlook(job['starts_in_seconds'])}"
+    opening = "".join(f"{mark}; " for mark in marks(job) if mark != "hold")
+    brief = f"{opening}needs {job['needs']}{explain.outlook(job['starts_in_seconds'])}"
     if job["state"] == "slots":
         return brief
-    reason = f"{promoted}{job['needs' if job['state'] == 'paused' else 'why']}"
+    reason = f"{opening}{job['needs' if job['state'] == 'paused' else 'why']}"
     return (reason, brief) if job["blocked_by"] in held else reason
 
 

@@ -18,7 +18,7 @@ from gated.folders.gate import Gate, refusal
 from gated.folders.place import Place
 from gated.folders.policy import Policy
 from gated.lean import Callable, digest, replace, suppress
-from gated.rules.model import Job, Snapshot, make_name
+from gated.rules.model import Job, Size, Snapshot, make_name
 
 
 class Forks:
@@ -112,13 +112,20 @@ def _run(options: Options, gate: Gate) -> Ending:
     if ending := wait(line, forks, progress, options):
         return ending
     assert line.place.holding and forks.command and forks.guardian
-    light, heavy = line.place.holding.share.size.light, Priority(policy.nice, policy.values["qos"] == "utility")
     variables = request.variables(line.place.holding, options.command)
     variables |= line.fleet.pass_on(line.job) if line.fleet else {}
     if not variables["GATE_JOB"]:  # then nothing else would find an orphan, so take no chances
         host.adopt_orphans()
-    forks.command.start(variables, request.members(line.place.holding), Priority() if light else heavy)
-    return Run(line, forks.guardian, signals, options.max_run_s, unmarked=not variables["GATE_JOB"]).run()
+    forks.command.start(
+        variables, request.members(line.place.holding), _priority(line.place.holding.share.size, policy)
+    )
+    return Run(line, forks.guardian, signals, options, unmarked=not variables["GATE_JOB"]).run()
+
+
+def _priority(size: Size, policy: Policy) -> Priority:
+    """`nice` can be raised when a job turns heavy, but macOS's class can be given only at the start."""
+    may_be_a_build = not size.light or size.on_trial
+    return Priority(0 if size.light else policy.nice, may_be_a_build and policy.values["qos"] == "utility")
 
 
 def _refuse_a_typo(program: str, job: Job, gate: Gate) -> None:

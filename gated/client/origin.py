@@ -88,7 +88,7 @@ def describe(command: list[str], label: str) -> Origin:
         worktree=worktree,
         ci_job=_variable(_CI_JOB),
         agent=next((agent for name, agent in _AGENTS.items() if os.environ.get(name)), ""),
-        kinds=_kinds(command, label, cwd, worktree, git) if command else (),
+        kinds=_kinds(command, label, cwd, worktree, git),
         checkout=_checkout_digest(worktree or cwd),
     )
     return as_of_now(origin)

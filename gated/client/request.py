@@ -12,6 +12,7 @@ from gated.rules.locks import Locks
 from gated.rules.model import FLEET, PATH, Job, Need, Running, Ties, key_lock, member_locks
 
 _MAX_RECORD_BYTES = 48 * 1024
+_LEAST_TIMEOUT_S = 60.0  # for a trial: a caller with less wants an answer, and one that has started never gives up
 _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
 
 
@@ -24,18 +25,22 @@ def job_of(options: Options, policy: Policy, job_id: str) -> Job:
     call, now_s = tools.read(options.command or ["hold"]), time.monotonic()
     label, scheme = options.label or text.plain(call.label)[:MAX_LABEL], text.plain(call.scheme)[:MAX_LABEL]
     is_known = options.shimmed or call.name in tools.TOOLS
-    source = origin.describe(options.command, label if call.heavy else options.label)
+    source = origin.describe(options.command or ["hold", label], label if call.heavy else options.label)
+    timeout_s = policy.timeout_s if options.timeout_s is None else options.timeout_s
+    need = _need(options, call, policy.table("pools"))
+    if policy.auto and (call.heavy or options.shimmed) and timeout_s >= _LEAST_TIMEOUT_S:
+        need = for_a_trial(need, call, policy.values["suspend"])
     job = Job(
         name="",
         id=job_id,
-        need=_need(options, call, policy.table("pools")),
+        need=need,
         origin=replace(source, label=label, scheme=scheme),
         ties=_ties(call.name if is_known else "", piped=not options.watched),
         pid=os.getpid(),
         space=host.space(),
         arrived_at=time.time(),
         arrived_s=now_s,
-        deadline_s=now_s + (policy.timeout_s if options.timeout_s is None else options.timeout_s),
+        deadline_s=now_s + timeout_s,
         watched=options.watched,
     )
     if job.need.locks and len(wire.pack(codec.flatten(job))) > _MAX_RECORD_BYTES:
@@ -75,6 +80,16 @@ def _need(options: Options, call: tools.Call, pools: dict[str, tuple[str, ...]])
     if Locks().choose(need) is None:
         raise GateError(f"the pools {', '.join(options.pools)} share too many members to give this job one of each")
     return need
+
+
+def for_a_trial(need: Need, call: tools.Call, suspend: str) -> Need:
+    """Only a job that sees all of its work can be judged by what it does."""
+    if need.slots != 1 or need.works_elsewhere or need.fleet_locks or call.is_unbuilt() or host.pids() is None:
+        return need
+    from gated.tools import drivers
+
+    allowed = {"off": (), "known": drivers.SUSPENDABLE, "all": drivers.SUSPENDABLE + drivers.UNPROVEN}[suspend]
+    return replace(need, may_try=True, may_suspend=call.name in allowed)
 
 
 def _ties(tool: str, *, piped: bool) -> Ties:

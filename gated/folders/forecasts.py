@@ -9,10 +9,10 @@ from gated import codec, wire
 from gated.folders import faults, files
 from gated.folders.gate import Gate
 from gated.lean import Callable, Mapping, Value, digest, replace
-from gated.rules.forecast import costliest
+from gated.rules.forecast import at_least
 from gated.rules.model import Forecast, Job
 
-_EDITION = "edition"  # a file with the secret, and a number that changes with every write
+_EDITION = "edition"  # a file with the secret, a number that changes with every write, and the history's path
 
 
 class Past(Value):
@@ -24,20 +24,17 @@ class Past(Value):
 
     def forecast(self, worktree: str) -> Forecast:
         if worktree in self.worktrees:
-            return self.recent
-        return replace(costliest([self.recent, self.first]), by_analogy=True)
+            return replace(self.recent, is_proven=True)
+        return at_least(self.recent, self.first)
 
 
 def forecast_of(job: Job, past_of: Callable[[str], Past | None]) -> Forecast | None:
-    """By its command line. Until that has succeeded, by its label too."""
-    line, label, *_ = (
-        *(past.forecast(job.origin.checkout) if past else None for past in map(past_of, job.origin.kinds)),
-        None,
-        None,
-    )
+    """By its command line. Until that has succeeded, its label says what to expect too, but proves nothing."""
+    pasts = [past_of(kind) for kind in job.origin.kinds]
+    line, label = (past.forecast(job.origin.checkout) if past else None for past in [*pasts, None, None][:2])
     if label is None or (line and line.succeeded):
         return line
-    return replace(costliest([label, line or label]), by_analogy=True)
+    return replace(at_least(label, line or label), is_proven=False)
 
 
 def stored(kind: str, secret: str) -> str:
@@ -45,7 +42,7 @@ def stored(kind: str, secret: str) -> str:
     return digest(f"{secret}{kind}", 5)
 
 
-def write(gate: Gate, pasts: Mapping[str, Past | None], secret: str) -> None:
+def write(gate: Gate, pasts: Mapping[str, Past | None], secret: str, history: str = "") -> None:
     """Changes these kinds, and no others. None forgets one."""
     os.makedirs(gate.kinds, 0o700, exist_ok=True)
     for kind, past in pasts.items():
@@ -53,7 +50,7 @@ def write(gate: Gate, pasts: Mapping[str, Past | None], secret: str) -> None:
             files.replace(f"{gate.kinds}/{kind}", wire.pack({"past": codec.encode(past)}))
         else:
             files.unlink(f"{gate.kinds}/{kind}")
-    files.replace(f"{gate.kinds}/{_EDITION}", f"{secret} {os.urandom(8).hex()}".encode())
+    files.replace(f"{gate.kinds}/{_EDITION}", os.fsencode(f"{secret} {os.urandom(8).hex()} {history}"))
 
 
 def secret_in(gate: Gate) -> str:
@@ -61,12 +58,17 @@ def secret_in(gate: Gate) -> str:
     return _edition(gate).partition(" ")[0]
 
 
+def history_of(gate: Gate) -> str:
+    """The path of that history, or ""."""
+    return _edition(gate).partition(" ")[2].partition(" ")[2]
+
+
 def known_kinds(gate: Gate) -> list[str]:
     return [name for name in files.names(gate.kinds) if name != _EDITION and name.isalnum()]
 
 
 def _edition(gate: Gate) -> str:
-    return (files.read(f"{gate.kinds}/{_EDITION}") or b"").decode(errors="replace")
+    return os.fsdecode(files.read(f"{gate.kinds}/{_EDITION}") or b"")
 
 
 class Forecasts:
@@ -84,6 +86,9 @@ class Forecasts:
         if question not in self._found:
             self._found[question] = forecast_of(job, self._past)
         return self._found[question]
+
+    def usual_s(self, job: Job) -> float | None:
+        return forecast.usual_s if (forecast := self.of(job)) else None
 
     def _past(self, kind: str) -> Past | None:
         path = f"{self._gate.kinds}/{stored(kind, self._edition.partition(' ')[0])}"

@@ -87,7 +87,7 @@ class Place:
         if verdict.gist != records.note(self.gate, self.job.name, records.HEARD):
             self.note(records.HEARD, verdict.gist)
         if self._ticket and not (verdict.ticketed and entries.signer(self._ticket) == self.job.name):
-            self._return_ticket()
+            self.return_ticket()
         if verdict.ticketed and not self._ticket:
             number = int(["0", *entries.numbered(self.gate.queue, entries.TICKET)][-1].rpartition(".")[2])
             while not self._ticket:
@@ -95,7 +95,7 @@ class Place:
                 path = f"{self.gate.queue}/{entries.TICKET}{number}"
                 self._ticket = path if entries.claim(path, self._signature(()), self.job.pid) else ""
 
-    def _return_ticket(self) -> None:
+    def return_ticket(self) -> None:
         if self._ticket:
             entries.drop(self._ticket, self.job.name)
             self._ticket = ""
@@ -105,7 +105,7 @@ class Place:
 
     def step_aside(self) -> None:
         """Reserves nothing until the next check-in."""
-        self._return_ticket()
+        self.return_ticket()
         self.note(records.ASKED, records.LONG_AGO_S)
 
     def claim(self, share: Share, policy: Policy, pids: tuple[int, ...], *, by_daemon: bool = False) -> bool:
@@ -150,12 +150,28 @@ class Place:
     def _claim_slot(self, holder: Running, number: int) -> bool:
         return entries.claim(entries.slot(self.gate, number), self._signature(holder.claim.pids), self._shown_pid)
 
+    def claim_a_turn(self, share: Share, claim: Claim, policy: Policy) -> bool:
+        """For a job that has proved heavy. Like any claim, this is made visible first and checked afterwards."""
+        before = self.holding
+        assert before
+        self.holding, won = replace(before, share=share, claim=claim), False
+        try:
+            records.write_held(self.gate, self.holding)
+            policy.refresh()
+            others = tuple(each for each in Holders(self.gate, own=self.holding).all if each.name != self.job.name)
+            won = Room(others, policy.capacity(Snapshot(claim.turn_s, others))).fits_a_turn(self.holding)
+        finally:
+            if not won:
+                self.holding = before
+                records.write_held(self.gate, before)
+        return won
+
     def leave_line(self) -> None:
         """From here on, the job is no waiter, even once it has released."""
         self._state = "running"
         with suppress(FileNotFoundError):  # a cleaner has been, and `mend` puts it back
             os.rename(f"{self.folder}/waiting", f"{self.folder}/running")
-        self._return_ticket()
+        self.return_ticket()
 
     def mend(self) -> None:
         """Puts back what a cleaner or a Bash gate took from a running job, and takes over what its lender has left."""
@@ -210,7 +226,7 @@ class Place:
                 os.utime(f"{self.folder}/waiting")
             kept.keep(self.gate, self.job.name)
         files.unlink(f"{self.folder}/waiting")
-        self._return_ticket()
+        self.return_ticket()
 
     def close(self) -> None:
         try:

@@ -1,4 +1,4 @@
-"""The table `costs`: the latest runs of each kind of job, and its first run in each worktree."""
+"""The table `costs`: the latest runs of each kind of job, its costliest, and its first run in each worktree."""
 
 import os
 import sqlite3
@@ -9,6 +9,7 @@ from gated.folders import files, forecasts
 from gated.folders.forecasts import Past, forecast_of, stored
 from gated.folders.gate import Gate
 from gated.history import store
+from gated.lean import replace
 from gated.rules import forecast
 from gated.rules.model import Forecast, Job
 
@@ -16,6 +17,14 @@ _MOST_KINDS = 1000
 _MOST_FIRSTS = 16  # of a kind. A worktree that is forgotten counts as fresh, which errs on the safe side
 # Runs with the same label that came after a job and ended before it were probably nested in it, and are in its peak.
 _COUNT_ONCE = "UPDATE costs SET peak_mib = 0 WHERE kind = ? AND checkout = ? AND arrived_at > ? AND peak_mib <= ?"
+_THIN_OUT = f"""
+    DELETE FROM costs WHERE kind = :kind
+    AND arrived_at NOT IN (SELECT arrived_at FROM costs WHERE kind = :kind ORDER BY cpu_s DESC LIMIT 1)
+    AND arrived_at NOT IN (SELECT arrived_at FROM costs WHERE kind = :kind ORDER BY 1 DESC LIMIT {forecast.RECENT})
+    AND arrived_at NOT IN (
+        SELECT arrived_at FROM costs WHERE kind = :kind AND is_first ORDER BY 1 DESC LIMIT {_MOST_FIRSTS}
+    )
+"""
 
 
 def secret() -> str:
@@ -37,7 +46,8 @@ def _past(rows: list[sqlite3.Row]) -> Past:
     """`rows` are the latest first."""
     recent, firsts = rows[: forecast.RECENT], [row for row in rows if row["is_first"]]
     worktrees = tuple(row["checkout"] for row in firsts if row["succeeded"])
-    return Past(forecast.of_runs(_runs(recent)), forecast.of_runs(_runs(firsts or recent)), worktrees)
+    lately = replace(forecast.of_runs(_runs(recent)), most_cpu_s=max(row["cpu_s"] for row in rows))
+    return Past(lately, forecast.of_runs(_runs(firsts or recent)), worktrees)
 
 
 def _rows(database: sqlite3.Connection, kind: str) -> list[sqlite3.Row]:
@@ -79,12 +89,7 @@ def learn(database: sqlite3.Connection, job: Job, run: Forecast, key: str) -> se
         database.execute("INSERT OR IGNORE INTO costs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         if index:
             database.execute(_COUNT_ONCE, (kind, job.origin.checkout, job.arrived_at, forecast.MARGIN * peak_mib))
-        latest = "SELECT arrived_at FROM costs WHERE kind = :kind AND {} ORDER BY arrived_at DESC LIMIT {}"
-        database.execute(
-            f"DELETE FROM costs WHERE kind = :kind AND arrived_at NOT IN ({latest.format(1, forecast.RECENT)}) "
-            f"AND arrived_at NOT IN ({latest.format('is_first', _MOST_FIRSTS)})",
-            {"kind": kind},
-        )
+        database.execute(_THIN_OUT, {"kind": kind})
     if not has_a_new_kind:
         return set(kinds)
     oldest = f"SELECT kind FROM costs GROUP BY kind ORDER BY max(arrived_at) DESC LIMIT -1 OFFSET {_MOST_KINDS}"
@@ -113,4 +118,4 @@ def publish(database: sqlite3.Connection, gate: Gate, changed: Iterable[str]) ->
     key = secret()
     if forecasts.secret_in(gate) != key:  # as after a reboot
         changed = {*all_kinds(database), *forecasts.known_kinds(gate)}
-    forecasts.write(gate, {kind: past_of(database, kind) for kind in changed}, key)
+    forecasts.write(gate, {kind: past_of(database, kind) for kind in changed}, key, store.path())

@@ -2,17 +2,13 @@
 
 import os
 import sqlite3
-from collections import defaultdict
 from collections.abc import Callable
 
 from gated import codec, host, text, wire
-from gated.folders import faults, files, forecasts, usual
+from gated.folders import faults, files, forecasts
 from gated.folders.gate import Gate
 from gated.history import costs, queries, store
-from gated.rules import estimate
 from gated.rules.model import Forecast, Job
-
-_RECENT_JOBS = 2000
 
 
 def is_due(gate: Gate, *, take_over: bool = False, retry: bool = False) -> bool:
@@ -21,12 +17,10 @@ def is_due(gate: Gate, *, take_over: bool = False, retry: bool = False) -> bool:
     A sandbox's home, or a CI job's, may be a throwaway. So the summary names the history that the gate's notes go
     to, and only the daemon, or an owner who asks for the history when there is no daemon, may `take_over`.
     """
-    home = usual.Usual(gate).history
+    home = forecasts.history_of(gate)
     if host.confined() or not os.path.isdir(gate.root) or (home not in ("", store.path()) and not take_over):
         return False
-    lacks_summary = os.path.exists(store.path()) and not (
-        home == store.path() and forecasts.secret_in(gate)
-    )  # as after a reboot
+    lacks_summary = home != store.path() and os.path.exists(store.path())  # as after a reboot
     return lacks_summary or bool(_note_paths(gate, retry=retry))
 
 
@@ -53,7 +47,7 @@ def absorb(
     loads = files.read(gate.loads) or b""
     unread: dict[str, str] = {}  # why, by path
 
-    def work(database: sqlite3.Connection) -> dict[str, float | None]:
+    def work(database: sqlite3.Connection) -> None:
         secret, changed = costs.secret(), set[str]()
         for path, note in notes.items():
             try:
@@ -66,9 +60,8 @@ def absorb(
         if notes:
             store.trim(database)
         costs.publish(database, gate, changed)
-        return _usual_lengths(database)
 
-    lengths_s = store.use(work, warn, patience_s, writes=True)
+    store.use(work, warn, patience_s, writes=True)
     for path in paths:
         if path not in unread:
             files.unlink(path)
@@ -76,7 +69,6 @@ def absorb(
             warn(message := _keep(path, notes[path], unread[path]))
             faults.report(gate, "history", message)
     files.unlink(gate.loads)
-    usual.write(gate, lengths_s, store.path())
 
 
 def _keep(path: str, note: bytes, cause: str) -> str:
@@ -94,6 +86,7 @@ def _insert(database: sqlite3.Connection, note: wire.Message, secret: str) -> se
     origin, outcome = job.origin, codec.decode(str, note.get("outcome"))
     started_s, ended_s = codec.decode(float, note.get("started_s", 0.0)), codec.decode(float, note.get("ended_s"))
     cpu_s, peak_kib = (codec.decode(float | None, note.get(name)) for name in ("cpu_s", "peak_kib"))
+    slotless_s, suspended_s = (codec.decode(float, note.get(name, 0.0)) for name in ("slotless_s", "suspended_s"))
     counted = not note.get("nested")  # or else the job above counts it
     row = (
         job.arrived_at,
@@ -109,6 +102,8 @@ def _insert(database: sqlite3.Connection, note: wire.Message, secret: str) -> se
         status if type(status) is int and abs(status) < 256 else None,
         bool(note.get("light")) or costs.would_be_light(database, job, secret),
         *map(text.plain, (origin.commit, origin.ci_job)),
+        slotless_s,
+        suspended_s,
     )
     # A job's own word, which has a status, beats that of an observer who took it for lost.
     verb = "INSERT OR IGNORE" if status is None else "INSERT OR REPLACE"
@@ -117,16 +112,7 @@ def _insert(database: sqlite3.Connection, note: wire.Message, secret: str) -> se
         return set()
     own_peak_kib = codec.decode(float, note.get("own_peak_kib", peak_kib))
     succeeded = queries.succeeded({"outcome": outcome, "status": status})
-    run = Forecast(cpu_s, own_peak_kib / 1024, max(0.0, ended_s - started_s), succeeded, bool(note.get("elsewhere")))
+    run = Forecast(
+        cpu_s, own_peak_kib / 1024, max(0.0, ended_s - started_s - suspended_s), succeeded, bool(note.get("elsewhere"))
+    )
     return costs.learn(database, job, run, secret)
-
-
-def _usual_lengths(database: sqlite3.Connection) -> dict[str, float | None]:
-    """From runs that succeeded, since a failure stops at no usual point."""
-    runs_s = defaultdict(list)
-    latest = "SELECT * FROM jobs ORDER BY arrived_at DESC LIMIT ?"
-    query = f"SELECT label, worktree, run_s FROM ({latest}) WHERE {queries.SUCCEEDED} AND run_s >= 0"
-    for label, worktree, run_s in database.execute(query, (_RECENT_JOBS,)):
-        for kind in usual.kinds(label, worktree):
-            runs_s[kind].append(run_s)
-    return {kind: estimate.usual_s(recent_s[: estimate.RECENT]) for kind, recent_s in runs_s.items()}

@@ -23,7 +23,7 @@ _FAILED = "(outcome IN ('exited', 'signalled') AND status != 0)"
 VERDICTS = {"succeeded": SUCCEEDED, "failed": _FAILED}  # a filter takes these as outcomes too
 
 _ENDED_AT = "arrived_at + wait_s + coalesce(run_s, 0)"
-_SLOT_S = f"slots * min(run_s, {_ENDED_AT} - :since)"
+_SLOT_S = f"slots * min(run_s - slotless_s - suspended_s, {_ENDED_AT} - :since)"
 _GOT_AN_ANSWER = "(run_s IS NOT NULL OR outcome = 'timed out')"  # a timeout is a wait too, and the longest
 _WAITED_S = 1.0
 _MOST_WORKTREES = 10
@@ -142,7 +142,7 @@ def stats(
     count, first_at, full_s = ask(f"count(*), min(arrived_at), total({_SLOT_S} / slot_limit)").fetchone()
     start = max(since, min([first_at or now, *(at for at, _ in running)]))
     full_s += sum(share * (now - max(at, start)) for at, share in running)
-    waits_s = array("d", (row[0] for row in ask("wait_s", f"AND {_GOT_AN_ANSWER} ORDER BY wait_s")))
+    waits_s = array("d", (row[0] for row in ask("wait_s + suspended_s", f"AND {_GOT_AN_ANSWER} ORDER BY 1")))
     outcomes = dict(ask("outcome, count(*)", "GROUP BY outcome").fetchall())
     worktrees = ask(
         f"worktree, count(*) AS jobs, round(total({_SLOT_S}), 1) AS slot_s, round(total(cpu_s), 1) AS cpu_s, "

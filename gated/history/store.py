@@ -37,6 +37,10 @@ _STEPS = (  # each leads to the next format
         ) WITHOUT ROWID""",
         "CREATE INDEX costs_by_time ON costs (arrived_at)",
     ),
+    (
+        "ALTER TABLE jobs ADD COLUMN slotless_s REAL NOT NULL DEFAULT 0",
+        "ALTER TABLE jobs ADD COLUMN suspended_s REAL NOT NULL DEFAULT 0",
+    ),
 )
 VERSION = len(_STEPS)
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)  # the last: not this schema

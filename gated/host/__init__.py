@@ -32,9 +32,11 @@ confined = _system.confined
 cores = _system.cores
 cost = _system.cost
 cpu_ticks = _system.cpu_ticks
+cpu_s = _system.cpu_s
 default_gate_dir = _system.default_gate_dir
 ended_child = _system.ended_child
 group_pids = _system.group_pids
+has_connections = _system.has_connections
 inspect = _system.inspect
 is_write_end = _system.is_write_end
 machine = _system.machine
@@ -47,6 +49,7 @@ simulator_pids = _system.simulator_pids
 space = _system.space
 stamp = _system.stamp
 startup_variable = _system.startup_variable
+threads = _system.threads
 total_memory_bytes = _system.total_memory_bytes
 variable = _system.variable
 written_files = _system.written_files
@@ -91,6 +94,12 @@ def _sighting(pid: int) -> Sighting:
 def lives(pid: int, since: float) -> bool:
     """Whether the process that had `pid` at the stamp `since` is still there."""
     return judge(Evidence(seen=sight((pid,)), since=since)) != "dead"
+
+
+def lower_priority(pid: int, nice: int) -> None:
+    for each in threads(pid):
+        with suppress(OSError):  # it has ended, or a sandbox refuses
+            os.setpriority(os.PRIO_PROCESS, each, max(nice, os.getpriority(os.PRIO_PROCESS, each)))
 
 
 def has_children() -> bool:

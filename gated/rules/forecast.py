@@ -1,31 +1,63 @@
-"""What a job is expected to cost, from the past runs of its kind, and whether that is little enough to need no slot.
+"""What a job is expected to cost, from the past runs of its kind, and whether it may start without a slot.
 
 A kind is judged by its costliest run: plain `make` is mostly quick and sometimes everything.
 """
 
-from gated.lean import Iterable, replace
+from gated.lean import Iterable, Sequence, replace
 from gated.rules.memory import Ledger
 from gated.rules.model import Capacity, Forecast, Need, Running, Size, Snapshot, Waiter
 
 RECENT = 20  # runs of a kind that count
 MARGIN = 1.15  # on the largest peak
+USUAL_OF = 9  # runs that a usual duration is taken from
+_ALWAYS = 3  # runs, from which a kind can be said to have always been heavy
 
 # What is cheap: a share of the typical heavy job that it would wait for, and whatever is under these floors.
 _CPU_SHARE, _CHEAP_CPU_S = 0.05, 1.0
 _MEMORY_SHARE, _CHEAP_MIB, _BUDGET_SHARE = 0.25, 128.0, 0.02
 
+TRIAL_CPU_S = 2.0  # a job on trial has proved heavy past this, or past what is cheap if that is more
+_TRIAL_MIB = 256.0  # what a trial expects, if its kind has never succeeded
+_ANY_MIB = 2.0**30
 
-def costliest(runs: list[Forecast]) -> Forecast:
-    heaviest = max(runs, key=lambda run: run.cpu_s)
-    peak_mib, second_peak_mib = max(run.peak_mib for run in runs), max(run.second_peak_mib for run in runs)
-    succeeded, elsewhere = any(run.succeeded for run in runs), any(run.elsewhere for run in runs)
-    return Forecast(heaviest.cpu_s, peak_mib, heaviest.run_s, succeeded, elsewhere, second_peak_mib=second_peak_mib)
+
+def usual_s(recent_s: Sequence[float]) -> float | None:
+    """The median of a job's recent runs, or None if they differ too much to say anything."""
+    if not (ordered := sorted(recent_s)):
+        return None
+    median_s = (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+    alike = sum(median_s / 2 - 1 <= each <= median_s * 2 + 1 for each in ordered)
+    return median_s if alike > len(ordered) / 2 else None
 
 
 def of_runs(runs: list[Forecast]) -> Forecast:
-    """From single runs, each given once."""
-    peaks_mib = sorted([0.0, *(run.peak_mib for run in runs)])
-    return replace(costliest(runs), second_peak_mib=peaks_mib[-2])
+    """From single runs, the latest first. Only those that succeeded show what is usual: a failure stops anywhere."""
+    heaviest, good = max(runs, key=lambda run: run.cpu_s), [run for run in runs if run.succeeded]
+    *_, second_peak_mib, peak_mib = sorted([0.0, *(run.peak_mib for run in runs)])
+    return Forecast(
+        heaviest.cpu_s,
+        peak_mib,
+        heaviest.run_s,
+        succeeded=bool(good),
+        elsewhere=any(run.elsewhere for run in runs),
+        second_peak_mib=second_peak_mib,
+        most_cpu_s=heaviest.cpu_s,
+        least_cpu_s=min(run.cpu_s for run in good) if len(good) >= _ALWAYS else 0.0,
+        least_peak_mib=min((run.peak_mib for run in good), default=0.0),
+        usual_s=usual_s([run.run_s for run in good[:USUAL_OF]]),
+    )
+
+
+def at_least(forecast: Forecast, other: Forecast) -> Forecast:
+    """`forecast`, with the costs of `other` where those are higher."""
+    heaviest = max(forecast, other, key=lambda each: each.cpu_s)
+    return replace(
+        forecast,
+        cpu_s=heaviest.cpu_s,
+        run_s=heaviest.run_s,
+        peak_mib=max(forecast.peak_mib, other.peak_mib),
+        second_peak_mib=max(forecast.second_peak_mib, other.second_peak_mib),
+    )
 
 
 def expected_mib(past: Forecast, room_mib: float) -> float:
@@ -47,10 +79,11 @@ def cheap_beside(costs: Iterable[Forecast], budget_mib: float) -> Forecast:
 
 
 def is_light(need: Need, forecast: Forecast | None, cheap: Forecast) -> bool:
-    """Runs that all failed prove nothing: they may have stopped before the work."""
-    if forecast is None or not forecast.succeeded or forecast.elsewhere or need.works_elsewhere or need.slots > 1:
+    """Whether this command line has always been cheap. Other lines, and other worktrees, prove nothing."""
+    if forecast is None or not forecast.is_proven or forecast.elsewhere or need.works_elsewhere or need.slots > 1:
         return False
-    return forecast.cpu_s <= cheap.cpu_s and max(forecast.peak_mib, need.declared_mib or 0) <= cheap.peak_mib
+    most_cpu_s, most_mib = max(forecast.cpu_s, forecast.most_cpu_s), max(forecast.peak_mib, need.declared_mib or 0)
+    return most_cpu_s <= cheap.cpu_s and most_mib <= cheap.peak_mib
 
 
 class Sizer:
@@ -58,29 +91,49 @@ class Sizer:
 
     def __init__(self, snapshot: Snapshot, capacity: Capacity) -> None:
         self._auto, self._budget_mib = capacity.auto, capacity.memory_mib
-        heavy = [each for each in snapshot.holders if isinstance(each, Running) and not each.is_light]
+        jobs = [each for each in snapshot.holders if isinstance(each, Running)]
+        heavy = [each for each in jobs if each.has_a_slot]
         costs = [
             Forecast(max(each.share.size.expected_cpu_s, each.usage.most_cpu_s), each.memory_mib) for each in heavy
         ]
         self._cheap = cheap_beside(costs, capacity.memory_mib)
+        self._trial_cpu_s = max(TRIAL_CPU_S, self._cheap.cpu_s)
         # Jobs without a slot, such as dev servers, may never give their memory back.
         lasting = Ledger([each for each in snapshot.holders if not each.share.slots], capacity.memory_mib)
         self._room_mib = capacity.memory_mib and max(1.0, capacity.memory_mib - lasting.used_mib)
         # A run that is still going counts too, once it has cost too much.
-        costly = (each for each in heavy if each.share.size.light or each.usage.most_cpu_s > self._cheap.cpu_s)
-        self._costly_kinds = {kind for each in costly for kind in each.job.origin.kinds[:1]}
-        # Those that are light only by analogy are tried one of a kind at a time, until that one ends or rests.
-        trials = (each for each in snapshot.holders if isinstance(each, Running) and each.share.size.on_trial)
-        self._kinds_on_trial = {kind for each in trials if not each.is_idle for kind in each.job.origin.kinds}
+        turned = [each for each in jobs if each.share.size.light and not each.is_light]
+        costly = [each for each in heavy if each.usage.most_cpu_s > self._cheap.cpu_s]
+        self._costly_kinds = {kind for each in turned + costly for kind in each.job.origin.kinds[:1]}
 
     def size(self, waiter: Waiter) -> Size:
-        """For each waiter in turn."""
-        need, past, cheap = waiter.job.need, waiter.forecast or Forecast(), self._cheap
+        """With a slot, or else as a light job."""
+        need, past = waiter.job.need, _past_of(waiter)
         memory_mib = expected_mib(past, self._room_mib) if need.declared_mib is None else need.declared_mib
-        light = self._auto and is_light(need, waiter.forecast, cheap)
-        kinds = waiter.job.origin.kinds
-        in_doubt = past.by_analogy and not self._kinds_on_trial.isdisjoint(kinds)
-        if not light or in_doubt or not self._costly_kinds.isdisjoint(kinds[:1]):
-            return Size(memory_mib, past.cpu_s, past.run_s)
-        self._kinds_on_trial.update(kinds if past.by_analogy else ())
-        return Size(memory_mib, past.cpu_s, past.run_s, True, cheap.cpu_s, cheap.peak_mib, past.by_analogy)
+        size = Size(memory_mib, past.cpu_s, past.run_s)
+        is_costly_now = waiter.has_started or not self._costly_kinds.isdisjoint(waiter.job.origin.kinds[:1])
+        if not self._auto or is_costly_now or not is_light(need, past, self._cheap):
+            return size
+        if need.may_try:  # it needs no place among the trials, but is watched like one
+            return replace(self._watched(size, need), on_trial=False)
+        return replace(size, light=True, cheap_cpu_s=self._cheap.cpu_s, cheap_mib=self._cheap.peak_mib)
+
+    def trial_size(self, waiter: Waiter, size: Size) -> Size | None:
+        """None if it is not to be tried."""
+        need, past = waiter.job.need, _past_of(waiter)
+        is_known_heavy = past.elsewhere or (past.is_proven and past.least_cpu_s > self._trial_cpu_s)
+        if not (self._auto and need.may_try) or size.light or waiter.has_started or is_known_heavy:
+            return None
+        if need.declared_mib is None:
+            learned_mib = min(MARGIN * past.least_peak_mib, size.expected_mib)
+            size = replace(size, expected_mib=learned_mib or min(_TRIAL_MIB, self._room_mib / 4))
+        return self._watched(size, need)
+
+    def _watched(self, size: Size, need: Need) -> Size:
+        marks = replace(size, light=True, cheap_cpu_s=self._trial_cpu_s, cheap_mib=_ANY_MIB)
+        return replace(marks, on_trial=True, may_suspend=need.may_suspend)
+
+
+def _past_of(waiter: Waiter) -> Forecast:
+    """A hold's past says only how long it lasts. Its steps have their own."""
+    return waiter.forecast if waiter.forecast and not waiter.job.watched else Forecast()

@@ -85,6 +85,9 @@ class Call:
             return []
         return [path for path in self.tool.outputs(self) if path]
 
+    def is_unbuilt(self) -> bool:
+        return bool(self.tool and self.tool.is_unbuilt and self.tool.is_unbuilt(self))
+
     def simulators(self) -> list[str]:
         """Each device that it runs tests on: the id, or else the name and any runtime."""
         return self.tool.simulators(self) if self.tool and self.tool.simulators and self.heavy else []

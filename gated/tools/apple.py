@@ -76,6 +76,19 @@ def _swift_outputs(call: Call) -> list[str]:
     return [f"{root}/.build" for root in folders_with("Package.swift", call.value("--package-path"))[:1]]
 
 
+def _xcode_is_unbuilt(call: Call) -> bool:
+    derived_data = call.value("-derivedDataPath")
+    return "clean" in call.words or (bool(derived_data) and not os.path.exists(f"{derived_data}/Build"))
+
+
+def _swift_is_unbuilt(call: Call) -> bool:
+    """Resolving a package makes its build folder too. Only a build leaves a database there, or Swift Build's `out`."""
+    folders = _swift_outputs(call)
+    return bool(folders) and not any(
+        os.path.exists(f"{folders[0]}/{name}") for name in ("build.db", "debug", "release", "out")
+    )
+
+
 TOOLS = {
     "xcodebuild": Tool(
         heavy="build build-for-testing analyze archive test test-without-building docbuild install -exportArchive "
@@ -102,6 +115,7 @@ TOOLS = {
         marks="TARGET_NAME",
         passes=_xcode_passes,
         outputs=_xcode_outputs,
+        is_unbuilt=_xcode_is_unbuilt,
         simulators=_simulators,
     ),
     "swift": Tool(
@@ -116,6 +130,7 @@ TOOLS = {
         "--allow-writing-to-directory --allow-network-connections",
         passes=lambda call: call.words == ["test list"] and call.has("--skip-build"),
         outputs=_swift_outputs,
+        is_unbuilt=_swift_is_unbuilt,
     ),
     "fastlane": Tool(
         heavy="gym build_app build_ios_app build_mac_app scan run_tests snapshot capture_screenshots screengrab "

@@ -91,5 +91,6 @@ TOOLS = {
         marks="CARGO CARGO_MANIFEST_DIR",
         passes=_passes,
         outputs=_outputs,
+        is_unbuilt=lambda call: not all(map(os.path.exists, _outputs(call))),
     ),
 }

@@ -35,6 +35,7 @@ class Tool(Value):
     marks: str = ""  # variables that it changes for what it runs, by which a shim tells it from a wrapper
     passes: Callable[[Call], bool] | None = None  # what `skip` cannot say
     outputs: Callable[[Call], list[str]] | None = None
+    is_unbuilt: Callable[[Call], bool] | None = None  # whether it is sure to start from nothing
     simulators: Callable[[Call], list[str]] | None = None
 
     def read(self, name: str, arguments: list[str]) -> Call:

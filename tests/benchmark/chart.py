@@ -13,7 +13,7 @@ def write(path, measures, figures, featured):
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '
         'font-family="system-ui, sans-serif" font-size="13" fill="#1d2330">',
         f'<rect width="{width}" height="{height}" rx="6" fill="#fff"/>',
-        '<text x="12" y="20" fill="#667085">Eight agents at mixed work. Shorter is better.</text>',
+        '<text x="12" y="20" fill="#667085">Eight agents on a Swift package. Shorter is better.</text>',
     ]
     for column, measure in enumerate(measures):
         parts.append(f'<text x="{NAMES + column * PANEL}" y="{TOP - 9}" font-weight="bold">{escape(measure)}</text>')

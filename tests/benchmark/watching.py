@@ -9,8 +9,7 @@ from statistics import median
 
 import psutil
 
-from gated.folders.usual import kinds
-from gated.rules import brake, estimate
+from gated.rules import brake, estimate, forecast
 from gated.rules.model import Capacity
 from tests import workload
 from tests.benchmark.contenders import DAEMON, contender, settle
@@ -41,16 +40,14 @@ def estimates():
     runs_s, promised_s, pairs = defaultdict(list), {}, []
 
     def usual_s(job):
-        known = [runs_s[kind] for kind in kinds(job.origin.label, job.origin.worktree) if kind in runs_s]
-        return estimate.usual_s(known[0][-estimate.RECENT :]) if known else None
+        return forecast.usual_s(runs_s[job.origin.label][-forecast.USUAL_OF :])
 
     def on_arrival(snapshot):
         name = snapshot.line[-1].name
         promised_s[name] = estimate.starts_in_s(snapshot, Capacity(2), usual_s).get(name)
 
     for job, started_s, length_s in workload.replay(5000, 160, on_arrival=on_arrival):
-        for kind in kinds(job.origin.label, job.origin.worktree):
-            runs_s[kind].append(length_s)
+        runs_s[job.origin.label].append(length_s)
         if started_s > job.arrived_s:
             pairs.append((promised_s[job.name], started_s - job.arrived_s))
     errors = [(abs(guess_s - wait_s), wait_s) for guess_s, wait_s in pairs if guess_s]

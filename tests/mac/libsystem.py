@@ -189,9 +189,12 @@ def _is_widowed(fd):
 @_fails_with(0)
 def proc_pidfdinfo(pid, fd, flavor, buffer, size):
     _check_own(pid)
-    if _kind(pid, fd) != {2: 1, 6: 6}[flavor]:
+    if _kind(pid, fd) != {2: 1, 3: 2, 6: 6}[flavor]:
         raise _error(errno.EBADF)
     link = f"/proc/{pid}/fd/{fd}"
+    if flavor == 3:
+        is_tcp = b" %d " % os.stat(link).st_ino in _read(f"/proc/{pid}/net/tcp")
+        return _fill(buffer, size, _struct(792, (184, "i", 2 if is_tcp else 1)))
     status, access = os.stat(link), os.lstat(link).st_mode
     flags = bool(access & stat.S_IRUSR) | bool(access & stat.S_IWUSR) << 1
     if flavor == 2:

@@ -56,6 +56,9 @@ def check_start(caller):
     if caller.is_light or caller.is_lent:
         assert any(each.auto for each in stage.settings_since(caller.limit_read_at)), f"{caller} needed a slot"
         assert caller.is_lent or caller.may_be_light, f"{caller} is not of a light kind"
+    if caller.is_tried:
+        tried = [each for each in others if each.is_tried and each.swelled_at is None and not each.crashed]
+        assert caller.may_try and len(tried) < 2, f"{caller} was tried beside {tried}"
     if caller.is_lent:
         _check_lending(caller, others)
     if not caller.has_had_a_turn:
@@ -65,7 +68,8 @@ def check_start(caller):
         # Bash gates and nested calls that came after its claim did not have to leave room for it.
         is_bound = {each: isinstance(each, cast.GateRun) and not each.lenders for each in others}
         jobs = [caller, *(each for each in others if is_bound[each] or each.started_at < caller.claimed_at)]
-        assert count_trees(jobs) <= max(each.most_jobs for each in in_force), f"{jobs} are too many"
+        count = count_trees([each for each in jobs if each.slots]) if caller.slots else 0
+        assert count <= max(each.most_jobs for each in in_force), f"{jobs} are too many"
         budget_mib = max(each.memory_mib for each in in_force)
         jobs = [each for each in jobs if each.slots or each.memory_mib(caller.claimed_at) > budget_mib / 100]
         if caller in jobs and len(jobs) > 1 and not caller.lenders:  # it is not negligible, alone or nested
@@ -97,7 +101,7 @@ def may_be_passed(waiter, caller):
     slotless = [each for each in met if each.has_tried and not each.slots]
     memory = waiter.expected_mib + sum(max(each.expected_mib, each.measured_mib) for each in slotless)
     is_too_large = memory > min(each.memory_mib for each in in_force)
-    return bool(slotless) and (is_too_large or len(slotless) >= min(each.most_jobs for each in in_force))
+    return bool(slotless) and is_too_large
 
 
 def check_memory_order(caller, waiters):

@@ -30,10 +30,12 @@ ALL = 99  # slots
 
 # What the history says, by label. Only a check is cheap, and a test leaves the CPU idle.
 KINDS = {
-    "check": Forecast(cpu_s=0.1, peak_mib=100, run_s=0.2, succeeded=True),
-    "test": Forecast(cpu_s=30, peak_mib=200, run_s=3000, succeeded=True),
-    "build": Forecast(cpu_s=400, peak_mib=500, run_s=100, succeeded=True),
+    "check": Forecast(cpu_s=0.1, peak_mib=100, second_peak_mib=100, run_s=0.2, succeeded=True),
+    "test": Forecast(cpu_s=30, peak_mib=200, second_peak_mib=200, run_s=3000, succeeded=True),
+    "build": Forecast(cpu_s=400, peak_mib=500, second_peak_mib=500, run_s=100, succeeded=True),
 }
+# Known tools, which may be tried. Only make can be suspended, and a test under it only seems so.
+TOOLS = {label: f"--label {label} --memory 50M" for label in ("make", "make-test", "xcodebuild")}
 
 
 def key_path(lock):
@@ -57,7 +59,10 @@ class Caller(Actor):
         self.gaps = set()  # the slots and keys whose Bash entries may be missing until it mends them
         self.expected_mib, self.measured_mib = 0, 0
         self.may_be_light = self.is_light = self.is_lent = self.unblocks = False  # the last three as it started
-        self.swelled_at = self.promoted_at = None
+        self.swelled_at = self.promoted_at = self.turn_at = None
+        self.is_tried = self.is_stopped = False  # the second: its drivers are
+        self.asks_for_its_turn = False
+        self.continued_at = None  # after its last suspension
         stage.callers.append(self)
 
     def __repr__(self):
@@ -76,7 +81,7 @@ class Caller(Actor):
     def may_end(self):
         """A pipe's writer needs its reader to have started, and the reader needs the writer to have ended."""
         unread = self.downstream and not (self.downstream.command or self.downstream.killed)
-        return not unread and all(each.killed for each in (*self.awaited, self.upstream) if each)
+        return not (unread or self.is_stopped) and all(each.killed for each in (*self.awaited, self.upstream) if each)
 
     def kin(self, *, firm=False):
         """Those it may share with. The `firm` ones are tied to it by processes that are all still there."""
@@ -124,7 +129,8 @@ class GateRun(Caller):
         self.wants_pool = bool(self.options.pools)
         past, declared_mib = KINDS.get(self.options.label, Forecast()), self.options.memory_mib
         self.expected_mib = 1.15 * past.peak_mib if declared_mib is None else declared_mib
-        self.may_be_light = self.options.label == "check" and slots <= 1
+        self.may_try = self.options.label in TOOLS and slots == 1 and self.options.timeout_s is None
+        self.may_be_light = self.may_try or (self.options.label == "check" and slots <= 1)
         self.place = self.forked = self.guardian = self.successor = self.ending = None
         self.given = {}  # the variables of its command
         self.crashed = False
@@ -158,6 +164,8 @@ class GateRun(Caller):
 
     def crash(self, *, guardian_too, command_too):
         self.crashed = True
+        if self.is_stopped:  # its guardian continues it, or whoever looks next
+            self.is_stopped, self.continued_at = False, self.kernel.steps
         if self.forked and (command_too or not self.forked.started):
             self.kernel.pids.pop(self.forked.pid, None)
         heir = self.guardian
@@ -180,6 +188,7 @@ class Hold(GateRun):
         self.shell = self.kernel.parents[self.pid] = self.kernel.new_pid(runner or 1)
         self.options.command, self.options.watched = [], runner or self.shell
         self.expected_mib, self.may_be_light = self.options.memory_mib or 0, False  # a hold has no past
+        self.may_try = False
 
     def perform(self):
         self.stage.on_exit(self, call.call(self.options, hold.acquire))

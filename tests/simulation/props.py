@@ -6,9 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from gated import wire
-from gated.client import hold
+from gated.client import hold, request
 from gated.client.waiting import Waiting
 from gated.folders.place import Place
+from gated.lean import replace
 
 BRAKE_S = 8.0  # in place of two minutes, which would take most of the steps
 READING_S = 3.5  # for a change in the machine to be in every reading
@@ -35,6 +36,7 @@ def _start(caller, command, variables, members):
     caller.command, caller.given, caller.numbers = command, variables, caller.place.holding.slot_numbers
     share = caller.place.holding.share
     caller.is_light, caller.is_lent, caller.unblocks = share.size.light, share.lent, share.unblocks
+    caller.is_tried = share.size.on_trial
     caller.locks |= {f"member {member}" for member in members.values()}
     caller.stage.on_start(caller)
 
@@ -103,6 +105,25 @@ class Tree:
             self.kernel.pids.pop(pid, None)
 
 
+class Suspension:
+    def __init__(self, kernel, *_):
+        self.caller = kernel.actor
+
+    def begin(self):
+        caller = self.caller
+        if caller.options.label == "make" and caller.is_running:
+            caller.stage.on_suspension(caller)
+            caller.is_stopped = True
+        return caller.is_stopped
+
+    def check(self):
+        return True, False
+
+    def end(self):
+        if self.caller.is_stopped:
+            self.caller.is_stopped, self.caller.continued_at = False, self.caller.kernel.steps
+
+
 class Machine:
     """Its readings. `pressure` is "", "cpu" or "memory", which brake, or "working" or "full", which do not."""
 
@@ -149,6 +170,12 @@ class WatchedPlace(Place):
         self.caller.holds = super().claim(*arguments, **options)
         return self.caller.holds
 
+    def claim_a_turn(self, share, *arguments):
+        claimed_at, self.caller.asks_for_its_turn = self.caller.kernel.steps, True
+        if won := super().claim_a_turn(share, *arguments):
+            self.caller.stage.on_turn(self.caller, claimed_at, lent=share.lent)
+        return won
+
 
 class WatchedWaiting(Waiting):
     def wait(self):
@@ -165,7 +192,12 @@ class WatchedWaiting(Waiting):
 
 def stand_ins(kernel, machine):
     """By their names in `gated`."""
-    connect = wire.connect
+    connect, job_of = wire.connect, request.job_of
+
+    def job_of_a_tool(options, policy, job_id):
+        job = job_of(options, policy, job_id)
+        need = replace(job.need, may_try=True, may_suspend=options.label != "xcodebuild")
+        return replace(job, need=need) if kernel.actor.may_try and policy.auto else job
 
     def sandboxed_connect(path):
         if kernel.actor.sandboxed:
@@ -182,6 +214,8 @@ def stand_ins(kernel, machine):
         "host.adopt_orphans": lambda: None,
         "host.has_children": lambda: False,
         "host.cost": lambda _: None,
+        "host.cpu_s": lambda _: 0.0,
+        "host.threads": lambda _: (),
         "host.confined": lambda: False,
         "host.pipe_name": lambda pid, fd: kernel.actor.pipes[fd] if pid == kernel.actor.pid else "",
         "host.pipes_in": lambda _: tuple(filter(None, [kernel.actor.pipes[0]])),
@@ -200,6 +234,8 @@ def stand_ins(kernel, machine):
         "client.call.Command": partial(Command, kernel),
         "client.call.Guardian": partial(Guardian, kernel),
         "client.pipeline._stages": dict,
+        "client.request.job_of": job_of_a_tool,
+        "client.trial.Suspension": partial(Suspension, kernel),
         "client.hold.Signals": partial(Signals, kernel),
         "client.hold._pass_on": lambda *_: None,
         "client.hold._leave_behind": _hold_without_a_fork,

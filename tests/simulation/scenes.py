@@ -7,6 +7,7 @@ from tests.simulation import cast, props
 from tests.simulation.cast import gate_run
 
 CHECK, TEST, BUILD = ((1, f"--label {label}") for label in ("check", "test", "build"))
+MAKE = (1, cast.TOOLS["make"])
 
 
 def _play_until(stage, condition, patience_s=10):
@@ -149,15 +150,45 @@ def light_jobs_come_together_to_full_slots(stage):
     _play_until(stage, lambda: sum(_runs(checks)) == 2, patience_s=30)
 
 
-def jobs_that_are_light_by_analogy_come_to_full_slots(stage):
-    """They are tried one at a time."""
+def builds_are_tried_and_suspended_and_take_their_turns(stage):
     _configure(stage, slots="auto")
-    _arrive(stage, BUILD, BUILD)
-    checks = _arrive(stage, CHECK, CHECK, CHECK, run_before=False)
-    assert _runs(checks) == [True, False, False]
-    del stage.kernel.pids[checks[0].command]
+    stage.machine.press("working")
+    first, _ = _arrive(stage, BUILD, BUILD)
+    *builds, later = _arrive(stage, MAKE, MAKE, MAKE, BUILD)
+    assert _runs(builds) == [True, True, False]
+    for build in builds:
+        _play_until(stage, lambda build=build: build.is_running)
+        build.swell(50)
+        _play_until(stage, lambda build=build: build.is_stopped)
+    del stage.kernel.pids[first.command]
     stage.kernel.pass_time(1)
-    assert _runs(checks) == [False, True, False]
+    assert [each.is_stopped for each in builds] == [False, True, True] and not later.is_running
+
+
+def a_running_job_needs_a_suspended_builds_key(stage):
+    _configure(stage, slots="auto")
+    stage.machine.press("working")
+    holders = _arrive(stage, BUILD, BUILD)
+    build = gate_run(stage, 1, ["key a"], size=MAKE[1])
+    _play_until(stage, lambda: build.is_running)
+    build.swell(50)
+    _play_until(stage, lambda: build.is_stopped)
+    for holder in holders:
+        cast.nest(holder, (0, ["key a"]), sandboxed=False, by_marker=True, awaited=True)
+
+
+def a_suspended_builds_turn_meets_a_claim(stage):
+    """It has its verdict, is held up, and is passed. Nothing but its second look keeps to the limit."""
+    _configure(stage, slots="auto")
+    stage.machine.press("working")
+    first, _, build, later = _arrive(stage, BUILD, BUILD, MAKE, BUILD)
+    build.swell(50)
+    _play_until(stage, lambda: build.is_stopped)
+    stage.kernel.pass_time(1)
+    del stage.kernel.pids[first.command]
+    _play_until(stage, lambda: build.asks_for_its_turn)
+    build.suspend()
+    _play_until(stage, lambda: later.is_running)
 
 
 def a_light_claimer_is_suspended_and_passed(stage):
@@ -350,7 +381,9 @@ ALL = [
     jobs_come_to_a_busy_machine,
     a_line_forms,
     light_jobs_come_together_to_full_slots,
-    jobs_that_are_light_by_analogy_come_to_full_slots,
+    builds_are_tried_and_suspended_and_take_their_turns,
+    a_running_job_needs_a_suspended_builds_key,
+    a_suspended_builds_turn_meets_a_claim,
     a_light_claimer_is_suspended_and_passed,
     a_light_job_turns_heavy,
     light_jobs_meet_one_that_wants_all,

@@ -82,7 +82,7 @@ class Stage:
             self.kernel.step(self.daemon)
 
     def _learn_labels(self):
-        """By these alone, a job is known only by analogy."""
+        """By these alone, a job is never light."""
         for label, run in cast.KINDS.items():
             _, kind = origin.describe(["true"], label).kinds
             self._learn(kind, forecasts.Past(run, run, ()))
@@ -225,7 +225,23 @@ class Stage:
     def _counts(self, job, step):
         """Against the slots. A light job does once it has turned heavy, unless a call in it stands for it."""
         has_calls = any(each.is_within(job) for each in self.callers if each is not job and each.has_tried)
-        return not job.is_light or (job.had_swelled(step) and not has_calls)
+        was_stopped = job.is_stopped or (job.continued_at or 0) >= step
+        has_had_its_turn = job.turn_at is not None and job.turn_at < step
+        return not job.is_light or has_had_its_turn or (job.had_swelled(step) and not (has_calls or was_stopped))
+
+    def on_suspension(self, caller):
+        assert caller.swelled_at is not None and caller.turn_at is None, f"{caller} was suspended for nothing"
+        assert any(each.auto for each in self.settings_since(caller.limit_read_at))
+        assert not caller.is_piped or not any(each.is_running for each in caller.kin()), f"{caller} is in a pipeline"
+
+    def on_turn(self, caller, claimed_at, *, lent):
+        """A job that has proved heavy on trial gets a slot."""
+        caller.turn_at = claimed_at
+        if not lent:
+            others = [each for each in self.running if each is not caller and each.started_at < claimed_at]
+            others = [each for each in others if not each.is_light or (each.turn_at and each.turn_at < claimed_at)]
+            in_use = {number for each in others for number in each.numbers}
+            assert len(in_use) < max(self._limits_since(caller.limit_read_at)), f"{caller} had a turn beside {others}"
 
     def _steady_waiters(self, caller):
         """Those that were in line before `caller` came, and have had no reason to lose their turn."""

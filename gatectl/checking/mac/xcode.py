@@ -7,7 +7,8 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from gatectl.checking.mac.outcome import PATIENCE_S, Outcome, UnavailableError, output_of, require, running, verdict
@@ -16,6 +17,8 @@ from gated import host, launch
 from gated.agents import shim
 
 _LINGER_S = 2.0
+_MARK = "pid"
+SUSPENSION_S = 30.0
 
 
 def xcrun_shim(folder: Path) -> Outcome:
@@ -42,17 +45,9 @@ def _through_a_shim(folder: Path, architecture: str, tool: str, *arguments: str)
 
 
 def signalled(number: signal.Signals, folder: Path) -> Outcome:
-    """Signals xcodebuild alone, while it runs a build script. That script ends when the folder is removed."""
-    xcodebuild, version = _xcodebuild()
-    mark = folder / "pid"
-    project = _write_project(folder, mark)
-    places = (f"-IDECustomDerivedDataLocation={folder}", f"SYMROOT={folder}/sym", f"OBJROOT={folder}/obj")
-    with running(xcodebuild, "-project", str(project), "-target", "Probe", *places, output=subprocess.DEVNULL) as build:
-        _within(PATIENCE_S, lambda: mark.exists() or build.poll() is not None)
-        if not mark.exists():
-            raise UnavailableError(f"{version} does not build the probe's project")
-        script, since = int(mark.read_text()), host.stamp()
-        in_session = os.getsid(script) == os.getsid(build.pid)
+    """Signals xcodebuild alone, while it runs a build script."""
+    with _building(folder) as (build, script, version):
+        since, in_session = host.stamp(), os.getsid(script) == os.getsid(build.pid)
         build.send_signal(number)
         _within(PATIENCE_S, lambda: build.poll() is not None)
         script_ends = _within(_LINGER_S, lambda: not host.lives(script, since))
@@ -61,6 +56,44 @@ def signalled(number: signal.Signals, folder: Path) -> Outcome:
     if in_session:
         return Outcome("pass", what)
     return Outcome("note", f"{what}, and has a session of its own, so it is the job's only while its parent lives")
+
+
+def suspended(folder: Path) -> Outcome:
+    """Stops xcodebuild and its build service, as `suspend = "all"` does, and lets their step end meanwhile."""
+    with _building(folder) as (build, script, version):
+        drivers = [pid for pid in _above(script) if pid == build.pid or build.pid in _above(pid)]
+        if not drivers:
+            return Outcome("note", f"{version} runs its steps outside its own processes, so it is never suspended")
+        try:
+            for pid in drivers:
+                os.kill(pid, signal.SIGSTOP)
+            (folder / _MARK).unlink()
+            time.sleep(SUSPENSION_S)
+        finally:
+            for pid in drivers:
+                os.kill(pid, signal.SIGCONT)
+        _within(PATIENCE_S, lambda: build.poll() is not None)
+        what = f"{version} {_ending(build.poll())} after a suspension of {SUSPENSION_S:g} s"
+        return Outcome("pass", what) if build.poll() == 0 else Outcome("note", f'{what}; do not set suspend = "all"')
+
+
+def _above(pid: int) -> list[int]:
+    process = host.inspect(pid)
+    return [process.parent, *_above(process.parent)] if process and process.parent > 1 else []
+
+
+@contextmanager
+def _building(folder: Path) -> Iterator[tuple[subprocess.Popen[bytes], int, str]]:
+    """xcodebuild, the pid of its build script, and its version. The script runs until its mark is removed."""
+    xcodebuild, version = _xcodebuild()
+    mark = folder / _MARK
+    project = _write_project(folder, mark)
+    places = (f"-IDECustomDerivedDataLocation={folder}", f"SYMROOT={folder}/sym", f"OBJROOT={folder}/obj")
+    with running(xcodebuild, "-project", str(project), "-target", "Probe", *places, output=subprocess.DEVNULL) as build:
+        _within(PATIENCE_S, lambda: mark.exists() or build.poll() is not None)
+        if not mark.exists():
+            raise UnavailableError(f"{version} does not build the probe's project")
+        yield build, int(mark.read_text()), version
 
 
 def _xcodebuild() -> tuple[str, str]:

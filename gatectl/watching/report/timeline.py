@@ -44,6 +44,7 @@ def unfinished(state: Row, now: float) -> list[Row]:
 
     def row(job: Row, wait_s: float, run_s: float | None, slots: int) -> Row:
         times = {"arrived_at": now - wait_s - (run_s or 0), "wait_s": wait_s, "run_s": run_s}
+        times |= {"slotless_s": (run_s or 0) - job.get("slot_seconds", 0) if slots else 0, "suspended_s": 0}
         return job | times | {"outcome": "running", "slots": slots, "slot_limit": state["slots"]}
 
     running = [row(job, job["waited_seconds"], job["seconds"], past.own_slots(job)) for job in state["running"]]
@@ -59,24 +60,46 @@ def kind(job: Row) -> str:
     return "failed" if job["outcome"] in ("exited", "signalled", "timed out") else "stopped"
 
 
-def _by_start(jobs: Iterable[Row]) -> Iterator[Row]:
-    """Those that ran. No job starts before it arrives, so only the ones that were waiting at once are held."""
-    waiting: list[tuple[float, int, Row]] = []
-    for number, job in enumerate(job for job in jobs if job["run_s"] is not None):
-        while waiting and waiting[0][0] <= job["arrived_at"]:
-            yield heapq.heappop(waiting)[2]
-        heapq.heappush(waiting, (job["arrived_at"] + job["wait_s"], number, job))
-    yield from (job for _, _, job in sorted(waiting))
+Span = tuple[float, float, Row]  # from when to when, and of which job
+
+
+def _in_slots(job: Row) -> Iterator[Span]:
+    if job["run_s"] is not None and job["slots"] > 0:
+        started_at = job["arrived_at"] + job["wait_s"]
+        yield started_at + job["slotless_s"] + job["suspended_s"], started_at + job["run_s"], job
+
+
+def _without_a_slot(job: Row) -> Iterator[Span]:
+    if job["run_s"] is not None and (job["slots"] <= 0 or job["slotless_s"]):
+        started_at = job["arrived_at"] + job["wait_s"]
+        yield started_at, started_at + job["slotless_s" if job["slots"] > 0 else "run_s"], job
+
+
+def _in_line(job: Row) -> Iterator[Span]:
+    suspended_at = job["arrived_at"] + job["wait_s"] + job["slotless_s"]
+    for start, length_s in ((job["arrived_at"], job["wait_s"]), (suspended_at, job["suspended_s"])):
+        if length_s >= 0.25:
+            yield start, start + length_s, job
+
+
+def _by_start(jobs: Iterable[Row], spans_of: Callable[[Row], Iterator[Span]]) -> Iterator[Span]:
+    """No span starts before its job arrives, so only those of the jobs that were there at once are held."""
+    pending: list[tuple[float, int, Span]] = []
+    for number, span in enumerate(span for job in jobs for span in spans_of(job)):
+        while pending and pending[0][0] <= span[2]["arrived_at"]:
+            yield heapq.heappop(pending)[2]
+        heapq.heappush(pending, (span[0], number, span))
+    yield from (span for _, _, span in sorted(pending))
 
 
 def _queue_changes(jobs: Iterable[Row]) -> Iterator[tuple[float, int]]:
     """When the line grew or shrank by one, in order."""
     ends: list[float] = []
-    for job in (job for job in jobs if job["wait_s"] >= 0.25):
-        while ends and ends[0] <= job["arrived_at"]:
+    for start, end, _ in _by_start(jobs, _in_line):
+        while ends and ends[0] <= start:
             yield heapq.heappop(ends), -1
-        yield job["arrived_at"], 1
-        heapq.heappush(ends, job["arrived_at"] + job["wait_s"])
+        yield start, 1
+        heapq.heappush(ends, end)
     yield from ((at, -1) for at in sorted(ends))
 
 
@@ -116,27 +139,25 @@ class Chart:
         """Each job takes the lowest lanes that are free, as it takes the lowest slots."""
         lanes: list[list[Bar]] = [[] for _ in range(min(limit, 16))]
         free, busy = list(range(len(lanes))), list[tuple[float, int]]()
-        for job in _by_start(jobs):
-            start = job["arrived_at"] + job["wait_s"]
+        for start, end, job in _by_start(jobs, _in_slots):
             # Its successor may start a moment before a job notes its end.
             while busy and busy[0][0] <= start + (2 if sum(n < job["slot_limit"] for n in free) < job["slots"] else 0):
                 heapq.heappush(free, heapq.heappop(busy)[1])
             for _ in range(job["slots"]):
                 lane = heapq.heappop(free) if free else len(lanes)
                 lanes += [[]] if lane == len(lanes) else []
-                heapq.heappush(busy, (start + job["run_s"], lane))
-                self._add(lanes[lane], job, self.x(start), self.x(start + job["run_s"]))
+                heapq.heappush(busy, (end, lane))
+                self._add(lanes[lane], job, self.x(start), self.x(end))
         return lanes
 
     def _slotless(self, jobs: Iterable[Row]) -> list[list[Bar]]:
         """Lanes for the jobs that ran without a slot of their own."""
         lanes: list[list[Bar]] = [[] for _ in range(_MOST_SLOTLESS_LANES)]
         ends = [-math.inf] * len(lanes)
-        for job in _by_start(job for job in jobs if job["slots"] <= 0):
-            start = job["arrived_at"] + job["wait_s"]
-            lane = next((lane for lane, end in enumerate(ends) if end <= start), ends.index(min(ends)))
-            ends[lane] = max(ends[lane], start + job["run_s"])
-            self._add(lanes[lane], job, self.x(start), self.x(start + job["run_s"]))
+        for start, end, job in _by_start(jobs, _without_a_slot):
+            lane = next((lane for lane, last in enumerate(ends) if last <= start), ends.index(min(ends)))
+            ends[lane] = max(ends[lane], end)
+            self._add(lanes[lane], job, self.x(start), self.x(end))
         return [lane for lane in lanes if lane]
 
     @staticmethod
@@ -149,7 +170,7 @@ class Chart:
             return
         title = (
             f"{job['label']}\n{job['worktree']} {job['branch']}\n{past.clock(job['arrived_at'])}: "
-            f"waited {past.span(job['wait_s'])}, ran {past.span(job['run_s'])}, {past.ending(job)}"
+            f"waited {past.span(past.waited_s(job))}, ran {past.span(past.worked_s(job))}, {past.ending(job)}"
             + ", light"
             * bool(job["light"] and not job["slots"])
         )

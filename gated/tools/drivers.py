@@ -1,0 +1,50 @@
+"""Which of a build's processes may be suspended.
+
+A driver only starts compilers and waits for them, so it has no deadline. Anything that is not listed here may have one.
+"""
+
+import os
+
+from gated.lean import Literal
+from gated.tools.shells import SHELLS
+
+Role = Literal["driver", "compiler", "go-between", "other"]
+
+SUSPENDABLE = ("swift", "cargo", "make", "ninja", "cmake")  # the tools
+UNPROVEN = ("xcodebuild",)  # suspended only with `suspend = "all"`
+
+_DRIVERS = (
+    "swift swift-build swift-test swift-package swiftc swift-driver cargo cargo-clippy make gmake ninja cmake "
+    "xcodebuild SWBBuildService XCBBuildService"
+)
+_COMPILERS = (
+    "swift-frontend swift-autolink-extract swift-plugin-server rustc clippy-driver rust-lld "
+    "clang clang++ gcc g++ cc c++ cc1 cc1plus cc1obj cc1objplus lto1 lto-wrapper ccache "
+    "as ar ranlib libtool collect2 ld ld64 lld mold dsymutil"
+)
+_TRIPLE_ENDS = ("-gnu-", "-musl-", "-eabi-", "llvm-")
+
+
+def role(name: str, arguments: list[str] | None) -> Role:
+    """Where a sandbox hides the arguments, it goes by the name, and no shell is trusted."""
+    program = _plain(os.path.basename(arguments[0]) if arguments else name)
+    words = (arguments or [])[1:]
+    if any(word.endswith("Package.swift") for word in words):  # SwiftPM reads manifests while it downloads
+        return "other"
+    if program in _COMPILERS.split() or (program in ("swift", "swiftc") and "-frontend" in words):
+        return "other" if "-interpret" in words else "compiler"
+    if program in _DRIVERS.split():
+        return "other" if program == "cmake" and "-P" in words else "driver"  # which runs a script
+    is_a_recipe = program in SHELLS and any(word[:1] == "-" and word.endswith("c") for word in words[:3])
+    return "go-between" if is_a_recipe else "other"
+
+
+def _plain(program: str) -> str:
+    """x86_64-linux-gnu-gcc-12 is gcc, and ld.gold is ld."""
+    for end in _TRIPLE_ENDS:
+        program = program.rpartition(end)[2]
+    return (
+        program.partition(".")[0].rstrip("0123456789").removesuffix("-")
+        if "-" in program or "." in program
+        else program
+    )
