@@ -22,6 +22,7 @@ BUSY = "gated.host.cpu_ticks = lambda: ((now := __import__('time').time()), now)
 GATE_RUN = patched(*MARKS)
 COMPILER = "1 until -e 'quick' or (times)[0] > 0.05; open(my $out, '>', $ARGV[0])"
 MAKEFILE = f"""\
+MAKEFLAGS = --no-builtin-rules
 all: $(addsuffix .o,{" ".join(map(str, range(2000)))})
 %.o: ; @./cc cc.pl $@
 check: ; @perl -e '1 until -e "quick"'

@@ -24,8 +24,9 @@ class Suspension:
         roles = self._roles()
         if not self._is_only_compiling(roles):
             return False
+        tree = self._trace()  # before the forks, or it would take them for the job's
         self._anchor = self._anchor or _Anchor(self._signals)
-        self._trace().own_forks |= self._anchor.pids
+        tree.own_forks |= self._anchor.pids
         self.stopped = [pid for pid, role in roles.items() if role == "driver"]
         self._record(self.stopped)
         _send(self.stopped, signal.SIGSTOP)

@@ -51,6 +51,12 @@ class Trial(Asking):
         return replace(self._holder.claim, heavy_s=self._heavy_s, suspended_s=self.suspended_s)
 
     @property
+    def counts(self) -> bool:
+        """Whether it runs on as a heavy job. Until then it keeps its priority, so that its compilers finish soon."""
+        is_hard_to_suspend = self._standing == "asking" and time.monotonic() > self._heavy_s + _EAGER_S
+        return bool(self._heavy_s) and (self.is_over or is_hard_to_suspend)
+
+    @property
     def due_s(self) -> float:
         in_line = (self._state.due_s, self.line.job.deadline_s) if self._standing in IN_LINE else ()
         return float("inf") if self.is_over else min([self._look_at_s, *in_line])
