@@ -9,7 +9,7 @@ import typer
 
 from gatectl import output
 from gatectl.checking import doctor, drill
-from gatectl.installing import agents, service, shims
+from gatectl.installing import service, setup, shims
 from gatectl.steering import cancel, configure, forget, holds, recover, steer
 from gatectl.watching import alerts, config, metrics, past, report, status, top
 from gated import GateError, __version__, settings, text
@@ -39,6 +39,7 @@ def _add(group: typer.Typer, command: Callable[..., None], example: str) -> None
     group.command(command.__name__.rstrip("_"), epilog=f"\b\nExample: {example}")(command)
 
 
+_add(app, setup.setup, "gatectl setup --dry-run")
 _add(app, status.status, "gatectl status --json")
 _add(app, top.top, "gatectl top")
 _add(app, past.history, "gatectl history --since 2h")
@@ -65,7 +66,6 @@ _add(app, service.install, "gatectl install --dry-run")
 _add(app, service.uninstall, "gatectl uninstall")
 _add(app, service.start, "gatectl start")
 _add(app, service.stop, "gatectl stop")
-_add(app, agents.setup, "gatectl setup claude --dry-run")
 
 _shims = typer.Typer(rich_markup_mode=None, epilog="\b\nExample: gatectl shims install")
 app.add_typer(_shims, name="shims", help="Stand-ins on PATH that queue build tools' builds.")

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
@@ -72,7 +72,7 @@ def show_json_list(items: Iterable[object]) -> None:
     print("\n]" if opened else "[]", flush=True)
 
 
-def show_table(headings: list[str], rows: Callable[[], Iterable[list[object]]], *, whole: Iterable[str]) -> None:
+def show_table(headings: list[str], rows: Callable[[], Iterable[Sequence[object]]], *, whole: Iterable[str]) -> None:
     """For any number of rows. A long table is read twice, to measure and to print, and its cells are not wrapped."""
     if len(first := list(islice(rows(), _BATCH + 1))) <= _BATCH:
         show(table(headings, first, whole=whole))
@@ -95,7 +95,7 @@ def _cell(content: object) -> Text:
     return content if isinstance(content, Text) else words(content)
 
 
-def table(headings: list[str], rows: Iterable[list[object]], *, whole: Iterable[str] = ()) -> Table:
+def table(headings: list[str], rows: Iterable[Sequence[object]], *, whole: Iterable[str] = ()) -> Table:
     """Columns that are empty in every row are left out. Those named in `whole` are never wrapped."""
     cells = [[_cell(cell) for cell in row] for row in rows]
     used = [index for index in range(len(headings)) if any(row[index].plain for row in cells)]

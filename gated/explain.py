@@ -1,6 +1,7 @@
 """The words for verdicts, which waiting lines, refusals and `gatectl` share."""
 
 from gated import text
+from gated.rules import brake
 from gated.rules import verdict as why
 from gated.rules.model import ANY_LOCK, FLEET, KEY, PATH, Job, Tag
 from gated.rules.verdict import Verdict
@@ -180,10 +181,11 @@ def _short_of_memory(given: why.ShortOfMemory) -> str:
 
 
 def _braked(given: why.Braked) -> str:
+    way_out = f'. That lasts {brake.LONGEST_S:g} s at most; the setting load = "off" turns the brake off'
     return {
-        "memory": "braked, since memory pressure is critical",
+        "memory": f"braked, since memory pressure is critical{way_out}",
         "cpu": f"braked, since the load is {given.load:.1f}, above {given.max_load:g}, "
-        f"and the CPU is {given.cpu_percent:.0f}% busy",
+        f"and the CPU is {given.cpu_percent:.0f}% busy{way_out}",
         "measuring": "the load is high, so the CPU is being measured",
         "spacing": "the brake has lifted, and held jobs start a few seconds apart",
     }[given.cause]

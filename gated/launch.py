@@ -8,6 +8,7 @@ from gated import GateError
 from gated.lean import NoReturn, signal
 
 SHIM = "gate-shim"  # what every shim is a link to
+RETIRED_SHIM = "gate-pass"  # what stays in place of a shim whose path CMake may have noted
 _SWIFT_PM = ("swift", "swift-build", "swift-package", "swift-run", "swift-test")
 
 
@@ -21,6 +22,10 @@ def is_program(path: str) -> bool:
 
 def is_shim(path: str) -> bool:
     return os.path.islink(path) and os.path.basename(os.path.realpath(path)) == SHIM
+
+
+def is_retired_shim(path: str) -> bool:
+    return os.path.islink(path) and os.path.basename(os.readlink(path)) == RETIRED_SHIM
 
 
 def places(name: str) -> list[str]:

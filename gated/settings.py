@@ -10,6 +10,7 @@ Values = dict[str, Any]
 
 MAX_SLOTS = 1000
 AUTO, AUTO_SLOTS, AUTO_NICE, AUTO_JOBS = "auto", 2, 10, 8
+OFF = "off"
 MAX_FILE_BYTES = 64 * 1024
 _SAVING_S = 0.05
 VARIABLES = {"slots": "IOS_GATE_MAX", "load": "IOS_GATE_LOAD", "timeout": "IOS_GATE_TIMEOUT"}
@@ -49,7 +50,9 @@ def defaults() -> Values:
         "slots": 2,
         "load": (os.cpu_count() or 1) + 2.0,
         "timeout": 1800.0,
+        "max_run": OFF,
         "memory": "75%",
+        "max_memory": OFF,
         "qos": "off",
         "suspend": "known",
         "pools": {},
@@ -104,11 +107,14 @@ def _lists(value: object) -> dict[str, tuple[str, ...]] | None:
     return {name: tuple(dict.fromkeys(words)) for name, words in value.items()}
 
 
+_A_SIZE = 'a size such as "24G", a share such as "75%", or "off"'
 KEYS: dict[str, tuple[Callable[[object], object], str]] = {
     "slots": (_slots, f'a whole number from 1 to {MAX_SLOTS}, or "auto"'),
     "max_jobs": (lambda value: _whole(value, 1, MAX_SLOTS), f"a whole number from 1 to {MAX_SLOTS}"),
-    "memory": (_memory, 'a size such as "24G", a share such as "75%", or "off"'),
-    "load": (_amount, "a number, 0 or more"),
+    "memory": (_memory, _A_SIZE),
+    "max_memory": (_memory, _A_SIZE),
+    "load": (lambda value: _one_of(value, OFF) or _amount(value), 'a number, 0 or more, or "off"'),
+    "max_run": (lambda value: _one_of(value, OFF) or _time(value) or None, f'{text.A_TIME}, above 0, or "off"'),
     "timeout": (_time, text.A_TIME),
     "nice": (lambda value: _whole(value, 0, 19), "a whole number from 0 to 19"),
     "qos": (lambda value: _one_of(value, "utility", "off"), '"utility" or "off"'),

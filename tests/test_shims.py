@@ -70,10 +70,41 @@ cargo ndk -t arm64-v8a -o libs build
 cargo llvm-cov --lcov --output-path report
 make run.o
 sbt core/test
+npx --yes vitest@3 run src/server.test.ts
+npx -p typescript tsc --noEmit
+npx @playwright/test test
+npm exec -- jest --watchAll=false
+npm run typecheck
+npm run lint:css
+pnpm --filter web exec eslint .
+pnpm tsc -b
+yarn workspace web jest
+yarn e2e
+uv run --with pytest-xdist pytest -n auto
+uv --directory api run python -X dev -m mypy
+uvx pyright
+poetry run pytest
+ctest --test-dir out
 java -Xmx64m -classpath gradle/wrapper/gradle-wrapper.jar org.gradle.wrapper.GradleWrapperMain assemble
 java -cp boot.jar org.codehaus.plexus.classworlds.launcher.Launcher verify
 """
 LIGHT = """
+npx vitest watch
+npx vitest --ui
+npx tsc -w
+npx prettier --check .
+npx playwright install
+npm run checkout
+npm install jest
+pnpm why vitest
+pnpm make
+yarn jest --watch
+uv add --dev pytest
+uv run --with pytest app.py
+uv run python app.py -m pytest
+poetry add mypy
+pyright --watch
+ctest -N
 xcodebuild -version
 xcodebuild archive -showBuildSettings
 xcodebuild -list -project App.xcodeproj

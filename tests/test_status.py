@@ -60,7 +60,7 @@ def test_a_kept_place_is_listed_until_it_lapses(either):
     (row,), (place,) = either.status()["kept"], (either.gate / "kept").iterdir()
     assert (row["label"], row["cwd"]) == ("cut short", str(either.root))
     assert row["seconds"] + row["lapses_in_seconds"] == pytest.approx(300, abs=0.2)
-    assert row["id"] in either.ctl("status").partition("KEPT")[2]
+    assert f"1 place kept for a retry: cut short ({row['id']})" in either.ctl("status")
     os.utime(place, (time.time() - 330,) * 2)
     assert either.status()["kept"] == [] and place.exists()
 

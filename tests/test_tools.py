@@ -12,6 +12,7 @@ import pytest
 from gated import tools
 from gated.rules.locks import Locks
 from gated.rules.model import Holder, Tag, member_locks
+from gated.tools.tool import by_own_rule
 from tests.world import until
 
 
@@ -175,3 +176,35 @@ def test_an_unknown_command_loads_no_family():
     code = "import sys; from gated import tools; tools.works_elsewhere([tools.read(['x']).name]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert [name for name in loaded if name.startswith("gated.tools")] == ["gated.tools"]
+
+
+@pytest.mark.parametrize(
+    ("line", "label", "heavy"),
+    [
+        ("cargo strict", "cargo clippy", True),
+        ("cargo +nightly --color never stricter", "cargo clippy", True),
+        ("cargo tidy", "cargo fmt", False),
+        ("cargo t", "cargo run", False),
+        ("cargo build", "cargo build", True),
+        ("cargo round", "cargo", False),
+    ],
+)
+def test_a_cargo_alias_is_what_it_stands_for(line, label, heavy, tmp_path, monkeypatch):
+    aliases = 'strict = "clippy -- -D warnings"\nstricter = ["strict"]\ntidy = "fmt"\nt = "run"\nbuild = "fmt"'
+    (tmp_path / ".cargo").mkdir()
+    (tmp_path / ".cargo/config.toml").write_text(f'[alias]\n{aliases}\nround = "round"')
+    monkeypatch.chdir(tmp_path)
+    assert (read(line).label, read(line).heavy) == (label, heavy)
+
+
+@pytest.mark.parametrize(("line", "heavy"), [("vitest", False), ("vitest run", True), ("vitest --watch=false", True)])
+def test_vitest_watches_at_a_terminal(line, heavy, monkeypatch):
+    monkeypatch.delenv("CI", raising=False)
+    assert read(line).heavy
+    monkeypatch.setattr(os, "isatty", lambda _: True)
+    assert read(line).heavy == heavy
+
+
+@pytest.mark.parametrize("words", ["test --watch", "test watch", "test -- -w", "test:watch"])
+def test_a_users_own_rule_spares_watchers(words):
+    assert by_own_rule(["just", "test"], ("test*",)) and not by_own_rule(["just", *words.split()], ("test*",))

@@ -38,6 +38,19 @@ exec "${{0##*/}}" "$@"
 """
 
 
+_RETIRED = """\
+#!/bin/sh
+# Left by `gatectl shims remove`, since a CMake folder may have noted the shim's path. It runs the real tool.
+gate_rest=$PATH:
+while [ "$gate_rest" ]; do
+    gate_tool=${gate_rest%%:*}/${0##*/} gate_rest=${gate_rest#*:}
+    [ ! -f "$gate_tool" ] || [ ! -x "$gate_tool" ] || [ "$gate_tool" -ef "$0" ] || exec "$gate_tool" "$@"
+done
+echo "${0##*/}: command not found" >&2
+exit 127
+"""
+
+
 def text(python: str, installed: Path) -> str:
     """`installed` is a file that lasts as long as gated does, also through a change of Python's version.
 
@@ -70,7 +83,15 @@ def _opening() -> str:
 
 
 def write(path: Path, python: str, installed: Path) -> None:
-    draft = path.with_name(f".{shim.PROGRAM}.{os.getpid()}")
-    draft.write_bytes(os.fsencode(text(python, installed)))
+    _write(path, text(python, installed))
+
+
+def write_retired(path: Path) -> None:
+    _write(path, _RETIRED)
+
+
+def _write(path: Path, script: str) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft.write_bytes(os.fsencode(script))
     draft.chmod(0o755)
     draft.replace(path)

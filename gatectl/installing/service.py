@@ -13,7 +13,7 @@ from gatectl.installing.services.manager import PATIENCE_S, Manager
 from gatectl.output import say
 from gatectl.probe import probe
 from gatectl.steering import configure
-from gated import GateError, settings
+from gated import GateError, __version__, settings
 from gated.folders.gate import Gate
 from gated.folders.policy import Policy
 
@@ -30,6 +30,12 @@ def environment() -> dict[str, str]:
         "XDG_CONFIG_HOME": str(Path(settings.file_path()).parents[1]),
         "XDG_STATE_HOME": str(Path(settings.state_dir()).parent),
     }
+
+
+def is_in_order(manager: Manager) -> bool:
+    """Whether the service is installed for this installation, and its daemon answers and is of this version."""
+    is_installed = manager.file.exists() and manager.is_current(programs.path_of("gated"), environment())
+    return is_installed and manager.is_loaded() and probe(open_gate()).version == __version__
 
 
 def _manager() -> Manager:
@@ -78,10 +84,11 @@ def _save_variables() -> Edit:
     edit = Edit(settings.file_path())
     saved = settings.parse(edit.text.encode())
     for key, value in settings.from_variables().items():
+        given = os.environ[settings.VARIABLES[key]].strip()
         if key != "timeout" and key not in saved:
-            configure.put(edit, key, f"{value:f}".rstrip("0").rstrip("."))
+            configure.put(edit, key, given)
         elif key != "timeout" and saved[key] != value:
-            say(f"{settings.VARIABLES[key]}={value:g} is not saved: {edit.path} says {key} = {saved[key]:g}")
+            say(f"{settings.VARIABLES[key]}={given} is not saved: {edit.path} says {key} = {edit.toml()[key]}")
     return edit
 
 

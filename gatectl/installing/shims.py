@@ -1,6 +1,7 @@
 """gatectl shims install, list, path and remove."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +17,7 @@ Tools = Annotated[list[str] | None, typer.Argument(metavar="[TOOL]...", autocomp
 # On Apple silicon Flutter runs `arch -arm64e xcrun`, which demands that architecture of the launcher's interpreter.
 # Apple's own programs should have it, but that is unconfirmed, so this shim is made only when it is named.
 XCRUN = "xcrun"
+_NOTED_BY_CMAKE = ("make", "ninja")  # with their full path, in every build folder
 
 
 def installed() -> list[Path]:
@@ -49,22 +51,50 @@ def link(names: list[str]) -> None:
         (folder / XCRUN).unlink()
         say("Removed the shim for xcrun, which breaks Flutter. For a new one: gatectl shims install xcrun")
     for path in {*installed(), *(folder / name for name in names)}:
-        if path.exists() and not launch.is_shim(str(path)):
+        if path.exists() and not (launch.is_shim(str(path)) or launch.is_retired_shim(str(path))):
             raise GateError(f"{path} is not a shim; move it out of that folder")
-        draft = folder / f".{path.name}.draft"
-        draft.unlink(missing_ok=True)
-        draft.symlink_to(shim.launcher())
-        draft.replace(path)
+        _link(path, shim.launcher())
+    for name in shim.USUAL:
+        if launch.is_shim(str(folder / name)):
+            shutil.rmtree(_spare(name).parent, ignore_errors=True)
+        elif not shim.candidates(name):
+            _link(_spare(name), shim.launcher())
+
+
+def _spare(name: str) -> Path:
+    return Path(shim.spares(shim.folder()), name, name)
+
+
+def _link(path: Path, target: Path | str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.draft")
+    draft.unlink(missing_ok=True)
+    draft.symlink_to(target)
+    draft.replace(path)
+
+
+def unlink(names: list[str]) -> list[Path]:
+    """Those, or else all. Returns the paths that are kept for CMake, and now only run the real tool."""
+    retired = Path(shim.launcher()).with_name(launch.RETIRED_SHIM)
+    paths = [path for path in [*installed(), *map(_spare, shim.USUAL)] if not names or path.name in names]
+    kept = []
+    for path in (path for path in paths if launch.is_shim(str(path))):
+        if path.name in _NOTED_BY_CMAKE and shim.candidates(path.name) and shim.candidates("cmake"):
+            launcher.write_retired(retired)
+            _link(path, retired)
+            kept.append(path)
+        else:
+            path.unlink()
+    return kept
 
 
 def _known() -> list[str]:
     """The tools that can have a shim."""
-    builders = (name for name in tools.TOOLS if tools.entry(name).heavy or tools.entry(name).bare)
-    return sorted({*builders, *tools.STARTERS, *settings.parse(settings.read_file()).get("shims", ())})
+    return sorted({*shim.USUAL, *tools.STARTERS, *settings.parse(settings.read_file()).get("shims", ())})
 
 
 def install(names: Tools = None) -> None:
-    """Add shims: by default, for the usual build tools that are present."""
+    """Add shims: by default, for every known tool that is present."""
     known = _known()
     for name in names or []:
         if "/" in name or name.startswith((".", "gate-")) or not name:
@@ -74,7 +104,7 @@ def install(names: Tools = None) -> None:
             raise GateError(f"nothing is known about {name}; say which of its words mean a build, as in `{rule}`")
     link(names or present())
     if not installed():
-        say(f"None of {', '.join(shim.USUAL)} is on PATH, so no shim was made.")
+        say("No known tool is on PATH, so no shim was made. `gatectl shims list` names them.")
         return
     say(f"Shims in {shim.folder()}: {', '.join(path.name for path in installed())}")
     say('`gatectl setup` puts them on an agent\'s PATH. For a shell: export PATH="$(gatectl shims path):$PATH"')
@@ -99,7 +129,8 @@ def path() -> None:
 
 def remove(names: Tools = None) -> None:
     """Remove shims: by default, all."""
-    chosen = [path for path in installed() if not names or path.name in names]
-    for path in chosen:
-        path.unlink()
-    say(f"Removed: {', '.join(path.name for path in chosen)}" if chosen else "There is no such shim.")
+    chosen = [path.name for path in installed() if not names or path.name in names]
+    kept = unlink(names or [])
+    say(f"Removed: {', '.join(chosen)}" if chosen else "There is no such shim.")
+    for path in kept:
+        say(f"{path} now only runs the real tool. It stays for CMake folders that have noted its path.")

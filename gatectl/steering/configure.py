@@ -48,7 +48,7 @@ def set_(
     name: Annotated[
         str,
         typer.Argument(
-            help="slots, max_jobs, memory, load, timeout, nice, qos, suspend, pools.NAME or shims.TOOL.",
+            help="One that `gatectl config` lists, or pools.NAME or shims.TOOL.",
             autocompletion=lambda: list(settings.KEYS),
         ),
     ],

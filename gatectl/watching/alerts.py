@@ -14,7 +14,7 @@ from gatectl.watching.snapshot import Row
 from gated import GateError, explain, text
 from gated.folders import files
 
-CAUSES = ("wait", "run", "stalled", "dead", "pause", "daemon", "settings", "fault")
+CAUSES = ("wait", "run", "stalled", "memory", "dead", "pause", "daemon", "settings", "fault")
 WAIT, RUN, STALL, PAUSE = "15m", "2h", "5m", "1h"
 
 MaxWait = Annotated[str, typer.Option(metavar="TIME", help="The longest that a job should wait.")]
@@ -61,6 +61,7 @@ def observe() -> Row:
 def alerts(state: Row, limits: Limits) -> Iterator[Alert]:
     yield from _of_the_gate(state, limits)
     yield from _of_the_dead(state["locks"])
+    yield from _of_memory(state)
     for job in state["running"]:
         yield from _of_a_holder(job, limits)
     for job in state["waiting"]:
@@ -92,6 +93,17 @@ def _of_the_gate(state: Row, limits: Limits) -> Iterator[Alert]:
     if state["paused_seconds"] > limits.pause_s:
         lasted = _over(state["paused_seconds"], "pause", limits.pause_s)
         yield Alert("pause", f"the gate was {state['pause']}, and that has lasted {lasted}; `gatectl resume` opens it")
+
+
+def _of_memory(state: Row) -> Iterator[Alert]:
+    """By what the jobs really use, and not by what is expected of them. It names the largest."""
+    jobs, budget = [job for job in state["running"] if not job["nested"]], state["memory_budget_bytes"]
+    if budget and (used := sum(job["memory_bytes"] for job in jobs)) > budget:
+        largest = max(jobs, key=lambda job: job["memory_bytes"])
+        in_all, limit, its_own = (text.size(count / 2**20) for count in (used, budget, largest["memory_bytes"]))
+        yield Alert(
+            "memory", f"jobs use {in_all}, over the budget of {limit}; {_title(largest)} has {its_own}", largest["id"]
+        )
 
 
 def _of_the_dead(locks: list[Row]) -> Iterator[Alert]:

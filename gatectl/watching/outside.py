@@ -1,15 +1,22 @@
-"""Heavy builds that run without having come through the gate."""
+"""Heavy work that has not come through the gate: known tools by their command lines, and others by what they do."""
 
 import os
+import time
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from gatectl import readings
-from gated import tools
+from gated import host, tools
+from gated.tools.servers import is_server
+from gated.tools.shells import SHELLS
 
-_INTERPRETERS = ("sh", "bash", "dash", "zsh", "ruby", "node")  # where a tool is a script
+_INTERPRETERS = (*SHELLS, "ruby", "node")  # where a tool is a script
 _ALIASES = {"swift-build": ["swift", "build"], "swift-test": ["swift", "test"]}
 _ONLY_BUILDS = ("xcodebuild", *_ALIASES)  # enough to go by where the arguments are hidden
+
+# A tree is heavy if it has used this much CPU time, at this rate over its life, and at this rate just now.
+_HEAVY_CPU_S, _HEAVY_CORES = 5.0, 0.2
+_SAMPLE_S = 0.2
 
 
 @dataclass(frozen=True)
@@ -25,7 +32,11 @@ class Build:
 def _call(name: str, command: list[str] | None) -> tools.Call | None:
     if not command:
         return tools.read(_ALIASES.get(name, [name])) if name in _ONLY_BUILDS else None
-    if os.path.basename(command[0]) in _INTERPRETERS and len(command) > 1:
+    if not any(command[1:]):  # npm replaces its arguments with one title
+        command = command[0].split() or command
+    program = os.path.basename(command[0])
+    is_a_python_script = program.lower().startswith("python") and not "".join(command[1:2]).startswith("-")
+    if (program in _INTERPRETERS or is_a_python_script) and len(command) > 1:
         command = command[1:]
     return tools.read([*_ALIASES.get(os.path.basename(command[0]), command[:1]), *command[1:]])
 
@@ -51,3 +62,56 @@ def builds(gated_pids: Collection[int]) -> list[Build]:
         for pid, call in heavy.items()
         if (info := table[pid])["uids"] and info["create_time"] and not is_covered(pid)
     ]
+
+
+def busy_trees(accounted_for: Collection[int]) -> list[Build]:
+    """This account's heavy process trees, without those under `accounted_for` and the servers that builds share."""
+    found = readings.processes("ppid", "name", "cmdline", "uids", "username", "create_time")
+    table = {pid: info for pid, info in found.items() if info["uids"] and info["uids"].real == os.getuid()}
+
+    def line_of(pid: int) -> list[int]:
+        """It, its parent, and so on."""
+        line = [pid]
+        while (parent := table[line[-1]]["ppid"]) in table and parent not in line:
+            line.append(parent)
+        return line
+
+    def is_left_out(pid: int) -> bool:
+        info = table[pid]
+        return pid in accounted_for or is_server(info["name"] or "", info["cmdline"] or [], is_detached=True)
+
+    def age_s(pid: int) -> float:
+        return time.time() - (table[pid]["create_time"] or 0.0)
+
+    left_out = {*filter(is_left_out, table), os.getpid()}
+    lines = {pid: line for pid in table if left_out.isdisjoint(line := line_of(pid))}
+    used_s = _by_tree(lines)
+    heavy = {pid for pid in lines if used_s[pid] >= max(_HEAVY_CPU_S, _HEAVY_CORES * age_s(pid))}
+    if heavy:
+        time.sleep(_SAMPLE_S)
+        later_s = _by_tree(lines)
+        heavy = {pid for pid in heavy if later_s[pid] - used_s[pid] >= _HEAVY_CORES * _SAMPLE_S}
+
+    trees = {}
+    lowest = heavy - {above for each in heavy for above in lines[each][1:]}
+    for pid in lowest:
+        # A shell gives each command a process group, so the command is the highest heavy process in this group.
+        command = [each for each in lines[pid] if each in heavy and _group(each) == _group(pid)]
+        names = [table[each]["name"] or "" for each in reversed(command)]
+        label, top = next((name for name in names if name not in SHELLS), names[0]), command[-1]
+        trees[top] = Build(top, label, table[top]["username"], True, table[top]["create_time"], _cwd(top))
+    return list(trees.values())
+
+
+def _by_tree(lines: dict[int, list[int]]) -> dict[int, float]:
+    """The CPU time of each process, with that of all below it."""
+    totals = dict.fromkeys(lines, 0.0)
+    for pid, line in lines.items():
+        used_s = host.cpu_s(pid)
+        for each in line:
+            totals[each] += used_s
+    return totals
+
+
+def _group(pid: int) -> int:
+    return process.group if (process := host.inspect(pid)) else 0

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from itertools import islice
 from typing import Annotated, TypeVar
 
 import typer
@@ -15,7 +16,8 @@ from rich.console import RenderableType
 from gatectl import output
 from gatectl.gate import open_gate
 from gatectl.output import words
-from gatectl.watching import snapshot
+from gatectl.watching import columns, snapshot
+from gatectl.watching.columns import Cell
 from gated import GateError, text
 from gated.folders.reap import reap
 from gated.folders.scan import Scan
@@ -35,6 +37,8 @@ Worktrees = Annotated[
     list[str] | None, typer.Option(metavar="PATH", help="Only jobs from this worktree: its path, or its name.")
 ]
 _LATEST = 30
+_HEADINGS = ["ARRIVED", "JOB", "FROM", "KEYS", "WAIT", "RUN", "CPU", "MEMORY", "ENDED"]
+_WIDE = 100  # columns
 
 
 def consult(question: Callable[[sqlite3.Connection], T]) -> T:
@@ -147,14 +151,27 @@ def history(
     jobs = Jobs(start, consult(lambda database: queries.extent(database, start, most, only)), only)
     if as_json:
         output.show_json_list(jobs)
-    elif jobs.extent:
-        headings = ["ARRIVED", "JOB", "FROM", "KEYS", "WAIT", "RUN", "CPU", "MEMORY", "ENDED"]
-        output.show_table(headings, lambda: map(_job_row, jobs), whole=["ARRIVED", *headings[4:]])
-    else:
+    elif not jobs.extent:
         output.say("No jobs.")
+    elif output.console().is_terminal:
+        _show_fitted(jobs)
+    else:
+        output.show_table(_HEADINGS, lambda: map(_job_row, jobs), whole=["ARRIVED", *_HEADINGS[4:]])
 
 
-def _job_row(job: Row) -> list[object]:
+def _show_fitted(jobs: Iterable[Row]) -> None:
+    """A line to a job. A narrow terminal gets no keys and no CPU time, and the headings return with each page."""
+    width, rest = output.console().width, iter(jobs)
+    while page := list(islice(rest, queries.PAGE)):
+        rows = [_job_row(job) for job in page]
+        for row, job in zip(rows, page, strict=True):
+            row[2] = (output.short_path(job["worktree"]), os.path.basename(job["worktree"]))
+            if width < _WIDE:
+                row[3] = row[6] = ""
+        output.show(*columns.lay_out([(_HEADINGS, rows)], [0, 3, 2, 1, 0, 0, 0, 0, 0], width, wrap=False)[0])
+
+
+def _job_row(job: Row) -> list[Cell]:
     return [
         clock(job["arrived_at"], "%m-%d %H:%M"),
         job["label"],
@@ -199,6 +216,20 @@ def sum_up(database: sqlite3.Connection, state: Row, since: float, now: float, o
     return queries.stats(database, since, now, running, only)
 
 
+def lead(totals: Row) -> list[str]:
+    """What the gate has done, in a few sentences."""
+    if not totals["most_asking"]:
+        return []
+    sentences = [
+        f"Up to {text.count(totals['most_asking'], 'job')} asked at once, and up to {totals['most_running']} ran."
+    ]
+    if totals["peak_bytes"]:
+        sentences.append(f"Those that ran together used at most {size(totals['peak_bytes'])} of memory.")
+    if causes := [f"{span(wait_s)} for {cause}" for cause, wait_s in totals["waited_for"].items() if wait_s]:
+        sentences.append(f"Jobs waited {', '.join(causes)}.")
+    return sentences
+
+
 def figures(totals: Row) -> dict[str, str]:
     return {
         "Jobs": f"{totals['jobs']:,}" + (f" and {totals['running']} running" if totals["running"] else ""),
@@ -224,6 +255,7 @@ def _summary(totals: Row, auto: bool) -> Iterator[RenderableType]:
         yield words("No jobs.")
         return
     yield words(f"Since {clock(totals['since'])}", "bold")
+    yield from map(words, [*lead(totals), ""])
     yield from (words(f"{name:13}{value}") for name, value in figures(totals).items())
     if totals["wait_total_s"] >= 1:
         share = f"{totals['wait_light_s'] / totals['wait_total_s']:.0%} of the waiting ({span(totals['wait_light_s'])})"

@@ -81,7 +81,7 @@ def draw(state: Row, width: int) -> Iterator[Text]:
     in_use = [words(f"Memory: {memory(state)}")] * bool(state["running"])
     for sentence in (headline(state), *in_use, *warnings(state)):
         yield from sentence.wrap(output.console(), width)
-    for part in (_jobs, _locks, _fleet, _outside):  # each gives its tables, or none if it has nothing to list
+    for part in (_jobs, _kept, _locks, _fleet, _outside):  # each gives its tables, or none if it has nothing to list
         for lines in part(state, width):
             yield from (Text(), *lines)
     if fault := state.get("fleet_fault"):
@@ -103,11 +103,18 @@ def _jobs(state: Row, width: int) -> list[list[Text]]:
         [0, 0, 3, 2, 0, 3],
         (["RUNNING", *JOB_HEADINGS, "NOTE"], [row(job, _running_note(job)) for job in state["running"]]),
         (["WAITING", *JOB_HEADINGS, "WHY"], [row(job, _waiting_note(job, held)) for job in state["waiting"]]),
-        (
-            ["KEPT", *JOB_HEADINGS, "NOTE"],
-            [row(job, f"lapses in {text.span(job['lapses_in_seconds'])}") for job in state["kept"]],
-        ),
     )
+
+
+def _kept(state: Row, width: int) -> list[list[Text]]:
+    if not (places := state["kept"]):
+        return []
+    named = ", ".join(f"{job['label']} ({job['id']})" for job in places[:_MOST_NAMED])
+    line = words(f"{text.count(len(places), 'place')} kept for a retry: {named}", "dim")
+    if len(places) > _MOST_NAMED:
+        line.append(f" and {len(places) - _MOST_NAMED} more")
+    line.truncate(width, overflow="ellipsis")
+    return [[line]]
 
 
 def _running_note(job: Row) -> Cell:

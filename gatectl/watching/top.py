@@ -21,7 +21,8 @@ from gatectl.watching.snapshot import Row
 from gated import host, text
 
 _EVERY_S = 1.0
-_BAR = 8  # columns
+_BAR = 6  # columns
+_IDLE_PERCENT = 5
 _OUTSIDE_EVERY = 10  # frames; it reads every process
 
 
@@ -61,12 +62,13 @@ def _line(content: Text) -> Text:
     return content
 
 
-def _machine(state: Row) -> Text:
-    load = host.load()
+def _machine(state: Row, cpu_percent: float | None) -> Text:
+    load, max_load = host.load(), state["max_load"]
+    is_high = load is not None and max_load is not None and load > max_load
     line = words(f"{time.strftime('%H:%M:%S')}  load ")
-    line.append("?" if load is None else f"{load:.1f}", "red" if (load or 0) > state["max_load"] else "")
-    line.append(f" (brake above {state['max_load']:g})")
-    if (cpu_percent := readings.cpu_percent()) is not None:
+    line.append("?" if load is None else f"{load:.1f}", "red" if is_high else "")
+    line.append(" (no brake)" if max_load is None else f" (brake above {max_load:g})")
+    if cpu_percent is not None:
         line.append(f"  CPU {cpu_percent:.0f}%")
     if memory := readings.memory():
         used_percent, total_bytes = memory
@@ -74,23 +76,32 @@ def _machine(state: Row) -> Text:
     return line.append("  pressure critical" if host.memory_critical() else "", "bold red")
 
 
+def _ungated(state: Row, cpu_percent: float | None) -> str:
+    """The share of the machine's work that is no job's. Of an idle machine's, that would be only noise."""
+    if cpu_percent is None or cpu_percent < _IDLE_PERCENT:
+        return ""
+    gated_percent = sum(job["cpu_percent"] for job in state["running"] if not job["nested"]) / host.cores()
+    return f"  Ungated: {max(0.0, 1 - gated_percent / cpu_percent):.0%} of the CPU's work"
+
+
 def draw(state: Row, width: int, height: int) -> Group:
     """One screen. Each list gets a share of the rows, and says how many it has left out. Trouble comes first."""
+    cpu_percent = readings.cpu_percent()
     lines = [
         status.headline(state),
-        _machine(state),
-        words(f"Jobs' memory: {status.memory(state)}"),
+        _machine(state, cpu_percent),
+        words(f"Jobs' memory: {status.memory(state)}{_ungated(state, cpu_percent)}"),
         *status.warnings(state),
     ]
     if state["outside"]:
         lines.append(words(f"Outside the gate: {', '.join(build['label'] for build in state['outside'])}", "yellow"))
     running = sorted(state["running"], key=lambda job: not _is_in_trouble(job))
-    free: list[Cells] = [[words(f"{state['free']} free", "dim"), *[""] * 5]] * bool(state["free"])
+    free: list[Cells] = [[words(f"{state['free']} free", "dim"), *[""] * 6]] * bool(state["free"])
     headings = [heading.ljust(6) for heading in status.JOB_HEADINGS]  # or the columns would shift as seconds pass
     locks = sorted(state["locks"], key=lambda lock: not lock["looks_dead"])
     lists: list[tuple[list[str], list[Cells], int]] = [
-        (["RUNNING", *headings, "PROGRESS"], [*map(_running, running), *free], len(running)),
-        (["WAITING", *headings, "NEEDS"], list(map(_waiting, state["waiting"])), len(state["waiting"])),
+        (["RUNNING", *headings, "CPU, RAM", "PROGRESS"], [*map(_running, running), *free], len(running)),
+        (["WAITING", *headings, "", "NEEDS"], list(map(_waiting, state["waiting"])), len(state["waiting"])),
         (["LOCK", "HOLDER", "JOB", "WAITING", "NOTE"], list(map(_lock, locks)), len(locks)),
     ]
     lists = [each for each in lists if each[1]][: max(1, (height - len(lines)) // 4)]  # in a tiny window, the last go
@@ -102,7 +113,7 @@ def draw(state: Row, width: int, height: int) -> Group:
         left_out.append(count - len(shown))
     jobs = sum(names[0] != "LOCK" for names, _ in sections)
     tables = [
-        *columns.lay_out(sections[:jobs], [0, 0, 7, 4, 0, 7], width, wrap=False),
+        *columns.lay_out(sections[:jobs], [0, 0, 8, 3, 1, 0, 8], width, wrap=False),
         *columns.lay_out(sections[jobs:], [3, 0, 2, 0, 0], width, wrap=False),
     ]
     for table, more in zip(tables, left_out, strict=True):
@@ -125,7 +136,8 @@ def _is_in_trouble(job: Row) -> bool:
 
 def _row(job: Row, last: Cell) -> Cells:
     marks = [mark for mark in status.marks(job) if mark != job["label"]]  # an unlabelled hold is called "hold"
-    return [*status.job_cells(job, ": ".join([*marks, job["label"]])), last]
+    cost = f"{job['cpu_percent']}% {text.size(job['memory_bytes'] / 2**20)}" if job.get("memory_bytes") else ""
+    return [*status.job_cells(job, ": ".join([*marks, job["label"]])), cost, last]
 
 
 def _running(job: Row) -> Cells:

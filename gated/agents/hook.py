@@ -11,17 +11,17 @@ import re
 import shlex
 import sys
 
-from gated import settings, text
+from gated import settings, text, tools
 from gated.agents import session, shim
 from gated.lean import Any, Iterator, suppress
+from gated.tools.shells import SHELLS
 
 PROGRAM = "gate-hook"
 _CEILING_MS = 600_000  # here Claude Code moves a call to the background, unless a variable says otherwise
 _LONGEST_MS = 7_200_000  # the most that it gives a call in all, and well over the gate's usual longest wait
 _GATES = ("gate-run", "ios-build-gate")
-_SHELLS = ("sh", "bash", "zsh")
 _LEADERS = ("!", "{", "if", "then", "else", "elif", "do", "while", "until")
-_WRAPPERS = "env time timeout nice nohup stdbuf command exec xargs arch caffeinate sudo bundle uv mise"
+_WRAPPERS = "env time timeout nice nohup stdbuf command exec xargs arch caffeinate sudo bundle mise flock direnv"
 _SEPARATORS = "();|&`\n"
 
 
@@ -88,9 +88,10 @@ def _queues(words: list[str], shimmed: set[str]) -> bool:
     names = [os.path.basename(word) for word in words]
     # A wrapper's own options are unknown, so any word after it may be the program.
     for index, name in enumerate(names if names[:1] and names[0] in _WRAPPERS.split() else names[:1]):
-        if name in _GATES or (name in shimmed and shim.classify(words[index:]).queues):
+        is_gated = name in _GATES or os.path.basename(tools.launched(words[index:])[0]) in _GATES
+        if is_gated or (name in shimmed and shim.classify(words[index:]).queues):
             return True
-        if name in _SHELLS and any(_may_queue(word, shimmed) for word in words[index + 1 :]):
+        if name in (*SHELLS, "-c") and any(_may_queue(word, shimmed) for word in words[index + 1 :]):
             return True
     return False
 

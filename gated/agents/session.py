@@ -19,6 +19,30 @@ BY_PATH = (
 )
 
 
+# Activating an environment puts its folder first on PATH. So before each command, the shell checks whether PATH has
+# changed, and if so puts the shims back in front, with a spare shim for each tool that has appeared.
+_STAY_IN_FRONT = """\
+_gate_shims_first() {{
+    [ "${{PATH-}}" != "${{_gate_path-}}" ] && [ -n "${{PATH-}}" ] || return 0
+    local gate_rest=$PATH: gate_kept= gate_front={shims} gate_each
+    while [ -n "$gate_rest" ]; do
+        gate_each=${{gate_rest%%:*}} gate_rest=${{gate_rest#*:}}
+        case $gate_each in {shims} | {spares}/*) ;; *) gate_kept=$gate_kept:$gate_each ;; esac
+    done
+    PATH=${{gate_kept#:}}
+    for gate_each in {tools}; do
+        if [ -e {spares}/$gate_each/$gate_each ] && command -v $gate_each >/dev/null; then
+            gate_front=$gate_front:{spares}/$gate_each
+        fi
+    done
+    PATH=$gate_front$gate_kept _gate_path=$gate_front$gate_kept
+}}
+"""
+# A script that reads this through BASH_ENV gets no trap. -T passes it to subshells, and the argument preserves $_.
+_IN_BASH = """case $- in *c*) set -T; trap '{ _gate_shims_first "$_"; } 2>/dev/null' DEBUG ;; esac"""
+_IN_ZSH = """case ${ZSH_EXECUTION_STRING+c} in c) TRAPDEBUG() { { _gate_shims_first; } 2>/dev/null; } ;; esac"""
+
+
 def script(shims: str) -> str:
     """Any shell can read it, and more than once. Only zsh, and bash outside POSIX mode, allow / in function names."""
     folder = shlex.quote(shims)
@@ -26,10 +50,17 @@ def script(shims: str) -> str:
     *by_path, xcrun = (f'function {tool} {{ {launcher} --as {tool} "$@"; }}\n' for tool in (*BY_PATH, "xcrun"))
     # xcrun finds Xcode's tools without PATH, and a shim for it may break Flutter. A function of the user's own stays.
     functions = "".join(by_path) + f"typeset -f xcrun >/dev/null || ! command -v xcrun >/dev/null || {xcrun}"
+    stay_in_front = _STAY_IN_FRONT.format(
+        shims=folder, spares=shlex.quote(shim.spares(shims)), tools=" ".join(shim.USUAL)
+    )
     return f"""\
 case "$PATH" in {folder}:*) ;; *) export PATH={folder}:"$PATH" ;; esac
 case "${{ZSH_VERSION-}}${{BASH_VERSION-}}:${{SHELLOPTS-}}" in
 :* | *posix*) ;;
-*) [ ! -x {launcher} ] || eval {shlex.quote(functions)} ;;
+*) if [ -x {launcher} ]; then
+eval {shlex.quote(functions)}
+{stay_in_front}\
+if [ -n "${{ZSH_VERSION-}}" ]; then eval {shlex.quote(_IN_ZSH)}; else eval {shlex.quote(_IN_BASH)}; fi
+fi ;;
 esac
 """

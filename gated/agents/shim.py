@@ -9,7 +9,9 @@ from gated.lean import NoReturn, digest, suppress
 from gated.tools.tool import by_own_rule
 
 PROGRAM = launch.SHIM
-USUAL = ("xcodebuild", "swift", "fastlane", "tuist", "flutter", "gradle", "cargo")
+# Tools that get no shim by default: some are never called by these names, and a shim for Python could mislead.
+_UNUSUAL = ("gradlew", "mvnw", "docker-tools", "simctl", "maestro", "python")
+USUAL = tuple(name for name in dict.fromkeys([*tools.TOOLS, *tools.LAUNCHERS]) if name not in _UNUSUAL)
 # The launcher is a bash script. It saves these variables under a prefix, before bash changes them.
 SET_BY_BASH, SAVED = ("_", "IFS", "LC_ALL", "OLDPWD", "PS1", "PWD", "SHELLOPTS", "SHLVL"), "GATE_WAS_"
 _MOST_ROUNDS = 5  # that one program may be called with the same work, each inside the last
@@ -25,13 +27,18 @@ def launcher() -> str:
     return os.path.join(os.path.dirname(folder()), PROGRAM)
 
 
+def spares(shims: str) -> str:
+    """It has a folder for each usual tool that has no shim, with a shim for when an environment brings that tool."""
+    return os.path.join(os.path.dirname(shims), "spare-shims")
+
+
 def candidates(name: str) -> list[str]:
     """The real tools. Those after the shims on PATH come first: a wrapper ahead of them may have called this one."""
     paths = [f"{each}/{name}" for each in launch.search_path()]
     start = next((index for index, path in enumerate(paths) if launch.is_shim(path)), 0)
     found: dict[str, str] = {}
     for path in paths[start:] + paths[:start]:
-        if launch.is_program(path) and not launch.is_shim(path):
+        if launch.is_program(path) and not (launch.is_shim(path) or launch.is_retired_shim(path)):
             found.setdefault(os.path.realpath(path), path)
     return list(found.values())
 
@@ -107,7 +114,11 @@ def classify(command: list[str]) -> tools.Call:
     if call.heavy or call.question:
         return call
     try:
-        return by_own_rule(command, own_rule(os.path.basename(command[0]))) or call
+        inner = tools.launched(command)
+        for each in [command] if inner == command else [command, inner]:
+            if by_rule := by_own_rule(each, own_rule(os.path.basename(each[0]))):
+                return by_rule
+        return call
     except GateError:
         if call.words:  # known to be light, so a broken settings file is not its concern
             return call

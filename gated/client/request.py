@@ -29,7 +29,8 @@ def job_of(options: Options, policy: Policy, job_id: str) -> Job:
     timeout_s = policy.timeout_s if options.timeout_s is None else options.timeout_s
     need = _need(options, call, policy.table("pools"))
     if policy.auto and (call.heavy or options.shimmed) and timeout_s >= _LEAST_TIMEOUT_S:
-        need = for_a_trial(need, call, policy.values["suspend"])
+        is_launched = tools.launched(options.command) != options.command  # a launcher is no build driver
+        need = for_a_trial(need, call, "off" if is_launched else policy.values["suspend"])
     job = Job(
         name="",
         id=job_id,

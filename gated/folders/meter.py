@@ -42,7 +42,8 @@ def measure(gate: Gate, holder: Running, tree: Tree | None) -> Usage:
     busy_s = now_s if busy else last.busy_s or holder.claim.started_s
     most_cpu_s, peak_mib = max(own_cpu_s, last.most_cpu_s), max(sum(memory.values()), last.peak_mib)
     own_peak_mib = max(memory_mib, last.own_peak_mib)
-    usage = Usage(now_s, busy_s, cpu_s, most_cpu_s, memory_mib, peak_mib, elsewhere_s, own_peak_mib)
+    cores = max(0.0, cpu_s - last.cpu_s) / (now_s - (last.at_s or holder.claim.started_s))
+    usage = Usage(now_s, busy_s, cpu_s, most_cpu_s, memory_mib, peak_mib, elsewhere_s, own_peak_mib, cores)
     records.write_usage(gate, holder.name, usage)
     _note_load(gate)
     return usage

@@ -4,7 +4,7 @@ from gated import GateError, codec, host, settings, text, wire
 from gated.folders import files
 from gated.folders.gate import Gate
 from gated.lean import Value, digest, suppress
-from gated.rules.model import Capacity, Running, Snapshot
+from gated.rules.model import NO_BRAKE, Capacity, Running, Snapshot
 from gated.settings import Values
 
 
@@ -93,6 +93,15 @@ class Policy:
         source = self.daemon if self.fault else self.file
         return float((self._defaults | source | self.variables)["timeout"])
 
+    @property
+    def max_run_s(self) -> float | None:
+        return None if self.values["max_run"] == settings.OFF else float(self.values["max_run"])
+
+    @property
+    def max_memory_mib(self) -> float | None:
+        size = self.values["max_memory"]
+        return None if size == settings.OFF else settings.budget_mib(size, self.machine.memory_mib)
+
     def table(self, key: str) -> dict[str, tuple[str, ...]]:
         return dict((self.daemon if self.fault else self.file).get(key) or self.values[key])
 
@@ -127,7 +136,7 @@ class Policy:
         values, machine = self.values, self.machine
         return Capacity(
             self.limit(snapshot)[0],
-            values["load"],
+            NO_BRAKE if values["load"] == settings.OFF else values["load"],
             self.pause(),
             self.gate.is_settling(),
             settings.budget_mib(values["memory"], machine.memory_mib) or 0.0,

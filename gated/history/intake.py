@@ -104,6 +104,7 @@ def _insert(database: sqlite3.Connection, note: wire.Message, secret: str) -> se
         *map(text.plain, (origin.commit, origin.ci_job)),
         slotless_s,
         suspended_s,
+        text.plain(job.waited_for) or ("a slot" if suspended_s else ""),
     )
     # A job's own word, which has a status, beats that of an observer who took it for lost.
     verb = "INSERT OR IGNORE" if status is None else "INSERT OR REPLACE"

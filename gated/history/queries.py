@@ -1,5 +1,6 @@
 """Questions to the history. Each covers the jobs that were in the gate at or after `since`, a wall-clock time."""
 
+import heapq
 import math
 import sqlite3
 from array import array
@@ -15,7 +16,7 @@ PAGE = 1000
 
 OUTCOMES = (
     *("exited", "signalled", "released", "timed out", "skipped", "deadlock"),
-    *("cancelled", "replaced", "max-run", "lapsed", "interrupted", "cut off", "killed", "lost"),
+    *("cancelled", "replaced", "max-run", "max-memory", "lapsed", "interrupted", "cut off", "killed", "lost"),
 )
 _BY_ITSELF = ("exited", "released")
 SUCCEEDED = f"(outcome IN {_BY_ITSELF} AND status = 0)"
@@ -26,6 +27,7 @@ _ENDED_AT = "arrived_at + wait_s + coalesce(run_s, 0)"
 _SLOT_S = f"slots * min(run_s - slotless_s - suspended_s, {_ENDED_AT} - :since)"
 _GOT_AN_ANSWER = "(run_s IS NOT NULL OR outcome = 'timed out')"  # a timeout is a wait too, and the longest
 _WAITED_S = 1.0
+_HAND_OFF_S = 0.1  # a job notes its end after it has released, so its successor may seem to start before that
 _MOST_WORKTREES = 10
 
 
@@ -130,6 +132,40 @@ def _percentile(ordered: Sequence[float], percent: int) -> float | None:
     return round(ordered[math.ceil(len(ordered) * percent / 100) - 1], 3) if ordered else None
 
 
+def _peaks(database: sqlite3.Connection, since: float, only: Filter) -> Row:
+    """The most jobs that were in the gate at once, the most that ran, and the largest sum of their peak memory."""
+    jobs, parameters = _jobs(since, only)
+    not_nested = "AND (run_s IS NULL OR cpu_s IS NOT NULL)"
+    columns = "arrived_at, wait_s, run_s, slotless_s, suspended_s, coalesce(peak_bytes, 0)"
+    changes: list[tuple[float, int, int, int]] = []  # when, and then the change in each of the three
+    peaks = totals = (0, 0, 0)
+
+    def play_until(moment: float) -> None:
+        nonlocal peaks, totals
+        while changes and changes[0][0] <= moment:
+            _, asking, running, memory = heapq.heappop(changes)
+            totals = (totals[0] + asking, totals[1] + running, totals[2] + memory)
+            peaks = (max(peaks[0], totals[0]), max(peaks[1], totals[1]), max(peaks[2], totals[2]))
+
+    query = f"SELECT {columns} {jobs} {not_nested} ORDER BY arrived_at"
+    for arrived_at, wait_s, run_s, slotless_s, suspended_s, peak_bytes in database.execute(query, parameters):
+        play_until(arrived_at)
+        started_at, ended_at = arrived_at + wait_s, arrived_at + wait_s + (run_s or 0.0)
+        heapq.heappush(changes, (arrived_at, 1, 0, 0))
+        heapq.heappush(changes, (max(ended_at, math.nextafter(arrived_at, math.inf)), -1, 0, 0))
+        # A trial is small, so a job's peak belongs to the time from its turn.
+        spans = [
+            (started_at, started_at + slotless_s, 0),
+            (started_at + slotless_s + suspended_s, ended_at, peak_bytes),
+        ]
+        for start, end, memory in spans if suspended_s else [(started_at, ended_at, peak_bytes)]:
+            if end > start:
+                heapq.heappush(changes, (start, 0, 1, memory))
+                heapq.heappush(changes, (max(end - _HAND_OFF_S, (start + end) / 2), 0, -1, -memory))
+    play_until(math.inf)
+    return dict(zip(("most_asking", "most_running", "peak_bytes"), peaks, strict=True))
+
+
 def stats(
     database: sqlite3.Connection, since: float, now: float, running: list[tuple[float, float]], only: Filter = EVERY_JOB
 ) -> Row:
@@ -144,6 +180,7 @@ def stats(
     full_s += sum(share * (now - max(at, start)) for at, share in running)
     waits_s = array("d", (row[0] for row in ask("wait_s + suspended_s", f"AND {_GOT_AN_ANSWER} ORDER BY 1")))
     outcomes = dict(ask("outcome, count(*)", "GROUP BY outcome").fetchall())
+    causes = ask("waited_for, round(total(wait_s + suspended_s), 1)", "AND waited_for != '' GROUP BY 1 ORDER BY 2 DESC")
     worktrees = ask(
         f"worktree, count(*) AS jobs, round(total({_SLOT_S}), 1) AS slot_s, round(total(cpu_s), 1) AS cpu_s, "
         "max(peak_bytes) AS peak_bytes",
@@ -153,6 +190,8 @@ def stats(
         "since": start,
         "jobs": count,
         "running": len(running),
+        **_peaks(database, since, only),
+        "waited_for": dict(causes.fetchall()),
         "waited": sum(wait_s >= _WAITED_S for wait_s in waits_s),
         "wait_p50_s": _percentile(waits_s, 50),
         "wait_p95_s": _percentile(waits_s, 95),

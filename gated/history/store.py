@@ -40,6 +40,7 @@ _STEPS = (  # each leads to the next format
     (
         "ALTER TABLE jobs ADD COLUMN slotless_s REAL NOT NULL DEFAULT 0",
         "ALTER TABLE jobs ADD COLUMN suspended_s REAL NOT NULL DEFAULT 0",
+        "ALTER TABLE jobs ADD COLUMN waited_for TEXT NOT NULL DEFAULT ''",
     ),
 )
 VERSION = len(_STEPS)

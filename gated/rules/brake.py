@@ -4,7 +4,7 @@ The one-minute load takes minutes to fall after a heavy build, so it holds a job
 A sensor that could not be read never holds.
 """
 
-from gated.rules.model import Readings, Waiter
+from gated.rules.model import NO_BRAKE, Readings, Waiter
 from gated.rules.verdict import Braked
 
 LONGEST_S = 120.0
@@ -24,7 +24,7 @@ class Brake:
         self._last_start_s, self._now_s = last_start_s, now_s
         self._holding = False
         self._pressure: Braked | None = None
-        if readings.memory_critical:
+        if readings.memory_critical and max_load != NO_BRAKE:
             self._pressure = Braked("memory")
         elif overloaded(readings.load, max_load) and readings.measuring:
             self._pressure = Braked("measuring")

@@ -104,6 +104,20 @@ class Cycle(Value):
 Reason = Go | Blocked | Remote | Paused | Braked | Follows | Away | Unlisted | Skipped | Replaced | Cycle
 
 
+# What the history calls them.
+CAUSES: dict[type, str] = {
+    Short: "a slot",
+    Crowded: "a slot",
+    Follows: "its pipeline",
+    ShortOfMemory: "memory",
+    Locked: "a lock",
+    PoolTaken: "a lock",
+    Remote: "a lock",
+    Paused: "a pause",
+    Braked: "the brake",
+}
+
+
 class Verdict(Value):
     reason: Reason
     position: int = 1

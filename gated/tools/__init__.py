@@ -14,12 +14,14 @@ _FAMILIES = {
     "apple": "xcodebuild swift fastlane tuist flutter simctl maestro",
     "cargo": "cargo",
     "containers": "docker docker-compose docker-tools podman nerdctl nix",
+    "javascript": "npm pnpm yarn vitest jest playwright tsc eslint",
     "jvm": "gradle gradlew mvn mvnw mvnd sbt",
-    "languages": "go dotnet pytest npm pnpm yarn",
-    "native": "make ninja cmake bazel bazelisk buck2",
+    "languages": "go dotnet pytest mypy pyright",
+    "native": "make ninja cmake ctest bazel bazelisk buck2",
 }
 TOOLS = {name: family for family, names in _FAMILIES.items() for name in names.split()}
-STARTERS = {"xcrun": "apple", "java": "jvm"}  # their arguments say which tool they start
+STARTERS = {"xcrun": "apple", "java": "jvm"}  # their arguments say which tool they become
+LAUNCHERS = ("npx", "npm", "pnpm", "yarn", "uv", "uvx", "poetry", "python")  # and which these run
 
 # Swift Build and SwiftPM hash the whole environment into their cache keys. These tools run them, or start what does.
 _HASHERS = (
@@ -103,13 +105,25 @@ def read(command: list[str]) -> Call:
     return entry(name).read(name, arguments) if name in TOOLS else Call(name)
 
 
+def launched(command: list[str]) -> list[str]:
+    """The command that a launcher such as `uv run` runs in the end, known or not. Otherwise the command itself."""
+    name = os.path.basename(command[0])
+    name = "python" if name.rstrip("0123456789.") == "python" else name
+    if name in LAUNCHERS:
+        from gated.tools import launchers
+
+        if inner := launchers.started(name, command[1:]):
+            return launched(inner)
+    return command
+
+
 def _started(command: list[str]) -> list[str]:
     """The command, or that of the known tool which it starts, with a bare name."""
-    name = os.path.basename(command[0])
+    name, inner = os.path.basename(command[0]), launched(command)
     if name in STARTERS:
         inner = __import__(f"{__name__}.{STARTERS[name]}", fromlist=["started"]).started(command[1:])
-        if inner and os.path.basename(inner[0]) in TOOLS:
-            return _started(inner)
+    if inner and inner != command and os.path.basename(inner[0]) in TOOLS:
+        return _started(inner)
     return [name, *command[1:]]
 
 

@@ -7,6 +7,11 @@ from gated.tools import Call
 from gated.tools.tool import Tool, folders_with
 
 _COMPILERS = "build b check c test t bench clippy doc d rustc rustdoc fix install nextest/run nextest/r nextest/list"
+_BUILT_IN = (
+    "add bench build check clean doc fetch fix help info init install metadata new package publish remove run rustc "
+    "rustdoc search test tree uninstall update vendor version"
+)
+_MOST_ALIASES = 8
 _PROFILE_FOLDERS = {"dev": "debug", "test": "debug", "bench": "release"}
 
 
@@ -37,13 +42,37 @@ def _target_folder(call: Call) -> str:
     choices = [call.value("--target-dir"), os.environ.get("CARGO_TARGET_DIR"), *reversed(given)]
     if named := next(filter(None, [*choices, os.environ.get("CARGO_BUILD_TARGET_DIR")]), ""):
         return os.path.join(here, named)
-    home = os.environ.get("CARGO_HOME") or os.path.expanduser("~/.cargo")
-    for folder in [*(f"{each}/.cargo" for each in folders_with(".cargo", here)), os.path.normpath(home)]:
-        for name in ("config", "config.toml"):
-            if isinstance(path := _setting(f"{folder}/{name}", "build", "target-dir"), str):
-                return "" if "\0" in path else os.path.join(os.path.dirname(folder), path)
+    for file in _settings_files(here):
+        if isinstance(path := _setting(file, "build", "target-dir"), str):
+            return "" if "\0" in path else os.path.join(os.path.dirname(os.path.dirname(file)), path)
     root = _workspace(os.path.join(here, call.value("--path") or os.path.dirname(call.value("--manifest-path"))))
     return root and f"{root}/target"
+
+
+def _settings_files(here: str) -> list[str]:
+    """The first that has a setting decides."""
+    home = os.environ.get("CARGO_HOME") or os.path.expanduser("~/.cargo")
+    folders = [*(f"{each}/.cargo" for each in folders_with(".cargo", here)), os.path.normpath(home)]
+    return [f"{folder}/{name}" for folder in folders for name in ("config", "config.toml")]
+
+
+def _without_aliases(arguments: list[str]) -> list[str]:
+    """An alias may stand for another, but cannot replace one of cargo's own commands."""
+    for _ in range(_MOST_ALIASES):
+        at = 0
+        while at < len(arguments) and arguments[at].startswith(("-", "+")):
+            at += 2 if arguments[at] in ("-C", "-Z", "--config", "--color") else 1
+        if at >= len(arguments) or arguments[at] in _BUILT_IN.split() or not (words := _alias(arguments[at])):
+            break
+        arguments = [*arguments[:at], *words, *arguments[at + 1 :]]
+    return arguments
+
+
+def _alias(name: str) -> list[str]:
+    meanings = [os.environ.get(f"CARGO_ALIAS_{name.upper().replace('-', '_')}")]
+    meanings += [_setting(file, "alias", name) for file in _settings_files("")]
+    meaning = next(filter(None, meanings), "")
+    return [str(word) for word in meaning] if isinstance(meaning, list) else str(meaning).split()
 
 
 def _workspace(start: str) -> str:
@@ -89,6 +118,7 @@ TOOLS = {
         "--output-path --platform",
         clusters=True,
         marks="CARGO CARGO_MANIFEST_DIR",
+        expand=_without_aliases,
         passes=_passes,
         outputs=_outputs,
         is_unbuilt=lambda call: not all(map(os.path.exists, _outputs(call))),

@@ -1,15 +1,7 @@
-"""The tools of Go, .NET, Python and JavaScript."""
+"""The tools of Go, .NET and Python."""
 
 from gated.tools.tool import HELP, Tool
 
-
-def _scripts(*leaders: str) -> str:
-    """The build and test scripts, after each way to run one."""
-    return " ".join(leader + script for leader in leaders for script in ("build*", "test*", "*:build", "*:test"))
-
-
-_SCRIPT_SKIP = HELP + "--watch --watchAll --watch-all --ui --listTests"
-_NPM_MARKS = "npm_lifecycle_event npm_package_json"
 TOOLS = {
     "go": Tool(
         heavy="build test install vet",
@@ -31,28 +23,6 @@ TOOLS = {
         files=True,
         bare=True,
     ),
-    "npm": Tool(
-        heavy="test t tst install-test it install-ci-test cit " + _scripts("run/", "run-script/"),
-        light="run install ci start",
-        skip=_SCRIPT_SKIP,
-        valued="--prefix -C -w --workspace --loglevel",
-        forwards=True,
-        marks=_NPM_MARKS,
-    ),
-    "pnpm": Tool(
-        heavy="t tst " + _scripts("", "run/", "run-script/", "recursive/", "recursive/run/"),
-        light="run install start",
-        skip=_SCRIPT_SKIP,
-        valued="-C --dir -F --filter --filter-prod --reporter --loglevel",
-        forwards=True,
-        marks=_NPM_MARKS,
-    ),
-    "yarn": Tool(
-        heavy=_scripts("", "run/", "workspace/*/", "workspace/*/run/", "workspaces/run/", "workspaces/foreach/run/"),
-        light="run install start",
-        skip=_SCRIPT_SKIP,
-        valued="--cwd --include --exclude --from",
-        forwards=True,
-        marks=_NPM_MARKS,
-    ),
+    "mypy": Tool(skip=HELP + "-V", valued="-c -m -p", files=True, bare=True),
+    "pyright": Tool(skip=HELP + "-w --watch --createstub", valued="-p", files=True, bare=True),
 }

@@ -58,6 +58,12 @@ TOOLS = {
         valued="--target -t --preset --config",
         passes=_cmake_passes,
     ),
+    "ctest": Tool(
+        skip=HELP + "-N --show-only --print-labels --list-presets --launch",
+        valued="-R -E -L",
+        files=True,
+        bare=True,
+    ),
     "bazel": _BAZEL,
     "bazelisk": _BAZEL,
     "buck2": _BAZEL,

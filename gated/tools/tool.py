@@ -6,6 +6,7 @@ from gated.lean import Callable, Value, suppress
 from gated.tools import Call
 
 HELP = "-h -help --help -version --version "
+_WATCHING = "-w --watch --watchAll --watch-all --ui --continuous --looponfail"
 _TESTING = {"test", "tests", "check", "checks", "lint", "bench", "benchmark", "benchmarks", "e2e", "coverage"}
 _BUILDING = {"build", "assemble", "bundle", "compile", "install", "package", "publish", "deploy", "archive"}
 _LEADERS = ("run", "start", "dev", "serve", "watch")
@@ -33,6 +34,7 @@ class Tool(Value):
     forwards: bool = False  # options after `--` count too
     elsewhere: str = ""  # words with which it hands its work to a server, a virtual machine or a simulator
     marks: str = ""  # variables that it changes for what it runs, by which a shim tells it from a wrapper
+    expand: Callable[[list[str]], list[str]] | None = None  # replaces a user's alias by what it stands for
     passes: Callable[[Call], bool] | None = None  # what `skip` cannot say
     outputs: Callable[[Call], list[str]] | None = None
     is_unbuilt: Callable[[Call], bool] | None = None  # whether it is sure to start from nothing
@@ -42,7 +44,7 @@ class Tool(Value):
         call = Call(name, self)
         kinds = {"endless": self.endless, "chore": self.chores, "light": self.light, "heavy": self.heavy}
         listed = {pattern: kind for kind, patterns in kinds.items() for pattern in patterns.split()}
-        words = self._sort(arguments, listed, call)
+        words = self._sort(self.expand(arguments) if self.expand else arguments, listed, call)
         tasks = [[word] for word in words] if self.many else [words] * bool(words)
         found = [self._judge(task, listed) for task in tasks]
         seen = {kind for kind, _ in found}
@@ -152,7 +154,15 @@ def folders_with(name: str, start: str) -> list[str]:
 
 
 def by_own_rule(command: list[str], heavy: tuple[str, ...]) -> Call | None:
-    """The call, if one of its words is among those that a user has listed as heavy."""
-    rule = Tool(heavy=" ".join(heavy), endless="help", skip=HELP, many=True, bare="*" in heavy, scoped=True)
+    """The call, if one of its words is among those that a user has listed as heavy, and it does not watch."""
+    rule = Tool(
+        heavy=" ".join(heavy),
+        endless="help watch dev serve",
+        skip=HELP + _WATCHING,
+        many=True,
+        bare="*" in heavy,
+        scoped=True,
+        forwards=True,
+    )
     call = rule.read(os.path.basename(command[0]), command[1:])
     return call if call.heavy else None

@@ -30,7 +30,7 @@ let package = Package(name: "App", targets: [
 ])
 """
 CHECKS = "import XCTest\nfinal class Checks: XCTestCase { func testWaits() { Thread.sleep(forTimeInterval: 3) } }\n"
-TYPE = "struct Entry{name}: Codable, Hashable {{ var title = \"{change}\", notes = [0], weights = [0: 0.0] }}\n"
+TYPE = 'struct Entry{name}: Codable, Hashable {{ var title = "{change}", notes = [0], weights = [0: 0.0] }}\n'
 GATES = {"no gate": ("no gate", 2), "Bash gate": (BASH, 2), "leasehold": ("leasehold", 2)}
 GATES |= {"2 slots": (DAEMON, 2), "auto": (DAEMON, '"auto"')}
 MEASURES = {"Edit and build": "s", "Mean step": "s", "All done": "s", "Peak memory": "MiB", "git status, p95": "ms"}

@@ -31,19 +31,32 @@ _STYLES = {"ok": "green", "note": "yellow", "FAULT": "bold red"}
 
 def doctor() -> None:
     """Check the installation, and say how to fix what is wrong."""
+    if _report(with_ok=True):
+        raise typer.Exit(1)
+
+
+def sum_up() -> None:
+    """Only what needs attention, and a verdict."""
+    if faults := _report(with_ok=False):
+        say(f"doctor finds {text.count(faults, 'fault')}. Afterwards, check again with `gatectl doctor`.", "bold red")
+    else:
+        say("doctor finds no fault.", "green")
+
+
+def _report(*, with_ok: bool) -> int:
+    """Returns the number of faults."""
     gate = Gate(settings.gate_dir())
     faults: set[Finding] = set()
     for topic, check in _CHECKS.items():
         for finding in _findings(check, gate):
-            if finding in faults:  # one cause can stop several checks
+            if finding in faults or (finding.level == "ok" and not with_ok):  # one cause can stop several checks
                 continue
             if finding.level == "FAULT":
                 faults.add(finding)
             show(Text.assemble((f"{finding.level:7}", _STYLES[finding.level]), words(f"{topic}: {finding.what}")))
             if finding.remedy:
                 say(f"{'':7}To fix: {finding.remedy}")
-    if faults:
-        raise typer.Exit(1)
+    return len(faults)
 
 
 def _findings(check: Callable[[Gate], Iterator[Finding]], gate: Gate) -> Iterator[Finding]:

@@ -59,6 +59,7 @@ def render(since: float, now: float) -> str:
     template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(source)
     return template.render(
         chart=(ended.extent or unfinished) and timeline.Chart(everything, loads, state, since, now),
+        lead=past.lead(totals),
         figures=past.figures(totals),
         worktrees=[past.worktree_row(row) for row in totals["worktrees"]],
         jobs=list(listed)[::-1],

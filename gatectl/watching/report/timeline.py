@@ -128,7 +128,8 @@ class Chart:
             {round(self.x(j["arrived_at"] + j["wait_s"])) for j in jobs() if j["outcome"] == "timed out"}
         )
         highest = max((load for _, load in loads), default=0)
-        self.max_load = state["max_load"] if state["max_load"] <= 4 * max(highest, 2) else None  # or it dwarfs the rest
+        is_in_range = state["max_load"] is not None and state["max_load"] <= 4 * max(highest, 2)
+        self.max_load = state["max_load"] if is_in_range else None  # or it would dwarf the rest
         self.highest_load = math.ceil(max(1, highest, self.max_load or 0))
         self.load = self._curve(loads)
 

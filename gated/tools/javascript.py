@@ -1,0 +1,78 @@
+"""JavaScript's package managers, test runners and checkers."""
+
+import os
+
+from gated.tools import Call
+from gated.tools.tool import HELP, Tool
+
+_SCRIPTS = (
+    "build* test* lint* typecheck* type-check* e2e* check check:* check-* "
+    "*:build *:test *:lint *:typecheck *:type-check *:e2e *:check"
+)
+_SCRIPT_SKIP = HELP + "--watch --watchAll --watch-all --ui --listTests"
+_NPM_MARKS = "npm_lifecycle_event npm_package_json"
+
+
+def _scripts(*leaders: str) -> str:
+    """The scripts that build or check, after each way to run one."""
+    return " ".join(leader + script for leader in leaders for script in _SCRIPTS.split())
+
+
+def _vitest_watches(call: Call) -> bool:
+    """Unless it is told to run once, it watches whenever it has a terminal outside CI."""
+    runs_once = call.words == ["run"] or call.has("--run", "--no-watch") or call.value("--watch") == "false"
+    return not runs_once and os.isatty(0) and not os.environ.get("CI")
+
+
+TOOLS = {
+    "npm": Tool(
+        heavy="test t tst install-test it install-ci-test cit " + _scripts("run/", "run-script/"),
+        light="run install ci start",
+        skip=_SCRIPT_SKIP,
+        valued="--prefix -C -w --workspace --loglevel",
+        forwards=True,
+        marks=_NPM_MARKS,
+    ),
+    "pnpm": Tool(
+        heavy="t tst " + _scripts("", "run/", "run-script/", "recursive/", "recursive/run/"),
+        light="run install start",
+        skip=_SCRIPT_SKIP,
+        valued="-C --dir -F --filter --filter-prod --reporter --loglevel",
+        forwards=True,
+        marks=_NPM_MARKS,
+    ),
+    "yarn": Tool(
+        heavy=_scripts("", "run/", "workspace/*/", "workspace/*/run/", "workspaces/run/", "workspaces/foreach/run/"),
+        light="run install start",
+        skip=_SCRIPT_SKIP,
+        valued="--cwd --include --exclude --from",
+        forwards=True,
+        marks=_NPM_MARKS,
+    ),
+    "vitest": Tool(
+        heavy="* run related bench typecheck",
+        light="list init",
+        endless="watch dev",
+        skip=HELP + "-v -w --watch --ui --standalone --inspect-brk --clearCache",
+        valued="-t --testNamePattern -c --config -r --root --dir --project --reporter --mode --environment --pool",
+        bare=True,
+        products=True,
+        passes=_vitest_watches,
+    ),
+    "jest": Tool(
+        skip=HELP + "-v --watch --watchAll --watch-all --listTests --showConfig --clearCache --init",
+        valued="-t --testNamePattern",
+        files=True,
+        bare=True,
+    ),
+    "playwright": Tool(
+        heavy="test",
+        light="install install-deps codegen open show-report show-trace",
+        skip=HELP + "-V --list --debug --ui --ui-host --ui-port",
+        valued="-g --grep",
+    ),
+    "tsc": Tool(skip=HELP + "-v -w --watch --all --init --showConfig --listFilesOnly", files=True, bare=True),
+    "eslint": Tool(
+        skip=HELP + "-v --init --env-info --print-config --inspect-config --stdin --mcp", files=True, bare=True
+    ),
+}
