@@ -7,6 +7,7 @@ if TYPE_CHECKING:
 
     V = TypeVar("V", bound=Value)
 
+_REPLACED = {"slots", "locks"}  # in a holder's record, what it was given replaces what it asked for
 _UNION: Any = type(int | str)  # a different class from Python 3.14 on
 
 
@@ -57,7 +58,9 @@ def flatten(*values: Value) -> dict[str, Any]:
     for value in values:
         for name in value.FIELDS:
             each = getattr(value, name)
-            fields |= flatten(each) if isinstance(each, Value) else {name: each}
+            more = flatten(each) if isinstance(each, Value) else {name: each}
+            assert fields.keys() & more.keys() <= _REPLACED, f"two values have a field called {fields.keys() & more}"
+            fields |= more
     return fields
 
 

@@ -85,8 +85,8 @@ def reason(given: why.Reason, now_s: float) -> str:
             return _SETTLING
         case why.Braked():
             return _braked(given)
-        case why.Follows(mate=mate):
-            return f"it starts with {title(mate)}, in its pipeline"
+        case why.Follows(stage=stage):
+            return f"it starts with {title(stage)}, in its pipeline"
         case why.Away():
             return "it is suspended, and holds nobody up"
         case why.Skipped(busy=busy):

@@ -3,6 +3,10 @@
 Each job proves its slot and key to itself with kernel locks, so the gate's own records are not the witness. Some
 jobs make nested calls, and some start a server, which holds a kernel lock of its own to prove that it was spared.
 Some are CI jobs, which keep their kernel locks over all the steps of a hold, and the gaps between them.
+
+One job in five brings a SIGKILL or SIGSTOP of a wrapper, a guardian or a command. The daemon is killed or stopped every
+few seconds during the first half. A few hundred jobs are enough to catch a release on the wrapper's death, a hold that
+ends at once, or a `gatectl release` that does nothing.
 """
 
 import argparse

@@ -33,7 +33,7 @@ def test_a_waiter_blocked_by_a_lock_reserves_its_locks_and_no_slot():
 def test_a_starter_counts_as_near_so_that_nobody_gets_ready_during_a_hand_off():
     line = [waiter(name) for name in "abcd"] + [waiter(name, "key:k") for name in "xyz"]
     verdicts = decide([holder("h", "key:k")], line, 2).verdicts
-    assert [name for name, verdict in verdicts.items() if verdict.near] == ["b", "x", "y"]
+    assert [name for name, verdict in verdicts.items() if verdict.keeps_watch] == ["b", "x", "y"]
 
 
 def test_a_waiter_that_is_away_reserves_nothing():
@@ -83,7 +83,7 @@ def test_a_claim_stands_only_if_it_fits_beside_the_others():
 def test_the_first_in_line_for_each_lock_keeps_watch():
     line = [waiter(f"w{n}", f"key:{key}") for n, key in enumerate("aaabc")]
     verdicts = decide([holder(key, f"key:{key}") for key in "abc"], line, 9).verdicts
-    assert [verdict.near for verdict in verdicts.values()] == [True, True, False, True, True]
+    assert [verdict.keeps_watch for verdict in verdicts.values()] == [True, True, False, True, True]
 
 
 def test_the_first_of_several_skips_runs_and_the_last_of_several_replacements():

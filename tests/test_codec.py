@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gated import codec, wire
 from gated.folders.policy import Machine
-from gated.rules.model import Claim, Job, Lease, Readings, Share
+from gated.rules.model import Claim, Job, Lease, Need, Origin, Readings, Share, Tag
 from gated.rules.verdict import Reason, Verdict
 from tests.test_fuzz import fuzz, of_type
 
@@ -47,3 +47,9 @@ def test_a_thread_that_packs_does_not_disturb_another():
             return super().items()
 
     assert wire.unpack(wire.pack({"one": Interrupting(two=2)})) == {"one": {"two": 2}}
+
+
+def test_flatten_merges_no_two_fields_by_accident():
+    assert codec.flatten(Job("name", need=Need(slots=5)), Share(slots=2), Claim())["slots"] == 2
+    with pytest.raises(AssertionError, match="label"):
+        codec.flatten(Origin(), Tag("id", "label"))

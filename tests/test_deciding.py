@@ -1,5 +1,6 @@
 """Who decides: the daemon while it answers, and otherwise the callers."""
 
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -20,7 +21,7 @@ COUNT_SCANS = (
 THIN = patched(*NO_FALLBACK, f"gated.folders.meter.measure = {FAIL}", "gated.rules.waiter.DAEMON_S = 1e6")
 
 
-def test_while_the_daemon_answers_a_client_scans_nothing_and_reads_no_sensor(world):
+def test_while_the_daemon_answers_a_client_reads_neither_the_line_nor_a_sensor(world):
     world.open().start_daemon()
     holder = world.call("holder", "--key", "k", "--label", "big", through=THIN).runs()
     waiter = world.call("waiter", through=THIN, brief=True).waits()
@@ -36,22 +37,39 @@ def test_that_test_would_notice(world):
     assert world.open().run(*THIN, "true").returncode == 99
 
 
-def test_a_prompt_start_does_not_wait_for_the_fallback_to_load(world):
+def test_until_its_command_starts_such_a_client_reads_the_holders_once_and_lists_no_processes(world):
+    """That one reading is the check of its claim."""
     world.open().start_daemon()
-    check = "gated.client.command.Command.start = lambda *_: os._exit(7 + ('gated.folders.referee' in os.sys.modules))"
-    assert world.run(*patched(check), "true").returncode == 7
+    holders = "gated.folders.holders.Holders"
+    counted = patched(
+        *NO_FALLBACK,
+        f"gated.host.pids = {FAIL}",
+        f"{holders}.real = {holders}.__init__",
+        f"{holders}.__init__ = lambda *given: print('read', flush=True) or given[0].real(*given[1:])",
+        "gated.client.command.Command.start = lambda *_: os._exit(7)",
+    )
+    result = world.run(*counted, "true")
+    assert (result.returncode, result.stdout) == (7, "read\n")
 
 
-def test_once_the_rest_is_loaded_nothing_is_left_to_import(world):
-    code = "import sys, gated.client.call as call; call.Line.load_the_rest(); print(*sys.modules)"
-    loaded = set(world.run(sys.executable, "-c", code).stdout.split())
+def test_a_call_loads_all_that_it_may_need_at_its_start_since_an_upgrade_may_replace_the_files(world):
+    loaded = set(world.run(sys.executable, "-c", "import sys, gated.client.call; print(*sys.modules)").stdout.split())
     root = Path(gated.__file__).parent
     core = {
         f"gated.{folder}.{path.stem}"
         for folder in ("client", "folders", "rules")
         for path in (root / folder).glob("[!_]*.py")
     }
-    assert core - loaded == {f"gated.client.{name}" for name in ("main", "hold", "lookup", "lease")}  # used before that
+    assert core - loaded == {f"gated.client.{name}" for name in ("main", "hold", "lookup", "lease")}  # before any wait
+
+
+def test_the_daemon_wakes_a_waiter_whose_folder_and_doorbell_were_removed(world):
+    world.open().start_daemon()
+    world.call("holder").runs()
+    waiter = world.call("waiter", through=patched("gated.rules.waiter._PING_S = 999")).waits()
+    (folder,) = (path.parent for path in world.gate.glob("jobs/*/waiting"))
+    shutil.rmtree(folder)
+    assert until(lambda: [row["pid"] for row in world.status()["waiting"]] == [waiter.pid])
 
 
 def test_a_waiter_does_not_time_out_at_a_free_slot_because_the_daemon_froze(world):

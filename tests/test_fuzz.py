@@ -9,7 +9,7 @@ from pathlib import Path
 import hypothesis
 import msgpack
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gated import GateError, codec, explain, settings, text, tools, wire
@@ -139,7 +139,7 @@ def test_a_damaged_verdict_is_refused_or_usable(data):
     except ValueError:
         return
     assert codec.decode(Verdict, codec.encode(verdict)) == verdict
-    assert verdict.gist and explain.verdict(verdict, time.monotonic()).isprintable()
+    assert verdict.summary and explain.verdict(verdict, time.monotonic()).isprintable()
 
 
 @fuzz
@@ -173,19 +173,22 @@ def test_the_option_parser(arguments):
 
 
 @fuzz
-@given(st.sampled_from([*tools.TOOLS, "xcrun"]), st.lists(words, max_size=5))
+@given(st.sampled_from([*tools.TOOLS, *tools.LAUNCHERS, "xcrun"]), st.lists(words, max_size=5))
 def test_the_tool_reader(name, arguments):
     call = tools.read([name, *arguments])
     assert not (call.heavy and call.question) and all(call.outputs())
 
 
+setting_values = numbers | st.text() | st.sampled_from(['"auto"', '"off"', '"75%"', '"2h"'])
+
+
 @fuzz
-@given(
-    st.binary() | st.builds("{} = {}".format, st.sampled_from(list(settings.KEYS)), numbers | st.text()).map(str.encode)
-)
+@given(st.binary() | st.builds("{} = {}".format, st.sampled_from(list(settings.KEYS)), setting_values).map(str.encode))
+@example(b'slots = "Auto"')
 def test_the_settings_reader(data):
     with suppress(GateError):
-        assert 1 <= settings.parse(data).get("slots", 1) <= settings.MAX_SLOTS
+        slots = settings.parse(data).get("slots", 1)
+        assert slots == settings.AUTO or 1 <= slots <= settings.MAX_SLOTS
 
 
 @fuzz
@@ -275,7 +278,15 @@ def test_the_reader_of_forecasts(data):
             look_at(gate, NAME)
 
 
-NOTES = [records.ASKED, records.RUNG, records.AWAKE, records.BRAKED, records.HEARD, records.LENT, records.USAGE]
+NOTES = [
+    records.ASKED,
+    records.RUNG,
+    records.AWAKE,
+    records.BRAKED,
+    records.HEARD,
+    records.BORROWED_FROM,
+    records.USAGE,
+]
 NOTES += [records.PROCESSES, records.STOPPING, records.PROMOTED]
 note_texts = numbers | st.text() | st.lists(numbers | st.just("9" * 400), max_size=9).map(" ".join)
 

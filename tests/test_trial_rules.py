@@ -9,7 +9,7 @@ from tests.parties import NOW_S, decide, holder, kinds, reasons, waiter
 
 AUTO = {"auto": True, "max_jobs": 8, "cores": 4, "memory_mib": 1000.0}
 FULL = [holder("a", at=(0,)), holder("b", at=(1,))]
-TRIAL = Size(100, light=True, cheap_cpu_s=2, cheap_mib=2**30, on_trial=True, may_suspend=True)
+TRIAL = Size(100, light=True, cheap_cpu_s=2, cheap_mib=2**30, on_trial=True, is_suspendable=True)
 MIXED = Forecast(90, 400, 40, True, most_cpu_s=90, least_cpu_s=0.3, least_peak_mib=100, is_proven=True)
 
 

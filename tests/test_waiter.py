@@ -7,7 +7,7 @@ from gated.rules.life import Evidence, Sighting, judge
 from gated.rules.model import Share, Tag
 from gated.rules.verdict import Braked, Follows, Go, Locked, Short, Verdict
 
-GO, WAIT, NO = Verdict(Go(Share())), Verdict(Short(1, 1, 1), near=True), Verdict(Short(1, 1, 1), final=True)
+GO, WAIT, NO = Verdict(Go(Share())), Verdict(Short(1, 1, 1), keeps_watch=True), Verdict(Short(1, 1, 1), final=True)
 
 
 def play(*events, deadline_s=999.0, say_every_s=None, load_s=0.0):
@@ -73,11 +73,11 @@ def test_claims_that_keep_failing_end_after_the_overtime():
 
 def test_it_says_why_at_once_and_then_now_and_again_but_not_that_it_measures():
     assert play(WAIT, *["due", WAIT] * 2, say_every_s=3) == ("ask, show, say, ping, show, ping, show, say", 3)
-    assert play(Verdict(Braked("measuring"), near=True), say_every_s=3)[0] == "ask, show"
+    assert play(Verdict(Braked("measuring"), keeps_watch=True), say_every_s=3)[0] == "ask, show"
 
 
 def test_before_it_speaks_of_a_verdict_that_came_unasked_it_asks_for_the_estimate():
-    measuring = Verdict(Braked("measuring"), near=True)
+    measuring = Verdict(Braked("measuring"), keeps_watch=True)
     assert play(measuring, WAIT, "due", WAIT, say_every_s=60) == ("ask, show, show, ping, show, say", 0)
     by_folders = play("hung up", measuring, "posted", WAIT, "due", WAIT, say_every_s=60)
     assert by_folders == ("ask, look, show, read, show, look, show, say", 0)
@@ -85,7 +85,7 @@ def test_before_it_speaks_of_a_verdict_that_came_unasked_it_asks_for_the_estimat
 
 def test_one_that_followed_its_mate_in_silence_is_woken_when_it_has_something_to_say():
     mate = Tag("a1", "make")
-    assert Verdict(Follows(mate)).gist != Verdict(Locked("key:k", "k", mate)).gist
+    assert Verdict(Follows(mate)).summary != Verdict(Locked("key:k", "k", mate)).summary
 
 
 @pytest.mark.parametrize(

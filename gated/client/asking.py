@@ -6,7 +6,7 @@ A call that has yet to start does this, and so does one that has proved heavy on
 import os
 import time
 
-from gated import host
+from gated import explain, host
 from gated.client.line import Line
 from gated.client.progress import Progress
 from gated.folders import bell, faults, files, records
@@ -105,7 +105,7 @@ class Asking:
         if posted:
             return "changed" if posted.final else posted
         unwatched_s = files.age_s(self.line.gate.watched)
-        told = records.note(self.line.gate, self.line.job.name, records.HEARD) == self._state.verdict.gist
+        told = records.note(self.line.gate, self.line.job.name, records.HEARD) == self._state.verdict.summary
         return (
             self._state.verdict if told and unwatched_s is not None and unwatched_s < waiter.UNWATCHED_S else "changed"
         )
@@ -121,7 +121,9 @@ class Asking:
         referee.look()
         reason = referee.decision.verdicts.get(name, self._state.verdict).reason
         behind_the_dead = isinstance(reason, why.Locked | why.PoolTaken) and reason.by and reason.by.state == "dead"
-        if behind_the_dead and not (host.confined() and self.line.gate.has_daemon()):  # that sees what sandboxes hide
+        if behind_the_dead and not (
+            host.confined() and self.line.gate.has_daemon()
+        ):  # a daemon sees more, and frees them
             referee.free_paths()
             referee.look()
         referee.post(but=(name,))
@@ -130,6 +132,4 @@ class Asking:
 
 
 def words(verdict: Verdict) -> str:
-    from gated import explain
-
     return explain.verdict(verdict, time.monotonic())

@@ -4,7 +4,7 @@ import os
 import time
 
 from gated import GateError, host, launch, settings
-from gated.client import request
+from gated.client import pipeline, request
 from gated.client.command import Command, Priority, Start
 from gated.client.guardian import Guardian
 from gated.client.line import Ending, Line
@@ -13,10 +13,11 @@ from gated.client.progress import Progress, say
 from gated.client.running import Run
 from gated.client.signals import Signals
 from gated.client.waiting import Starter, Waiting
-from gated.folders import files, kept, records
+from gated.folders import files, kept, receipts, records
 from gated.folders.gate import Gate, refusal
 from gated.folders.place import Place
 from gated.folders.policy import Policy
+from gated.folders.scan import Scan
 from gated.lean import Callable, digest, replace, suppress
 from gated.rules.model import Job, Size, Snapshot, make_name
 
@@ -88,8 +89,6 @@ def wait(line: Line, starter: Starter, progress: Progress, options: Options) -> 
     if ending:
         if line.job.ties.writes and ending.outcome != "interrupted":  # Ctrl-C reaches the whole pipeline
             with suppress(OSError):  # the gate folder has been removed
-                from gated.client import pipeline
-
                 pipeline.stop_the_readers(line.gate, line.job)
         _give_up(line, starter, keep=ending.keep)
         records.log_end(line.gate, line.job, ending.outcome, status=ending.status)
@@ -103,8 +102,6 @@ def _run(options: Options, gate: Gate) -> Ending:
     if not options.has_placeholder(options.command[0]):
         _refuse_a_typo(options.command[0], job, gate)
     if job.ties.reads and job.need.possible_locks:
-        from gated.client import pipeline
-
         pipeline.let_the_writers_go_first(gate, job)
     signals, progress = Signals(), Progress(quiet=options.quiet)
     line = enter(job, options.command, policy, progress, signals)
@@ -114,7 +111,7 @@ def _run(options: Options, gate: Gate) -> Ending:
     assert line.place.holding and forks.command and forks.guardian
     variables = request.variables(line.place.holding, options.command)
     variables |= line.fleet.pass_on(line.job) if line.fleet else {}
-    if not variables["GATE_JOB"]:  # then nothing else would find an orphan, so take no chances
+    if not variables["GATE_JOB"]:  # without that variable, only adoption finds the command's orphans
         host.adopt_orphans()
     forks.command.start(
         variables, request.members(line.place.holding), _priority(line.place.holding.share.size, policy)
@@ -136,7 +133,7 @@ def _refuse_a_typo(program: str, job: Job, gate: Gate) -> None:
         from gated.client.lookup import may_be_in_the_making
 
         if not may_be_in_the_making(program, job, gate):
-            launch.find(program)  # again, since its maker may have finished and left meanwhile
+            launch.find(program)  # the job that was building it may have finished just now
 
 
 def enter(job: Job, command: list[str], policy: Policy, progress: Progress, signals: Signals) -> Line:
@@ -149,19 +146,15 @@ def enter(job: Job, command: list[str], policy: Policy, progress: Progress, sign
     if policy.fixes_the_limit:
         limit, source = policy.limit(Snapshot(job.arrived_s))
     else:
-        from gated.folders.scan import Scan
-
         limit, source = policy.limit(Scan(policy.gate).snapshot)
     if files.names(policy.gate.receipts):
-        from gated.folders import receipts
-
         lost = receipts.callers(receipts.listing(policy.gate, receipts.LOST), job.ties)
         progress.notices += [f"{each.lost}. This step runs without it" for each in lost]
     if policy.fault:
         progress.notices.append(f"{policy.fault}; the daemon's last good settings apply")
     if (wanted := policy.variables.get("slots", limit)) != limit and not job.ties.marker:
         progress.notices.append(f"IOS_GATE_MAX={wanted} is overruled: the limit is {limit}, from {source}")
-    # Just long enough to tell the commands of five minutes apart, so that it says little about a password.
+    # The digest finds a kept place again. It is short, so that it says little about a password in the command.
     mark = digest("\0".join([job.origin.cwd, *command]), 3)
     rank_ns = time.monotonic_ns()
     rank_ns = min(rank_ns, kept.take(policy.gate, mark) or rank_ns)  # a rank of an earlier boot may lie ahead

@@ -9,13 +9,12 @@ import select
 
 from gated import host
 from gated.client.command import Command
-from gated.client.line import INSTANT_S, Line
+from gated.client.line import Line
 from gated.client.signals import Signals, detach
+from gated.client.takeover import take_over
 from gated.folders import bell, faults, records
-from gated.lean import TYPE_CHECKING, signal, suppress
-
-if TYPE_CHECKING:
-    from gated.host.tree import Tree
+from gated.host.tree import Root, Tree
+from gated.lean import signal, suppress
 
 
 class Guardian:
@@ -40,13 +39,11 @@ class Guardian:
         os.close(watch)
         os.set_blocking(self._lifeline, False)  # a suspended guardian must not hold gate-run up
 
-    def new_tree(self) -> "Tree":
+    def new_tree(self) -> Tree:
         """The job's processes, before any trace."""
-        from gated.host.tree import Root, Tree
-
         return Tree(Root(self._job_id, *self._caller, self.command.pid, self.command.stamp, self._has_company))
 
-    def tell(self, tree: "Tree") -> None:
+    def tell(self, tree: Tree) -> None:
         """Passes on what has been traced, since those processes may lose their parent."""
         if (traced := tree.dump()) != self._told:
             message = f"\n{traced}.\n".encode()  # the dot shows that it is whole
@@ -89,10 +86,6 @@ class Guardian:
         os.close(self._lifeline)
 
     def _guard(self, line: Line, watch: int) -> None:
-        select.select([watch], [], [], INSTANT_S)
-        line.load_the_rest()
-        from gated.client.takeover import take_over
-
         tree = self.new_tree()
         if traced := self._await_death(watch, f"{line.place.folder}/{records.GUARDIAN_BELL}"):
             tree.load(traced)

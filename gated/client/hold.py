@@ -57,7 +57,6 @@ def acquire(options: Options, gate: Gate) -> Ending:
     try:
         line.started()
         _pass_on(line, holder)
-        line.load_the_rest()
         _leave_behind(line, holder, watched, options.max_run_s)
     except (OSError, GateError):
         line.place.release()
@@ -92,7 +91,7 @@ def _leave_behind(line: Line, holder: Running, watched: _Watched, max_run_s: flo
             watched.signals.restore()
             watched.signals = Signals()
             outcome, loss = _hold(line, holder, watched, holder.claim.started_s + (max_run_s or float("inf")))
-            if loss:  # before the release, so that no step finds neither
+            if loss:  # first, so that a step finds either the hold or the word that it was lost
                 receipts.mark_lost(line.gate, holder.job, holder.claim.stamp, loss)
             _release(line, holder, outcome, watched.signals)
         except Exception as error:  # it has no stderr
@@ -129,7 +128,7 @@ def _hold(line: Line, holder: Running, watched: _Watched, until_s: float) -> tup
             with suppress(OSError, GateError, ImportError):  # a full disk or a reinstall must not end the hold
                 place.beat()
                 place.mend()
-                if not (line.link.join() or line.link.answering):
+                if line.must_measure_itself():
                     meter.measure(line.gate, holder, tree := meter.trace(line.gate, holder, tree))
         signals.sleep([place.bell.fd, *line.link.fds], _WATCH_S)
     steps_may_go_on = holder.job.watched not in holder.job.ties.lineage  # they know it by its id
@@ -138,8 +137,11 @@ def _hold(line: Line, holder: Running, watched: _Watched, until_s: float) -> tup
 
 def _release(line: Line, holder: Running, outcome: str, signals: Signals) -> None:
     cost = records.sampled_cost(line.gate, holder.name)
+    status = {"released": 0, "max-run": 124}.get(outcome, 143)
+
+    def log() -> None:
+        records.log_run(line.gate, holder, outcome, status=status, **cost)
+
     line.place.release()
-    line.changed("leave")
-    records.log_run(line.gate, holder, outcome, status={"released": 0, "max-run": 124}.get(outcome, 143), **cost)
-    line.close()
-    line.file_notes(signals, time.monotonic() - holder.claim.started_s)
+    for step in line.last_steps(log, signals, time.monotonic() - holder.claim.started_s):
+        step()

@@ -23,7 +23,7 @@ class FleetKeys:
         self.term: Term | None = None  # while there is a keeper
         self.fds: list[int] = []  # the keeper stays at least as long as anyone has these open
         self._locks: tuple[str, ...] = ()
-        self._pid = self._lent_fence = 0
+        self._pid = self._borrowed_fence = 0
         self._crashed: set[int] = set()  # the pids of the keepers that have died
 
     def report_death(self, job: Job) -> str:
@@ -87,16 +87,16 @@ class FleetKeys:
         """By the present keeper's word: a verdict may be about an earlier one."""
         return not self.term or (bool(self.term.fence) and self.term.is_fresh)
 
-    def note_the_lenders(self, share: Share) -> None:
+    def note_whom_it_borrows_from(self, share: Share) -> None:
         """Before the claim, since they may end right after it."""
         leases = (records.read_lease(self._gate, name) for name in share.kin)
-        self._lent_fence = max((int(each.fence) for each in leases if each and each.fence.isdecimal()), default=0)
+        self._borrowed_fence = max((int(each.fence) for each in leases if each and each.fence.isdecimal()), default=0)
 
     def pass_on(self, job: Job) -> dict[str, str]:
         """Its variables. A call that has borrowed all its keys has its lender's fence, and lends that in turn."""
-        fence = self.term.fence if self.term else self._lent_fence
+        fence = self.term.fence if self.term else self._borrowed_fence
         if not self.term:
-            with suppress(OSError):  # a cleaner has been, or the disk is full
+            with suppress(OSError):  # the gate folder was removed, or the disk is full
                 records.write_lease(self._gate, job.name, Lease(fence=str(fence)))
         return {"GATE_FENCE": str(fence)} if fence else {}
 
@@ -122,7 +122,7 @@ class FleetKeys:
         """If the keeper died before it ended the term, nobody would renew for the borrowers, or stop them."""
         if self.term and not self.term.has_ended:
             self.term.end()
-            with suppress(OSError):  # a cleaner has been
+            with suppress(OSError):  # the gate folder was removed
                 found = dependants(self._gate, {job.name}, self._locks)
                 self.term.enforce(self._gate, [each for each in found if {*self._locks} & {*each.share.borrowed_keys}])
 

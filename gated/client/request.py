@@ -10,9 +10,10 @@ from gated.folders.policy import Policy
 from gated.lean import replace
 from gated.rules.locks import Locks
 from gated.rules.model import FLEET, PATH, Job, Need, Running, Ties, key_lock, member_locks
+from gated.tools import drivers
 
 _MAX_RECORD_BYTES = 48 * 1024
-_LEAST_TIMEOUT_S = 60.0  # for a trial: a caller with less wants an answer, and one that has started never gives up
+_LEAST_TIMEOUT_S = 60.0  # a call with less is not tried, since a call that has started can no longer give up
 _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
 
 
@@ -87,8 +88,6 @@ def for_a_trial(need: Need, call: tools.Call, suspend: str) -> Need:
     """Only a job that sees all of its work can be judged by what it does."""
     if need.slots != 1 or need.works_elsewhere or need.fleet_locks or call.is_unbuilt() or host.pids() is None:
         return need
-    from gated.tools import drivers
-
     allowed = {"off": (), "known": drivers.SUSPENDABLE, "all": drivers.SUSPENDABLE + drivers.UNPROVEN}[suspend]
     return replace(need, may_try=True, may_suspend=call.name in allowed)
 

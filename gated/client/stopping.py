@@ -23,7 +23,7 @@ class Stopping:
         tree.is_ending = True
         self._since_s = self._review_at_s = time.monotonic()
         self._kill_at_s = self._since_s + GRACE_S
-        with suppress(OSError):  # a cleaner has been, or the disk is full
+        with suppress(OSError):  # the gate folder was removed, or the disk is full
             place.show_pid(os.getpid())
         self._review()
         tree.send(signal.SIGKILL if forced else signal.SIGTERM)

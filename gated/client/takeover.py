@@ -26,14 +26,14 @@ def take_over(line: Line, tree: Tree) -> None:
     remains = reap.bury(gate, holder, "killed", time.monotonic()) if isinstance(holder, Running) else None
     line.link.close()
     line.referee.announce()
-    if remains and not tree.blind:  # or else some of the job may run on, and its locks are for one who can see
+    if remains and not tree.blind:  # otherwise hidden processes may run on, so the locks stay
         recovery.free_all(gate, remains)
         line.referee.announce()
 
 
 def _stop(line: Line, tree: Tree) -> None:
     doorbell = None
-    with suppress(OSError):  # a cleaner has been, or the disk is full
+    with suppress(OSError):  # the gate folder was removed, or the disk is full
         doorbell = bell.Bell(f"{line.place.folder}/bell")
     stop = Stopping(tree, line.place)
     while not stop.is_over():

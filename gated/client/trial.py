@@ -78,7 +78,7 @@ class Trial(Asking):
         if not self.is_over:
             self.is_over = True
             self._continue()
-            with suppress(OSError):  # the disk is full, or a cleaner is at work
+            with suppress(OSError):  # the disk is full, or the gate folder is being removed
                 if is_cut_off and self._standing in IN_LINE:
                     kept.keep_started(self.line.gate, self.line.job)
                 if self._standing:
@@ -94,7 +94,7 @@ class Trial(Asking):
             return
         self._heavy_s = time.monotonic()
         self._stand("asking")
-        if not self._holder.share.size.may_suspend:
+        if not self._holder.share.size.is_suspendable:
             self.end()
 
     def _stand_in_line(self, rings: Collection[str]) -> None:

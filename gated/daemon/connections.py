@@ -98,7 +98,7 @@ class Peer:
         self._connections.count -= 1
         self._socket.close()
         if self._table.peers.get(self._name) == self.send:
-            # Killed, or only gone over to the folders: its flock will tell.
+            # The job was killed, or has only fallen back on the folders. Its flock will tell which.
             self._table.hung_up(self._name)
             self._table.hurry()
             self._connections.set_timer()

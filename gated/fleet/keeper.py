@@ -49,7 +49,7 @@ class Keeper:
             if self._news in ready:
                 os.read(self._news, 256)
             is_done = is_done or talk in ready or self._must_give_way()
-            with suppress(OSError):  # the disk is full, or a cleaner is at work
+            with suppress(OSError):  # the disk is full, or the gate folder is being removed
                 if not is_done:
                     self._publish()
                 if self._heard.held and self._term.must_stop:

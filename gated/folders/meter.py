@@ -11,7 +11,7 @@ from gated.host.tree import Root, Tree
 from gated.rules.locks import RUNTIME
 from gated.rules.model import MEMBER, Running, Usage
 
-_LEAST_APART_S, _MOST_APART_S = 0.5, 3.0  # a light job gets the first, since it counts as soon as it turns heavy
+_LEAST_APART_S, _MOST_APART_S = 0.5, 3.0  # a light job is measured at the fastest rate, since it may turn heavy
 _IDLE_CORES = 0.005  # a hung tool's timers use less
 _LOAD_EVERY_S = 10.0
 _MOST_LOADS_BYTES = files.MAX_BYTES

@@ -52,7 +52,7 @@ class Place:
 
     def check_in(self) -> bool:
         """Shows that the job is awake. Says whether others may have taken it for gone or suspended."""
-        with suppress(FileNotFoundError):  # a cleaner has been
+        with suppress(FileNotFoundError):  # the gate folder was removed
             os.utime(f"{self.folder}/{self._state}")
             if self.bell.is_at(f"{self.folder}/bell"):
                 if asked_s := records.noted_s(self.gate, self.job.name, records.ASKED):
@@ -84,8 +84,8 @@ class Place:
 
     def show(self, verdict: Verdict) -> None:
         """Lets others see what it has heard, and takes or returns the ticket that keeps Bash gates behind it."""
-        if verdict.gist != records.note(self.gate, self.job.name, records.HEARD):
-            self.note(records.HEARD, verdict.gist)
+        if verdict.summary != records.note(self.gate, self.job.name, records.HEARD):
+            self.note(records.HEARD, verdict.summary)
         if self._ticket and not (verdict.ticketed and entries.signer(self._ticket) == self.job.name):
             self.return_ticket()
         if verdict.ticketed and not self._ticket:
@@ -120,10 +120,10 @@ class Place:
         try:
             records.write_held(self.gate, self.holding)
             for name in share.kin if share.borrowed or share.borrowed_keys else ():
-                records.set_note(self.gate, name, records.LENT, "yes")
+                records.set_note(self.gate, name, records.BORROWED_FROM, "yes")
             for name in share.ancestors if self.job.need.works_elsewhere else ():
                 records.set_note(self.gate, name, records.ELSEWHERE, "yes")
-            policy.refresh()  # only now, so that whoever pauses or lowers the limit later sees this claim
+            policy.refresh()  # after the record, so that a pause is either seen here, or sees this claim
             capacity = policy.capacity(Snapshot(claim.started_s, (self.holding,)))
             if (share.pressing or not capacity.closed) and self._take(self.holding, capacity.slots):
                 holders = Holders(self.gate, [self.job.need], self.holding).all
@@ -169,12 +169,12 @@ class Place:
     def leave_line(self) -> None:
         """From here on, the job is no waiter, even once it has released."""
         self._state = "running"
-        with suppress(FileNotFoundError):  # a cleaner has been, and `mend` puts it back
+        with suppress(FileNotFoundError):  # the gate folder was removed, and `mend` puts it back
             os.rename(f"{self.folder}/waiting", f"{self.folder}/running")
         self.return_ticket()
 
     def mend(self) -> None:
-        """Puts back what a cleaner or a Bash gate took from a running job, and takes over what its lender has left."""
+        """Puts back the entries that were removed, and takes over borrowed slots whose owner has ended."""
         holder = self.holding
         assert holder
         self.check_in()
@@ -182,7 +182,8 @@ class Place:
         if not isinstance(record, Running) or record.damaged:
             self.gate.prepare()
             records.write_held(self.gate, record := holder)
-        # Only keys missing twice running: `gatectl recover --force` removes the folder first, then the record's lock.
+        # `gatectl recover --force` removes a key's folder first, and takes the key off the record afterwards.
+        # So a key is put back only if it was missing at the last mending too.
         held = [key for key in self.job.need.keys if key_lock(key) in record.locks]
         missing = {key for key in held if not keys.matching(keys.listing(self.job.need.lock_dir), key)}
         for key in missing & self._missing_keys:
@@ -191,9 +192,9 @@ class Place:
         for number in holder.slot_numbers:
             with entries.Entry(entries.slot(self.gate, number)) as entry:
                 if entry.pid and entry.name != holder.name and evidence.life_of_entry(self.gate, entry) == "dead":
-                    release_slot(self.gate, entry, [holder])  # or the next Bash gate would take it
+                    release_slot(self.gate, entry, [holder])  # it takes the slot over before a Bash gate can
                 elif entry.pid and (entry.name or entry.pid != self._shown_pid):
-                    continue  # whole, or another's by now
+                    continue  # the slot is in order, or is another job's by now
                 elif entry.name == holder.name or entry.pid == self._shown_pid:
                     entry.discard()
             self.gate.prepare()
@@ -213,7 +214,7 @@ class Place:
             entries.repoint(path, self.job.name, pid)
 
     def release(self) -> None:
-        """Also of a waiter, which may have been passed an entry just as its claim failed."""
+        """A waiter may release too. An ending job may have passed it a slot just as its own claim failed."""
         release(self.gate, self.holding or running(self.job, Share(), Claim(token=self._token)))
         self.holding = None
 
@@ -222,7 +223,7 @@ class Place:
         if self.holding:
             self.release()
         if keep:
-            with suppress(FileNotFoundError):  # a cleaner has been
+            with suppress(FileNotFoundError):  # the gate folder was removed
                 os.utime(f"{self.folder}/waiting")
             kept.keep(self.gate, self.job.name)
         files.unlink(f"{self.folder}/waiting")

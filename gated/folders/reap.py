@@ -19,15 +19,15 @@ def reap(scan: Scan) -> None:
     for name in scan.abandoned:
         with suppress(OSError):
             _continue_the_abandoned(gate, name)
-            if files.age_s(f"{gate.held}/{name}") is None:  # or else its command lives on, or has yet to be buried
+            if files.age_s(f"{gate.held}/{name}") is None:  # a job with a record there is buried as a holder
                 kept.bury(gate, name)
     for path in scan.holders.stale + scan.stale:
         try:
-            with entries.Entry(path) as entry:  # judged anew, since it may be a successor
+            with entries.Entry(path) as entry:  # it is judged again, since a new entry may have that name by now
                 if evidence.life_of_entry(gate, entry) == "dead":
                     release.release_slot(gate, entry, release.heirs_of(gate, None) if entry.name else [])
         except OSError as error:
-            if path.startswith(gate.slots) and os.access(gate.jobs, os.W_OK):  # then nobody can
+            if path.startswith(gate.slots) and os.access(gate.jobs, os.W_OK):  # nobody else could remove it either
                 raise GateError(f"cannot clear the dead slot {path}: {error.strerror}; remove it") from error
 
 
@@ -44,7 +44,7 @@ def _continue_the_abandoned(gate: Gate, name: str) -> None:
 
 def bury(gate: Gate, dead: Running, outcome: str, ended_s: float) -> Remains | None:
     """Frees a dead holder's slots. Returns its remains, if it has locks that must be recovered first."""
-    if not dead.damaged:  # if it is, its slots may know of a command that lives
+    if not dead.damaged:  # the slots of a damaged job may show a command that still lives
         heirs = release.heirs_of(gate, dead)
         release.release_slots(gate, dead, heirs)
         release.release_keys(gate, dead, heirs, keep=True)

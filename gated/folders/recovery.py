@@ -6,6 +6,7 @@ from gated import host
 from gated.folders import evidence, files, keys, records
 from gated.folders.gate import Gate
 from gated.folders.scan import Scan
+from gated.host import writers
 from gated.lean import Iterable
 from gated.rules.life import UNNAMED_S
 from gated.rules.model import Remains, Share
@@ -23,8 +24,6 @@ def writer(gate: Gate, paths: list[str], since: float, space: str) -> str:
     ended_with_it = space.endswith("!") and not gate.has_daemon()  # a pid namespace ends with its first process
     if not (host.oversees(space) or ended_with_it):
         return UNSEEN
-    from gated.host import writers
-
     prefixes = tuple(path.rstrip("/") + "/" for path in paths)
     waiters = {each.job.pid for each in Scan(gate).snapshot.line if each.job.space == host.space()}
     found = writers.find(lambda path: (host.real_path(path) + "/").startswith(prefixes), since, waiters)

@@ -52,7 +52,7 @@ class Sensor:
         readings = self.read(capacity, for_lending=capacity.auto and in_use)
         notable = bool(readings.memory_critical) or brake.overloaded(readings.load, capacity.max_load)
         if notable or self._published:
-            fields = codec.flatten(replace(readings, free_mib=None))  # two lenders would lend two at a time
+            fields = codec.flatten(replace(readings, free_mib=None))  # so only the daemon lends, and to one at a time
             files.replace(self._gate.readings, wire.pack(fields | {"at_s": time.monotonic()}))
         self._published = notable
         return readings

@@ -106,7 +106,7 @@ def _insert(database: sqlite3.Connection, note: wire.Message, secret: str) -> se
         suspended_s,
         text.plain(job.waited_for) or ("a slot" if suspended_s else ""),
     )
-    # A job's own word, which has a status, beats that of an observer who took it for lost.
+    # A job may have two notes: its own, and one from an observer who took it for lost. Its own has a status, and wins.
     verb = "INSERT OR IGNORE" if status is None else "INSERT OR REPLACE"
     database.execute(f"{verb} INTO jobs VALUES ({', '.join('?' * len(row))})", row)
     if not started_s or cpu_s is None or peak_kib is None:

@@ -1,6 +1,6 @@
-"""--if-busy. A job's rivals named a lock that it names, and hold or await it.
+"""--if-busy skip and replace. Two jobs are rivals if both have named the same lock, and hold or await it.
 
-Its own kin are none, and if they hold the lock, then nor is anyone outside their job.
+A call is no rival of its own job. And if that job holds the lock, the call's only rivals are the job's other calls.
 """
 
 from gated.rules.kin import Request
@@ -17,47 +17,52 @@ class Rivalry:
         self._kin |= {each.waiter.name: each.kin for each in requests}
 
     def _contested(self, job: Job, other: Holder | Waiter) -> str:
-        """A lock over which they are rivals, or ""."""
-        kin, theirs = self._kin[job.name], self._kin.get(other.name, set())
-        inherited = Locks()
+        """A lock over which the two are rivals, or ""."""
+        kin, their_kin = self._kin[job.name], self._kin.get(other.name, set())
+        if other.name in kin:
+            return ""
+        # A lock that this call borrows from its job is no concern of anyone outside that job.
+        borrowed = Locks()
         for holder in self._holders if kin else ():
-            if holder.name in kin - theirs:
-                inherited.add(holder, holder.locks)
-        locks = () if other.name in kin else job.need.named
-        return next((lock for lock in locks if lock in _named_by(other) and not inherited.conflicts([lock])), "")
+            if holder.name in kin - their_kin:
+                borrowed.add(holder, holder.locks)
+        shared = (lock for lock in job.need.named if lock in _named_by(other))
+        return next((lock for lock in shared if not borrowed.conflicts([lock])), "")
 
     def skipped(self) -> tuple[dict[str, Skipped], dict[str, Waiter]]:
-        """By name. Of several that come together, the first runs.
+        """The calls that are skipped, by name. Of several that come together, the first runs.
 
-        A suspended waiter will run nothing, so nobody yields to one. The second result has the calls whose rival must
-        first show that it is awake, each with that rival.
+        A suspended waiter will run nothing, so a call is not skipped for one. The second result lists the skips that
+        are not final yet, each with the rival that must first show that it is awake.
         """
         found: dict[str, Skipped] = {}
         unproven: dict[str, Waiter] = {}
-        for waiter, job in ((each, each.job) for each in self._present if each.job.need.if_busy == "skip"):
+        for waiter in (each for each in self._present if each.job.need.if_busy == "skip"):
+            job = waiter.job
             earlier = [each for each in self._present if each.job.arrived_s < job.arrived_s and each.name not in found]
             earlier.sort(key=lambda each: -each.last_awake_s)
             others: list[Holder | Waiter] = [*self._holders, *earlier]
-            rival, lock = next(((each, lock) for each in others if (lock := self._contested(job, each))), (None, ""))
+            rival = next((each for each in others if self._contested(job, each)), None)
             if rival and not _may_soon_be_gone(rival):
-                found[job.name] = Skipped(locked(job.need, lock, rival))
+                found[job.name] = Skipped(locked(job.need, self._contested(job, rival), rival))
                 if isinstance(rival, Waiter) and rival.last_awake_s < job.arrived_s:
                     unproven[job.name] = rival
-            elif waiter.lease.by:
+            elif waiter.lease.by:  # another machine has one of its fleet keys
                 found[job.name] = Skipped(Locked(waiter.lease.awaited, "", waiter.lease.by))
         return found, unproven
 
     def replaced(self) -> dict[str, Replaced]:
         """The holders and waiters that must stop, by name. Of several that come together, the last runs."""
-        running: list[Running | Waiter] = [each for each in self._holders if isinstance(each, Running)]
-        return {
-            other.name: Replaced(each.tag)
-            for each in (*running, *self._present)
-            if each.job.need.if_busy == "replace"
-            for other in (*running, *self._line)
-            if other.job.arrived_s < each.job.arrived_s and self._contested(each.job, other)
-            if not (other.job.watched and isinstance(other, Running))  # a hold has no command to stop
-        }
+        running = [each for each in self._holders if isinstance(each, Running)]
+        newcomers: list[Running | Waiter] = [*running, *self._present]
+        # A hold has no command to stop, so it is never replaced.
+        stoppable: list[Running | Waiter] = [*(each for each in running if not each.job.watched), *self._line]
+        found = {}
+        for newer in (each for each in newcomers if each.job.need.if_busy == "replace"):
+            for other in stoppable:
+                if other.job.arrived_s < newer.job.arrived_s and self._contested(newer.job, other):
+                    found[other.name] = Replaced(newer.tag)
+        return found
 
 
 def _may_soon_be_gone(rival: Holder | Waiter) -> bool:

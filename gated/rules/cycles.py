@@ -1,78 +1,96 @@
 """Finds waits that can never end: a running job waits for a call in it, which waits for another such job, and so on.
 
 A pipeline's stages arrive one by one, so pipelines get into such cycles by chance. Where a stage lacks only a slot, it
-starts beyond the slots. Any other cycle is broken by refusing the call that joined it last.
+starts over the limit. Any other cycle is broken by refusing the call that joined it last.
 """
 
-from gated.lean import Iterator, replace
+from gated.lean import Iterator, Value, replace
 from gated.rules.kin import Request
 from gated.rules.model import Capacity, Holder, KeyOwner, Running, Share
 from gated.rules.room import Room
 from gated.rules.verdict import Blocked, Cycle, Locked, Short
 
-_OF = "\0"  # between a fleet key and the waiter whose ticket for it is meant
+_OF = "\0"  # in a made-up lock, between a fleet key and the name of the waiter whose ticket is meant
+
+
+class _Link(Value):
+    """One step of a cycle: `own` waits for the call, which waits for `other`, which cannot end before `own`."""
+
+    request: Request
+    wait: Blocked
+    own: Holder
+    other: Holder
 
 
 def stage_to_start(requests: list[Request], capacity: Capacity) -> str:
     """The name of the earliest call that is in a cycle through its pipeline, and lacks only slots; or ""."""
-    for request, wait, own, _ in sorted(_links(requests, capacity), key=lambda link: link[0].waiter.name):
-        is_piped = isinstance(own, Running) and all(each.name != own.name for each in request.ancestors)
-        if is_piped and isinstance(wait, Short):
-            return request.waiter.name
+    for link in sorted(_links(requests, capacity), key=lambda link: link.request.waiter.name):
+        is_nested = any(each.name == link.own.name for each in link.request.ancestors)
+        if isinstance(link.own, Running) and not is_nested and isinstance(link.wait, Short):
+            return link.request.waiter.name
     return ""
 
 
 def find(requests: list[Request], capacity: Capacity) -> dict[str, Cycle]:
-    """The call that gives way, by name. A stage is not taken to wait for its reader, since it may end without that."""
-    certain = [
-        replace(each, hosts=[host for host in each.hosts if host.name not in each.feeders]) if each.feeders else each
-        for each in requests
-    ]
-    for request, wait, own, other in sorted(_links(certain, capacity), key=lambda link: -link[0].waiter.job.arrived_s):
-        if isinstance(wait, Locked):
-            wait = Locked(wait.lock.partition(_OF)[0], wait.spelt.partition(_OF)[0], wait.by)
-        return {request.waiter.name: Cycle(own.tag, other.tag, wait)}
-    return {}
+    """The call that must give way, by name. It is empty if there is no cycle."""
+    links = _links([_without_its_feeders(each) for each in requests], capacity)
+    latest = max(links, key=lambda link: link.request.waiter.job.arrived_s, default=None)
+    if latest is None:
+        return {}
+    wait = latest.wait
+    if isinstance(wait, Locked):
+        wait = Locked(wait.lock.partition(_OF)[0], wait.spelt.partition(_OF)[0], wait.by)
+    return {latest.request.waiter.name: Cycle(latest.own.tag, latest.other.tag, wait)}
 
 
-def _links(requests: list[Request], capacity: Capacity) -> Iterator[tuple[Request, Blocked, Holder, Holder]]:
-    """Each call in a cycle, with why it waits, a job of its own that waits for it, and the holder in its way."""
-    # A job that is still claiming may back off, and has yet to show the slots that it can lend.
-    stuck = [each for each in _with_tickets(requests) if each.hosts and not any(h.unsettled for h in each.hosts)]
-    if not stuck:
+def _without_its_feeders(request: Request) -> Request:
+    """An earlier stage may end without its reader. So it is no proof of a cycle, and no ground to refuse a call."""
+    if not request.feeders:
+        return request
+    return replace(request, running_kin=[each for each in request.running_kin if each.name not in request.feeders])
+
+
+def _links(requests: list[Request], capacity: Capacity) -> Iterator[_Link]:
+    """The steps of all cycles."""
+    # A job that is still claiming may back off, and has yet to show which slots its calls can borrow.
+    calls = [each for each in _with_tickets(requests) if each.running_kin]
+    calls = [each for each in calls if not any(holder.unsettled for holder in each.running_kin)]
+    if not calls:
         return
-    bounds = Capacity(capacity.slots, max_jobs=capacity.max_jobs)
-    while True:  # every holder that waits for nothing ends some day, and lets others end in turn
-        room = Room(list({host.name: host for each in stuck for host in each.hosts}.values()), bounds)
-        waits = [(each, wait) for each in stuck if not isinstance(wait := room.offer(each), Share)]
-        if len(waits) == len(stuck):
+    # A holder that waits for no call ends some day, and may let other calls run. So leave those out, again and again.
+    while True:
+        waiting_jobs = {holder.name: holder for each in calls for holder in each.running_kin}
+        room = Room(list(waiting_jobs.values()), Capacity(capacity.slots, max_jobs=capacity.max_jobs))
+        waits = [(each, wait) for each in calls if not isinstance(wait := room.offer(each), Share)]
+        if len(waits) == len(calls):
             break
-        stuck = [each for each, _ in waits]
-    awaited = {each.waiter.name: room.in_the_way(each, wait) for each, wait in waits}
+        calls = [each for each, _ in waits]
+    in_the_way = {each.waiter.name: room.in_the_way(each, wait) for each, wait in waits}
 
-    def reached_from(start: Holder) -> set[str]:
-        """The holders that must end before `start` can."""
-        found, edge = set[str](), [start.name]
-        while edge:
-            name = edge.pop()
-            new = {other.name for each in stuck if _is_in(each, name) for other in awaited[each.waiter.name]} - found
+    def must_end_before(start: Holder) -> set[str]:
+        found: set[str] = set()
+        to_visit = [start.name]
+        while to_visit:
+            name = to_visit.pop()
+            its_calls = [each for each in calls if any(holder.name == name for holder in each.running_kin)]
+            new = {other.name for each in its_calls for other in in_the_way[each.waiter.name]} - found
             found |= new
-            edge += new
+            to_visit += new
         return found
 
     for request, wait in waits:
-        for other in awaited[request.waiter.name]:
+        for other in in_the_way[request.waiter.name]:
             assert isinstance(other, Holder)
-            reached = reached_from(other)
-            yield from ((request, wait, own, other) for own in request.hosts if own.name in reached)
-
-
-def _is_in(request: Request, name: str) -> bool:
-    return any(host.name == name for host in request.hosts)
+            earlier = must_end_before(other)
+            yield from (_Link(request, wait, own, other) for own in request.running_kin if own.name in earlier)
 
 
 def _with_tickets(requests: list[Request]) -> list[Request]:
-    """A waiter's place in a fleet key's line is like a job that waits for it, with a lock that those behind need."""
+    """Puts etcd's lines in the terms of local locks, so that the same search finds cycles through fleet keys.
+
+    A waiter's ticket at etcd becomes a made-up holder, which lasts until that waiter has run. It has a made-up lock,
+    which every call behind that ticket needs.
+    """
     queued = [each.waiter for each in requests if each.waiter.lease.rank]
     found = []
     for request in requests:
@@ -82,6 +100,7 @@ def _with_tickets(requests: list[Request]) -> list[Request]:
             request = replace(request, need=replace(request.need, locks=(*request.need.locks, *locks)))
         if lease.rank:
             share = Share(0, tuple(f"{lock}{_OF}{waiter.name}" for lock in lease.locks))
-            request = replace(request, hosts=[*request.hosts, KeyOwner(waiter.name, waiter.tag, share=share)])
+            ticket = KeyOwner(waiter.name, waiter.tag, share=share)
+            request = replace(request, running_kin=[*request.running_kin, ticket])
         found.append(request)
     return found

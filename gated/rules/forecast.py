@@ -10,9 +10,9 @@ from gated.rules.model import Capacity, Forecast, Need, Running, Size, Snapshot,
 RECENT = 20  # runs of a kind that count
 MARGIN = 1.15  # on the largest peak
 USUAL_OF = 9  # runs that a usual duration is taken from
-_ALWAYS = 3  # runs, from which a kind can be said to have always been heavy
+_ALWAYS = 3  # it takes this many runs to say that a kind has always been heavy
 
-# What is cheap: a share of the typical heavy job that it would wait for, and whatever is under these floors.
+# A job is cheap if it costs a small share of the typical job that it would wait for, or is under these floors.
 _CPU_SHARE, _CHEAP_CPU_S = 0.05, 1.0
 _MEMORY_SHARE, _CHEAP_MIB, _BUDGET_SHARE = 0.25, 128.0, 0.02
 
@@ -101,28 +101,31 @@ class Sizer:
         # Jobs without a slot, such as dev servers, may never give their memory back.
         lasting = Ledger([each for each in snapshot.holders if not each.share.slots], capacity.memory_mib)
         self._room_mib = capacity.memory_mib and max(1.0, capacity.memory_mib - lasting.used_mib)
-        # A run that is still going counts too, once it has cost too much.
+        # The history learns of a run only when it ends. So a kind is not light while a costly run of it is going on.
         turned = [each for each in jobs if each.share.size.light and not each.is_light]
         costly = [each for each in heavy if each.usage.most_cpu_s > self._cheap.cpu_s]
         self._costly_kinds = {kind for each in turned + costly for kind in each.job.origin.kinds[:1]}
 
     def size(self, waiter: Waiter) -> Size:
-        """With a slot, or else as a light job."""
+        """What is expected of the waiter if it takes a slot, or if it is light and needs none."""
         need, past = waiter.job.need, _past_of(waiter)
         memory_mib = expected_mib(past, self._room_mib) if need.declared_mib is None else need.declared_mib
         size = Size(memory_mib, past.cpu_s, past.run_s)
         is_costly_now = waiter.has_started or not self._costly_kinds.isdisjoint(waiter.job.origin.kinds[:1])
         if not self._auto or is_costly_now or not is_light(need, past, self._cheap):
             return size
-        if need.may_try:  # it needs no place among the trials, but is watched like one
+        if (
+            need.may_try
+        ):  # a known tool is watched like a trial, so that it can be suspended, but takes no trial's place
             return replace(self._watched(size, need), on_trial=False)
         return replace(size, light=True, cheap_cpu_s=self._cheap.cpu_s, cheap_mib=self._cheap.peak_mib)
 
     def trial_size(self, waiter: Waiter, size: Size) -> Size | None:
-        """None if it is not to be tried."""
+        """What is expected of the waiter on trial, or None if it is not to be tried."""
         need, past = waiter.job.need, _past_of(waiter)
         is_known_heavy = past.elsewhere or (past.is_proven and past.least_cpu_s > self._trial_cpu_s)
-        if not (self._auto and need.may_try) or size.light or waiter.has_started or is_known_heavy:
+        needs_no_trial = size.light or waiter.has_started
+        if not (self._auto and need.may_try) or needs_no_trial or is_known_heavy:
             return None
         if need.declared_mib is None:
             learned_mib = min(MARGIN * past.least_peak_mib, size.expected_mib)
@@ -131,7 +134,7 @@ class Sizer:
 
     def _watched(self, size: Size, need: Need) -> Size:
         marks = replace(size, light=True, cheap_cpu_s=self._trial_cpu_s, cheap_mib=_ANY_MIB)
-        return replace(marks, on_trial=True, may_suspend=need.may_suspend)
+        return replace(marks, on_trial=True, is_suspendable=need.may_suspend)
 
 
 def _past_of(waiter: Waiter) -> Forecast:

@@ -1,10 +1,14 @@
-"""The jobs' memory against its budget. A holder counts at the larger of expected and measured, and a tree once."""
+"""The jobs' memory against its budget.
+
+A holder counts at what is expected of it, or at what was measured if that is more. A job and the calls nested in it
+count once.
+"""
 
 from gated.lean import Container, Sequence, Value
 from gated.rules.model import BashGate, Holder, Running, Share, Waiter
 from gated.rules.verdict import ShortOfMemory
 
-_NEGLIGIBLE = 0.01  # of the budget: a job with no slot and no more than this neither waits nor is waited for
+_NEGLIGIBLE = 0.01  # a `--slots 0` job with at most this share of the budget is left out of the sums
 _MOST_NAMED = 3
 
 
@@ -16,9 +20,9 @@ class _Part(Value):
 
 
 def _total_mib(parts: Sequence[_Part]) -> float:
-    """A job's figures include the calls nested in it, unless theirs come to more."""
+    """A job's own figure includes its nested calls. So it counts at that, or at the calls' sum if that is more."""
     names = {part.party.name for part in parts}
-    below: dict[str, float] = {}  # by the parent's name, which is "" at the top
+    below: dict[str, float] = {}  # the sum of each job's calls, by its name. The outermost jobs are under ""
     for part in sorted(parts, key=lambda part: -len(part.ancestors)):
         parent = next((name for name in part.ancestors if name in names), "")
         below[parent] = below.get(parent, 0.0) + max(part.mib, part.apart_mib + below.get(part.party.name, 0.0))
@@ -42,16 +46,24 @@ class Ledger:
     def _counts(self, share: Share, mib: float) -> bool:
         return bool(share.slots) or mib > _NEGLIGIBLE * self._budget_mib
 
-    def shortage(self, waiter: Waiter, share: Share, stuck: Container[str] = ()) -> ShortOfMemory | None:
-        """A call inside a job waits neither for that job's share, nor for jobs that are `stuck` behind such a call."""
+    def shortage(self, waiter: Waiter, share: Share, not_to_wait_for: Container[str] = ()) -> ShortOfMemory | None:
+        """Why the share does not fit, or None if it does.
+
+        A call in a job does not wait for that job's memory, since the job cannot end first. For the same reason it
+        does not wait for the jobs in `not_to_wait_for`.
+        """
         wanted_mib, others, used_mib = share.size.expected_mib, self._parts, self.used_mib
         if not self._names.isdisjoint(share.kin):
-            if _total_mib([*others, _Part(waiter, wanted_mib, share.ancestors)]) <= used_mib:
+            is_covered_by_its_job = _total_mib([*others, _Part(waiter, wanted_mib, share.ancestors)]) <= used_mib
+            if is_covered_by_its_job:
                 return None
-            others = [each for each in others if each.party.name not in share.kin and each.party.name not in stuck]
+            others = [each for each in others if each.party.name not in share.kin]
+            others = [each for each in others if each.party.name not in not_to_wait_for]
             used_mib = _total_mib(others)
-        if not (self._budget_mib and others and self._counts(share, wanted_mib)):
-            return None  # so one that is over the whole budget runs alone
+        if not self._budget_mib or not self._counts(share, wanted_mib):
+            return None
+        if not others:  # a job that is alone may start, even if it needs more than the whole budget
+            return None
         if used_mib + wanted_mib > self._budget_mib:
             largest = sorted(others, key=lambda part: -part.mib)[:_MOST_NAMED]
             is_learned = wanted_mib and waiter.job.need.declared_mib is None
@@ -62,12 +74,14 @@ class Ledger:
                 holders=tuple([(part.party.tag, part.mib) for part in largest]),
                 learned_as=waiter.job.origin.label if is_learned else "",
             )
-        if self._reserver and wanted_mib and used_mib + wanted_mib + self._reserved_mib > self._budget_mib:
+        takes_reserved_memory = wanted_mib > 0 and used_mib + wanted_mib + self._reserved_mib > self._budget_mib
+        if self._reserver and takes_reserved_memory:
             return ShortOfMemory(wanted_mib, used_mib, self._budget_mib, self._reserver.tag)
         return None
 
     def parties(self) -> list[Holder | Waiter]:
-        return [part.party for part in self._parts] + ([self._reserver] if self._reserver else [])
+        found = [part.party for part in self._parts]
+        return [*found, self._reserver] if self._reserver else found
 
     def give(self, waiter: Waiter, share: Share) -> None:
         if not self._counts(share, share.size.expected_mib):
@@ -76,7 +90,7 @@ class Ledger:
         self.used_mib = _total_mib(self._parts) if share.ancestors else self.used_mib + share.size.expected_mib
 
     def reserve(self, waiter: Waiter, wanted_mib: float, *, after_a_holder: bool) -> None:
-        """For one that must wait. If that is for a slot, whoever frees the slot frees some memory too."""
+        """Keeps memory for a waiter. One that waits for a slot needs less, since the slot's holder frees some too."""
         wanted_mib -= self._smallest_mib if after_a_holder else 0.0
         if wanted_mib > self._reserved_mib:
             self._reserved_mib, self._reserver = wanted_mib, waiter

@@ -1,4 +1,4 @@
-"""Which jobs must not stay suspended, though it is not their turn: others could wait for them for good."""
+"""Some jobs must not stay suspended, though it is not their turn. Otherwise others could wait for them for good."""
 
 from gated.rules.kin import Request
 from gated.rules.locks import Locks
@@ -10,35 +10,40 @@ from gated.rules.verdict import Blocked, Crowded, Locked, PoolTaken, Reason, Sho
 def overdue(
     requests: list[Request], reasons: dict[str, Reason], snapshot: Snapshot, capacity: Capacity
 ) -> list[Holder]:
-    """`requests` are in serving order. These jobs go on over the limit."""
+    """The suspended jobs that go on over the limit. `requests` are in serving order."""
     holders = {each.name: each for each in snapshot.holders}
+    is_one_over = any(each.standing == "over" for each in snapshot.holders)
     found: list[Holder] = []
     for index, request in enumerate(requests):
         if not (request.waiter.has_started and isinstance(reasons[request.waiter.name], Blocked)):
             continue
         holder = holders[request.waiter.name]
-        # Later waiters can wait, unless they are calls in a running job: that may have the slot which this one needs.
-        others = [*requests[:index], *(each for each in requests[index + 1 :] if each.hosts)]
-        others = [each for each in others if not each.waiter.has_started]
-        is_one_over = found or any(each.standing == "over" for each in snapshot.holders)
+        # A later waiter can simply wait, unless it is a call in a running job. That job may never free its slot.
+        earlier, later_calls = requests[:index], [each for each in requests[index + 1 :] if each.running_kin]
+        waits = [(each, reasons[each.waiter.name]) for each in earlier + later_calls if not each.waiter.has_started]
+        is_its_lock_needed = any(_needs_its_lock(other, reason, holder) for other, reason in waits)
+        # To make room, one job at a time goes over the limit. Its end may be enough.
+        is_its_end_needed = not is_one_over and any(
+            _needs_its_end(other, reason, snapshot, capacity) for other, reason in waits
+        )
         if (
-            not capacity.auto
+            is_its_lock_needed
+            or is_its_end_needed
             or _has_other_calls(request, requests, snapshot)
-            or any(_needs_its_lock(each, reasons[each.waiter.name], holder) for each in others)
-            or (
-                not is_one_over
-                and any(_needs_its_end(each, reasons[each.waiter.name], snapshot, capacity) for each in others)
-            )
+            or not capacity.auto
         ):
             found.append(holder)
+            is_one_over = True
     return found
 
 
 def _has_other_calls(request: Request, requests: list[Request], snapshot: Snapshot) -> bool:
-    """Whether a call is nested in it, or shares a pipe with it."""
+    """Whether a call is nested in the job, or shares a pipe with it."""
     name = request.waiter.name
-    is_piped = bool(request.kin - {each.name for each in request.ancestors})
-    return is_piped or any(name in each.kin for each in requests) or any(name in e.share.kin for e in snapshot.holders)
+    is_in_a_pipeline = bool(request.kin - {each.name for each in request.ancestors})
+    has_a_waiting_call = any(name in each.kin for each in requests)
+    has_a_running_call = any(name in each.share.kin for each in snapshot.holders)
+    return is_in_a_pipeline or has_a_waiting_call or has_a_running_call
 
 
 def _needs_its_lock(other: Request, reason: Reason, holder: Holder) -> bool:
@@ -48,7 +53,7 @@ def _needs_its_lock(other: Request, reason: Reason, holder: Holder) -> bool:
 
 
 def _needs_its_end(other: Request, reason: Reason, snapshot: Snapshot, capacity: Capacity) -> bool:
-    """Whether suspended jobs would keep it out even if all the others that can end had ended."""
+    """Whether suspended jobs would keep `other` out even after all the running builds had ended."""
     if not isinstance(reason, Short | ShortOfMemory | Crowded):
         return False
     lasting = [each for each in snapshot.holders if not each.share.slots or each.name in other.kin]

@@ -3,7 +3,7 @@
 from gated.lean import Literal, Value
 from gated.rules.model import Holder, Need, Share, Tag, Waiter, key_lock
 
-ACT = "act"  # the gist of a verdict that ends the wait
+ACT = "act"  # the summary of a verdict that ends the wait
 
 
 class Go(Value):
@@ -11,7 +11,7 @@ class Go(Value):
 
 
 class Short(Value):
-    """Of slots."""
+    """It is short of slots."""
 
     needed: int
     taken: int
@@ -61,7 +61,7 @@ class Remote(Value):
 
 
 class Paused(Value):
-    """The verdict says by whom. If by nobody, the gate folder is settling."""
+    """`Verdict.pause` says who paused the gate. If it is empty, the gate folder was removed and is being restored."""
 
 
 class Braked(Value):
@@ -74,11 +74,11 @@ class Braked(Value):
 class Follows(Value):
     """It starts in the slot of an earlier call in its pipeline."""
 
-    mate: Tag
+    stage: Tag
 
 
 class Away(Value):
-    """It is suspended."""
+    """The waiter does not answer, as after Ctrl-Z or SIGSTOP."""
 
 
 class Unlisted(Value):
@@ -122,9 +122,9 @@ class Verdict(Value):
     reason: Reason
     position: int = 1
     final: bool = False  # it will not run
-    near: bool = False  # it is among the first few that wait for this, so it gets ready to start and keeps watch
-    poll_s: float = 1.0  # how often to look for what nobody tells
-    pause: str = ""  # if that holds it too
+    keeps_watch: bool = False  # it is among the first few that wait for this thing, so it also gets ready to start
+    poll_s: float = 1.0  # how often a watcher checks for changes that nobody announces
+    pause: str = ""  # who paused the gate and when, if the pause holds this waiter
     starts_in_s: float = 0.0  # if there is an estimate
     fleet: tuple[str, ...] = ()  # the keys that it should hold, or stand in line for, at etcd
     record_unread: bool = False  # whoever decided could not read it, so the waiter must decide for itself
@@ -136,10 +136,17 @@ class Verdict(Value):
         return not (self.aside or isinstance(self.reason, Locked | PoolTaken | Remote | Follows | Away | Skipped))
 
     @property
-    def gist(self) -> str:
-        """All that makes a waiter act. It is woken only when this changes."""
+    def summary(self) -> str:
+        """The parts of the verdict that change what a waiter does. It is woken only when this changes."""
         if self.final or isinstance(self.reason, Go):
             return ACT
-        kind = "away" if isinstance(self.reason, Away) else "ticket" if self.ticketed else "aside"
-        kind += " mate" * isinstance(self.reason, Follows) + f" fleet {len(self.fleet)}" * bool(self.fleet)
-        return f"{kind} {self.poll_s:g}" if self.near else kind
+        words = ["ticket" if self.ticketed else "aside"]
+        if isinstance(self.reason, Away):
+            words = ["away"]
+        if isinstance(self.reason, Follows):
+            words.append("follows")
+        if self.fleet:
+            words.append(f"fleet {len(self.fleet)}")
+        if self.keeps_watch:
+            words.append(f"{self.poll_s:g}")
+        return " ".join(words)

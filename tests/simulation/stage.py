@@ -12,7 +12,6 @@ from unittest.mock import patch
 from gatectl.steering import steer
 from gated import settings
 from gated.client import origin
-from gated.client.line import Line
 from gated.folders import bell, forecasts, recovery
 from gated.folders.gate import Gate
 from gated.folders.holders import Holders
@@ -56,7 +55,6 @@ class Stage:
         self.configure()
 
     def _patch(self):
-        Line.load_the_rest()  # or they would be loaded later, unpatched
         variables = {"XDG_CONFIG_HOME": "", "HOME": "", "GATE_DIR": "gate", "GATE_LOCK_DIR": "locks"}
         environment = {name: str(self.root / folder) for name, folder in variables.items()} | {"PATH": os.defpath}
         self.cleanup.enter_context(patch.dict(os.environ, environment, clear=True))
