@@ -9,6 +9,19 @@ import pytest
 
 from tests.world import STAND_IN, World
 
+# A plain `pytest` leaves out these files, and all tests that are marked slow.
+_SLOW = """
+    alerts doctor faults fleet fuzz history holds mac_probes macos owner processes psutil_errors real_suspensions
+    recovery service setup simulation sizing steering stress swift trials whole_setup
+"""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem.removeprefix("test_") in _SLOW.split():
+            item.add_marker(pytest.mark.slow)
+
 
 def pytest_addoption(parser):
     parser.addoption("--mac", choices=["plain", "sandbox"], help="run the macOS code on Linux, against tests/mac")

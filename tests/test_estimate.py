@@ -50,7 +50,8 @@ def test_runs_that_differ_too_much_are_no_basis():
 def test_past_runs_give_waiting_lines_and_status_an_estimate(either):
     either.open()
     # Two minutes pass for this job, as far as it can tell.
-    slow = patched("gated.client.running.Run._totals = lambda self: {'ended_s': self.holder.claim.started_s + 120}")
+    totals = "{'ended_s': self.holder.claim.started_s + 120, 'cpu_s': 9, 'peak_kib': 9}"
+    slow = patched("gated.client.running.Run._totals = lambda self: " + totals)
     assert either.run(*slow, "--label", "build", "true").returncode == 0
     either.ctl("history")
     holder = either.call("holder", "--label", "build").runs()

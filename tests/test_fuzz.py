@@ -21,7 +21,7 @@ from gated.folders.policy import Policy
 from gated.folders.referee import Referee
 from gated.history import intake
 from gated.lean import replace
-from gated.rules.model import Claim, Forecast, Job, Need, Origin, Remains, Share, Ties, Usage, key_lock, running
+from gated.rules.model import Claim, Forecast, Job, Need, Origin, Remains, Share, Usage, key_lock, running
 from gated.rules.verdict import Go, Unlisted, Verdict
 
 fuzz = hypothesis.settings(
@@ -36,7 +36,7 @@ WAITER = "1" + "0" * 15 + "1.ghjkmn.123456"
 scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.floats() | st.text() | st.binary()
 scalars |= st.sampled_from([0, 1, 2.0, NAME, "key:k", "path:/", "path:", "k", "/", "\0"])
 values = st.recursive(scalars, lambda inner: st.lists(inner, max_size=3), max_leaves=6)
-RECORD = codec.flatten(Job(NAME), Need(), Origin(), Ties(), Share(), Claim())
+RECORD = codec.flatten(Job(NAME), Share(), Claim())
 fields = st.sampled_from(list(RECORD))
 fields |= st.sampled_from(["gone", "writer", "outcome", "ended_s", "status", "cpu_s", "peak_kib", "at_s", "load"])
 maps = st.dictionaries(fields, values, max_size=4)

@@ -53,7 +53,7 @@ def test_a_command_that_may_queue_gets_more_time_and_nothing_else(world, command
         "xcodebuild -list",
         "git commit -m 'cargo build; swift test'",
         "grep gate-run x",
-        "make",
+        "just build",
         "echo '",
     ],
 )

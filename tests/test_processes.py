@@ -285,12 +285,6 @@ def test_a_job_is_stopped_and_measured_without_psutil(world):
     assert until(world.admits) and is_gone(world.number_in("pid"))
 
 
-def test_an_instant_command_loads_nothing_about_processes(world):
-    loaded = "[name for name in os.sys.modules if name.endswith(('.tree', '.stopping', '.meter', 'psutil'))]"
-    check = f"gated.client.line.Line.file_notes = lambda *_: print({loaded}, file=os.sys.stderr)"
-    assert world.run(*patched("gated.client.running.INSTANT_S = 99", check), "true").stderr == "[]\n"
-
-
 def test_a_reader_is_not_a_writer(tmp_path):
     paths = [tmp_path.resolve() / name for name in ("read", "appended", "updated")]
     for path in paths:

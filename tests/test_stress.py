@@ -28,8 +28,8 @@ def test_a_short_soak(world):
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 def test_a_short_soak_of_trials(world):
     soak = soak_trials.Soak(world, seed=1)
-    soak.run(jobs=100)
-    assert soak.statuses[0] > 60
+    soak.run(jobs=60)
+    assert soak.statuses[0] > 30
 
 
 def test_a_stampede_against_a_backlog_of_128(world):

@@ -72,9 +72,9 @@ def test_one_broken_file_changes_nothing(user):
     assert files(user) == before and not user.plist.exists() and not shimmed(user)
 
 
+@pytest.mark.skipif(bool(shutil.which("launchctl")), reason="a Mac always has one")
 def test_without_a_service_manager_it_does_the_rest(world):
     world.on_path("systemctl", "exit 1")
-    world.on_path("launchctl", "exit 1")
     said = world.ctl("setup")
     assert "no service manager" in said and "doctor finds" in said and world.status()["auto"]
 

@@ -34,9 +34,9 @@ def _call(name: str, command: list[str] | None) -> tools.Call | None:
         return tools.read(_ALIASES.get(name, [name])) if name in _ONLY_BUILDS else None
     if not any(command[1:]):  # npm replaces its arguments with one title
         command = command[0].split() or command
-    program = os.path.basename(command[0])
-    is_a_python_script = program.lower().startswith("python") and not "".join(command[1:2]).startswith("-")
-    if (program in _INTERPRETERS or is_a_python_script) and len(command) > 1:
+    if os.path.basename(command[0]).lower().startswith("python"):  # it has no shim, so it is judged by what it does
+        return None
+    if os.path.basename(command[0]) in _INTERPRETERS and len(command) > 1:
         command = command[1:]
     return tools.read([*_ALIASES.get(os.path.basename(command[0]), command[:1]), *command[1:]])
 
@@ -55,7 +55,8 @@ def builds(gated_pids: Collection[int]) -> list[Build]:
         line = [pid]
         while line[-1] in table and table[line[-1]]["ppid"] not in line:
             line.append(table[line[-1]]["ppid"])
-        return any(each in gated_pids for each in line) or any(each in heavy for each in line[1:])
+        is_part_of_a_build = any(each in heavy and _session(each) == _session(pid) for each in line[1:])
+        return is_part_of_a_build or any(each in gated_pids for each in line)
 
     return [
         Build(pid, call.label, info["username"], info["uids"].real == os.getuid(), info["create_time"], _cwd(pid))
@@ -64,8 +65,8 @@ def builds(gated_pids: Collection[int]) -> list[Build]:
     ]
 
 
-def busy_trees(accounted_for: Collection[int]) -> list[Build]:
-    """This account's heavy process trees, without those under `accounted_for` and the servers that builds share."""
+def busy_trees(gated_pids: Collection[int], listed: Collection[int]) -> list[Build]:
+    """This account's heavy process trees, but for gated ones, the builds that are `listed` already, and servers."""
     found = readings.processes("ppid", "name", "cmdline", "uids", "username", "create_time")
     table = {pid: info for pid, info in found.items() if info["uids"] and info["uids"].real == os.getuid()}
 
@@ -78,7 +79,7 @@ def busy_trees(accounted_for: Collection[int]) -> list[Build]:
 
     def is_left_out(pid: int) -> bool:
         info = table[pid]
-        return pid in accounted_for or is_server(info["name"] or "", info["cmdline"] or [], is_detached=True)
+        return pid in gated_pids or is_server(info["name"] or "", info["cmdline"] or [], is_detached=True)
 
     def age_s(pid: int) -> float:
         return time.time() - (table[pid]["create_time"] or 0.0)
@@ -95,6 +96,8 @@ def busy_trees(accounted_for: Collection[int]) -> list[Build]:
     trees = {}
     lowest = heavy - {above for each in heavy for above in lines[each][1:]}
     for pid in lowest:
+        if any(each in listed and _session(each) == _session(pid) for each in lines[pid]):
+            continue
         # A shell gives each command a process group, so the command is the highest heavy process in this group.
         command = [each for each in lines[pid] if each in heavy and _group(each) == _group(pid)]
         names = [table[each]["name"] or "" for each in reversed(command)]
@@ -115,3 +118,7 @@ def _by_tree(lines: dict[int, list[int]]) -> dict[int, float]:
 
 def _group(pid: int) -> int:
     return process.group if (process := host.inspect(pid)) else 0
+
+
+def _session(pid: int) -> int:
+    return process.session if (process := host.inspect(pid)) else 0

@@ -209,7 +209,7 @@ def own_slots(job: Row) -> int:
 
 def sum_up(database: sqlite3.Connection, state: Row, since: float, now: float, only: Filter = EVERY_JOB) -> Row:
     running = [
-        (now - job["slot_seconds"], own_slots(job) / state["slots"])
+        (now - job["slot_seconds" if own_slots(job) else "seconds"], own_slots(job) / state["slots"])
         for job in state["running"]
         if queries.admits(database, only, job["label"], job["keys"], job["agent"], job["worktree"] or job["cwd"])
     ]

@@ -91,7 +91,7 @@ def wait(line: Line, starter: Starter, progress: Progress, options: Options) -> 
             with suppress(OSError):  # the gate folder has been removed
                 pipeline.stop_the_readers(line.gate, line.job)
         _give_up(line, starter, keep=ending.keep)
-        records.log_end(line.gate, line.job, ending.outcome, status=ending.status)
+        records.log_end(line.gate, line.place.job, ending.outcome, status=ending.status)
     return ending
 
 

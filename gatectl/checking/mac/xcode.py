@@ -41,7 +41,8 @@ def _through_a_shim(folder: Path, architecture: str, tool: str, *arguments: str)
     """The output of a tool that needs no Xcode, and never queues."""
     launcher.write(folder / shim.PROGRAM, sys.executable, folder)
     (folder / tool).symlink_to(shim.PROGRAM)
-    return output_of("env", f"XDG_CONFIG_HOME={folder}", "arch", architecture, str(folder / tool), *arguments)
+    scratch = (f"XDG_CONFIG_HOME={folder}", f"GATE_DIR={folder}/gate")
+    return output_of("env", *scratch, "arch", architecture, str(folder / tool), *arguments)
 
 
 def signalled(number: signal.Signals, folder: Path) -> Outcome:
