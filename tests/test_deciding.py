@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -26,8 +27,9 @@ def test_while_the_daemon_answers_a_client_reads_neither_the_line_nor_a_sensor(w
     holder = world.call("holder", "--key", "k", "--label", "big", through=THIN).runs()
     waiter = world.call("waiter", through=THIN, brief=True).waits()
     assert "1 of 1 slot held by big (" in waiter.said
-    assert "held by big (" in world.refusal(*THIN, "--key", "k", "--if-busy", "skip", "true", status=75)
-    assert "held by big (" in world.refusal(*THIN, "--timeout", "0", "true", status=75)
+    for options in (["--key", "k", "--if-busy", "skip"], ["--timeout", "0"]):
+        refused = world.run(*THIN, *options, "true", stdout=subprocess.DEVNULL)  # a pipe might have readers to stop
+        assert refused.returncode == 75 and "held by big (" in refused.stderr
     until(lambda: [path for path in world.gate.glob("jobs/*/*") if path.name == "usage"])
     assert (holder.finish(), waiter.ends()) == (0, 0)
     assert world.run(*THIN, *THIN, "echo", "nested").stdout == "nested\n"
