@@ -56,7 +56,7 @@ class Rivalry:
         running = [each for each in self._holders if isinstance(each, Running)]
         newcomers: list[Running | Waiter] = [*running, *self._present]
         # A hold has no command to stop, so it is never replaced.
-        stoppable: list[Running | Waiter] = [*(each for each in running if not each.job.watched), *self._line]
+        stoppable: list[Running | Waiter] = [*(each for each in running if not each.job.is_hold), *self._line]
         found = {}
         for newer in (each for each in newcomers if each.job.need.if_busy == "replace"):
             for other in stoppable:

@@ -57,7 +57,7 @@ def _links(requests: list[Request], capacity: Capacity) -> Iterator[_Link]:
     calls = [each for each in calls if not any(holder.unsettled for holder in each.running_kin)]
     if not calls:
         return
-    # A holder that waits for no call ends some day, and may let other calls run. So leave those out, again and again.
+    # A holder that waits for no call ends some day. Drop the calls that could run then, until no more can be dropped.
     while True:
         waiting_jobs = {holder.name: holder for each in calls for holder in each.running_kin}
         room = Room(list(waiting_jobs.values()), Capacity(capacity.slots, max_jobs=capacity.max_jobs))

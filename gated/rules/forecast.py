@@ -61,9 +61,9 @@ def at_least(forecast: Forecast, other: Forecast) -> Forecast:
 
 
 def expected_mib(past: Forecast, room_mib: float) -> float:
-    """A peak that could keep a kind out for good must have been seen twice: once may have been a leak.
+    """Its highest peak, with a margin. If that would not fit, its second highest, since one run may have leaked.
 
-    Until then the kind goes by its other runs. If it has none, it expects half of the room. 0 is no limit.
+    A kind that has run only once then expects half of the room. `room_mib` is 0 if there is no budget.
     """
     if not room_mib or MARGIN * past.peak_mib <= room_mib:
         return MARGIN * past.peak_mib
@@ -117,7 +117,7 @@ class Sizer:
         if (
             need.may_try
         ):  # a known tool is watched like a trial, so that it can be suspended, but takes no trial's place
-            return replace(self._watched(size, need), on_trial=False)
+            return replace(self._as_a_trial(size, need), on_trial=False)
         return replace(size, light=True, cheap_cpu_s=self._cheap.cpu_s, cheap_mib=self._cheap.peak_mib)
 
     def trial_size(self, waiter: Waiter, size: Size) -> Size | None:
@@ -130,13 +130,13 @@ class Sizer:
         if need.declared_mib is None:
             learned_mib = min(MARGIN * past.least_peak_mib, size.expected_mib)
             size = replace(size, expected_mib=learned_mib or min(_TRIAL_MIB, self._room_mib / 4))
-        return self._watched(size, need)
+        return self._as_a_trial(size, need)
 
-    def _watched(self, size: Size, need: Need) -> Size:
+    def _as_a_trial(self, size: Size, need: Need) -> Size:
         marks = replace(size, light=True, cheap_cpu_s=self._trial_cpu_s, cheap_mib=_ANY_MIB)
         return replace(marks, on_trial=True, is_suspendable=need.may_suspend)
 
 
 def _past_of(waiter: Waiter) -> Forecast:
     """A hold's past says only how long it lasts. Its steps have their own."""
-    return waiter.forecast if waiter.forecast and not waiter.job.watched else Forecast()
+    return waiter.forecast if waiter.forecast and not waiter.job.is_hold else Forecast()

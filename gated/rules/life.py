@@ -29,7 +29,7 @@ def judge(evidence: Evidence) -> Life:
     if evidence.unnamed_s is not None:
         return "unknown" if evidence.unnamed_s < UNNAMED_S else "dead"
     if evidence.seen is None:
-        # Left to someone who can see, unless there may be nobody: a sandbox ends with its first process.
+        # Its pids are hidden from here, so the daemon must judge. With no daemon, its sandbox is taken to have ended.
         return "dead" if evidence.unwatched else "unknown"
     same = (each for each in evidence.seen if each.started <= evidence.since + REUSE_SLACK_S)
     return "alive" if any(not each.zombie for each in same) else "dead"

@@ -54,7 +54,7 @@ class Locks:
         return [each for each in members if not self.conflicts(member_locks((each,)) + alone.locks_with((each,)), kin)]
 
     def reserve(self, waiter: Waiter, need: Need, kin: Container[str]) -> None:
-        """No pool member while it waits for another lock, or a few jobs behind one key would empty the pool."""
+        """A waiter that lacks another lock reserves no pool member. Otherwise a few such could reserve a whole pool."""
         members = self.choose(need, kin) if need.pools and not self.conflicts(need.locks, kin) else ()
         if members is None:
             free = ([each for each in member_locks(pool) if not self.conflicts([each], kin)] for _, pool in need.pools)

@@ -7,7 +7,7 @@ from gated.rules.room import Room
 from gated.rules.verdict import Blocked, Crowded, Locked, PoolTaken, Reason, Short, ShortOfMemory
 
 
-def overdue(
+def must_go_on(
     requests: list[Request], reasons: dict[str, Reason], snapshot: Snapshot, capacity: Capacity
 ) -> list[Holder]:
     """The suspended jobs that go on over the limit. `requests` are in serving order."""
