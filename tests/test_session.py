@@ -57,3 +57,14 @@ def test_the_shell_behaves_as_before(shell):
     line = "set -eu; echo a b; echo $_; PATH=/x:$PATH; (exit 3) || echo $?; set +e; (exit 4); echo $?; set -x; : traced"
     result = shell(line)
     assert result.stdout == "a b\nb\n3\n4\n" and "traced" in result.stderr and "gate" not in result.stderr
+
+
+def test_a_tool_that_is_installed_after_the_activation_queues(shell, world):
+    (world.root / "venv/bin/pytest").rename(world.root / "wheel")
+    assert shell(". venv/bin/activate; install wheel venv/bin/pytest; pytest").returncode == 75
+
+
+@pytest.mark.parametrize("shell", ["bash"], indirect=True)
+def test_a_return_trap_fires_only_for_its_own_function(shell):
+    line = 'log() { :; }; work() { trap "echo cleaned" RETURN; log; echo worked; }; work'
+    assert shell(line).stdout == "worked\ncleaned\n"

@@ -95,6 +95,8 @@ npx tsc -w
 npx prettier --check .
 npx playwright install
 npm run checkout
+npm run test:ui
+pnpm e2e:open
 npm install jest
 pnpm why vitest
 pnpm make

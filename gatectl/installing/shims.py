@@ -17,7 +17,7 @@ Tools = Annotated[list[str] | None, typer.Argument(metavar="[TOOL]...", autocomp
 # On Apple silicon Flutter runs `arch -arm64e xcrun`, which demands that architecture of the launcher's interpreter.
 # Apple's own programs should have it, but that is unconfirmed, so this shim is made only when it is named.
 XCRUN = "xcrun"
-_NOTED_BY_CMAKE = ("make", "ninja")  # with their full path, in every build folder
+_NOTED_BY_CMAKE = ("make", "gmake", "ninja")  # with their full path, in every build folder
 
 
 def installed() -> list[Path]:

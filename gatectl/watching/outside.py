@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from gatectl import readings
 from gated import host, tools
 from gated.tools.servers import is_server
-from gated.tools.shells import SHELLS
+from gated.tools.shells import SHELLS, WRAPPERS
 
 _INTERPRETERS = (*SHELLS, "ruby", "node")  # where a tool is a script
 _ALIASES = {"swift-build": ["swift", "build"], "swift-test": ["swift", "test"]}
@@ -101,7 +101,7 @@ def busy_trees(gated_pids: Collection[int], listed: Collection[int]) -> list[Bui
         # A shell gives each command a process group, so the command is the highest heavy process in this group.
         command = [each for each in lines[pid] if each in heavy and _group(each) == _group(pid)]
         names = [table[each]["name"] or "" for each in reversed(command)]
-        label, top = next((name for name in names if name not in SHELLS), names[0]), command[-1]
+        label, top = next((name for name in names if name not in SHELLS + WRAPPERS), names[0]), command[-1]
         trees[top] = Build(top, label, table[top]["username"], True, table[top]["create_time"], _cwd(top))
     return list(trees.values())
 

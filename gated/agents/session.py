@@ -38,9 +38,16 @@ _gate_shims_first() {{
     PATH=$gate_front$gate_kept _gate_path=$gate_front$gate_kept
 }}
 """
-# A script that reads this through BASH_ENV gets no trap. -T passes it to subshells, and the argument preserves $_.
-_IN_BASH = """case $- in *c*) set -T; trap '{ _gate_shims_first "$_"; } 2>/dev/null' DEBUG ;; esac"""
-_IN_ZSH = """case ${ZSH_EXECUTION_STRING+c} in c) TRAPDEBUG() { { _gate_shims_first; } 2>/dev/null; } ;; esac"""
+# What is installed while PATH stays the same is noticed after the command that installs it.
+_AFTER_AN_INSTALL = "*install* | *sync*) _gate_path= ;;"
+# A script that reads this through BASH_ENV gets no trap. The argument preserves $_. -T passes the trap to subshells,
+# but it would also pass a RETURN trap to other functions, so it is switched off before one is set.
+_BASH_TRAP = (
+    f'{{ _gate_shims_first "$_"; case $BASH_COMMAND in trap*RETURN*) set +T ;; {_AFTER_AN_INSTALL} esac; }} 2>/dev/null'
+)
+_IN_BASH = f"case $- in *c*) set -T; trap {shlex.quote(_BASH_TRAP)} DEBUG ;; esac"
+_ZSH_TRAP = f"{{ _gate_shims_first; case ${{ZSH_DEBUG_CMD-}} in {_AFTER_AN_INSTALL} esac; }} 2>/dev/null"
+_IN_ZSH = f"case ${{ZSH_EXECUTION_STRING+c}} in c) TRAPDEBUG() {{ {_ZSH_TRAP}; }} ;; esac"
 
 
 def script(shims: str) -> str:

@@ -114,9 +114,7 @@ class Sizer:
         is_costly_now = waiter.has_started or not self._costly_kinds.isdisjoint(waiter.job.origin.kinds[:1])
         if not self._auto or is_costly_now or not is_light(need, past, self._cheap):
             return size
-        if (
-            need.may_try
-        ):  # a known tool is watched like a trial, so that it can be suspended, but takes no trial's place
+        if need.may_try:  # a known tool is suspended if it turns heavy, but does not count against TRIALS
             return replace(self._as_a_trial(size, need), on_trial=False)
         return replace(size, light=True, cheap_cpu_s=self._cheap.cpu_s, cheap_mib=self._cheap.peak_mib)
 

@@ -17,7 +17,7 @@ _FAMILIES = {
     "javascript": "npm pnpm yarn vitest jest playwright tsc eslint",
     "jvm": "gradle gradlew mvn mvnw mvnd sbt",
     "languages": "go dotnet pytest mypy pyright",
-    "native": "make ninja cmake ctest bazel bazelisk buck2",
+    "native": "make gmake ninja cmake ctest bazel bazelisk buck2",
 }
 TOOLS = {name: family for family, names in _FAMILIES.items() for name in names.split()}
 STARTERS = {"xcrun": "apple", "java": "jvm"}  # their arguments say which tool they become

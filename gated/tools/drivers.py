@@ -10,7 +10,7 @@ from gated.tools.shells import SHELLS
 
 Role = Literal["driver", "compiler", "go-between", "other"]
 
-SUSPENDABLE = ("swift", "cargo", "make", "ninja", "cmake")  # the tools
+SUSPENDABLE = ("swift", "cargo", "make", "gmake", "ninja", "cmake")  # the tools
 UNPROVEN = ("xcodebuild",)  # suspended only with `suspend = "all"`
 
 _DRIVERS = (

@@ -9,13 +9,14 @@ _SCRIPTS = (
     "build* test* lint* typecheck* type-check* e2e* check check:* check-* "
     "*:build *:test *:lint *:typecheck *:type-check *:e2e *:check"
 )
+_INTERACTIVE = "test:ui test:open test:debug e2e:ui e2e:open e2e:debug test:e2e:ui test:e2e:open test:e2e:debug"
 _SCRIPT_SKIP = HELP + "--watch --watchAll --watch-all --ui --listTests"
 _NPM_MARKS = "npm_lifecycle_event npm_package_json"
 
 
-def _scripts(*leaders: str) -> str:
-    """The scripts that build or check, after each way to run one."""
-    return " ".join(leader + script for leader in leaders for script in _SCRIPTS.split())
+def _scripts(*leaders: str, names: str = _SCRIPTS) -> str:
+    """Those scripts, after each way to run one. By default, the scripts that build or check."""
+    return " ".join(leader + script for leader in leaders for script in names.split())
 
 
 def _vitest_watches(call: Call) -> bool:
@@ -27,6 +28,7 @@ def _vitest_watches(call: Call) -> bool:
 TOOLS = {
     "npm": Tool(
         heavy="test t tst install-test it install-ci-test cit " + _scripts("run/", "run-script/"),
+        endless=_scripts("run/", "run-script/", names=_INTERACTIVE),
         light="run install ci start",
         skip=_SCRIPT_SKIP,
         valued="--prefix -C -w --workspace --loglevel",
@@ -35,6 +37,7 @@ TOOLS = {
     ),
     "pnpm": Tool(
         heavy="t tst " + _scripts("", "run/", "run-script/", "recursive/", "recursive/run/"),
+        endless=_scripts("", "run/", "run-script/", "recursive/", "recursive/run/", names=_INTERACTIVE),
         light="run install start",
         skip=_SCRIPT_SKIP,
         valued="-C --dir -F --filter --filter-prod --reporter --loglevel",
@@ -43,6 +46,15 @@ TOOLS = {
     ),
     "yarn": Tool(
         heavy=_scripts("", "run/", "workspace/*/", "workspace/*/run/", "workspaces/run/", "workspaces/foreach/run/"),
+        endless=_scripts(
+            "",
+            "run/",
+            "workspace/*/",
+            "workspace/*/run/",
+            "workspaces/run/",
+            "workspaces/foreach/run/",
+            names=_INTERACTIVE,
+        ),
         light="run install start",
         skip=_SCRIPT_SKIP,
         valued="--cwd --include --exclude --from",

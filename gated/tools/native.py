@@ -68,3 +68,4 @@ TOOLS = {
     "bazelisk": _BAZEL,
     "buck2": _BAZEL,
 }
+TOOLS["gmake"] = TOOLS["make"]
