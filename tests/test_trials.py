@@ -81,7 +81,10 @@ def test_a_heavy_one_is_suspended_until_its_turn_at_the_rank_of_its_arrival(eith
     project = Project(either)
     call, make = project.suspended()
     later = either.call("later", through=GATE_RUN).waits()
-    assert "suspended, and waiting at position 1" in project.said and "position 2" in later.said
+    assert (
+        until(lambda: "suspended, and waiting at position 1: 2 of 2 slots" in project.said)
+        and "position 2" in later.said
+    )
     assert "suspended; needs a slot" in either.ctl("status") and "suspended: make" in either.ctl("top")
     project.holders[0].finish()
     until(lambda: not is_stopped(make.pid) and make.nice() >= 10)
@@ -149,6 +152,15 @@ def test_it_goes_on_for_a_running_job_that_needs_its_lock(either):
     asker.process.stdin.write(b"\n")
     asker.process.stdin.flush()
     assert asker.runs() and call.wait(30) == 0
+
+
+def test_it_goes_on_when_another_build_opens_its_tools_own_lock(world):
+    project = Project(world)
+    with (world.root / ".build-lock").open("w") as lock:
+        _, make = project.suspended(pass_fds=[lock.fileno()])
+    (world.root / "other.mk").write_text("all: ; sleep 99\n")
+    world.spawn(["sh", "-c", "exec make -f other.mk 9>> .build-lock"])
+    assert until(lambda: not is_stopped(make.pid))
 
 
 def goes_over_the_limit(world):
@@ -233,7 +245,11 @@ def test_a_suspended_build_survives_the_end_of_its_shell(world):
         ("ld.gold -o a", "compiler"),
         ("/bin/sh -c cc", "go-between"),
         ("/bin/sh check.sh", "other"),
+        ("bash check.sh --static", "other"),
+        ("bash -ec make;test $SECONDS -lt 9", "other"),
         ("cmake -P download.cmake", "other"),
+        ("cmake -S . -B out", "other"),
+        ("cmake --build out", "driver"),
         ("target/debug/build/openssl/build-script-build", "other"),
         ("AppPackageTests.xctest", "other"),
         ("git fetch", "other"),

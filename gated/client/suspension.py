@@ -47,6 +47,18 @@ class Suspension:
         holds = not (awake or has_a_new_driver or "other" in roles.values())
         return holds, "compiler" in roles.values()
 
+    def is_waited_for(self) -> bool:
+        """Whether another build has opened a lock file that these drivers have open, as a second cargo does.
+
+        The gate knows nothing of such a lock if that build was not called through it. It may be in a slot's holder.
+        """
+        own = {path for pid in self.stopped for path in host.written_files(pid) or () if path.endswith("lock")}
+        if not own:
+            return False
+        others = (pid for pid in host.pids() or () if pid not in self.stopped)
+        builds = (pid for pid in others if (each := host.inspect(pid)) and drivers.role(each.name, None) == "driver")
+        return any(not own.isdisjoint(host.written_files(pid) or ()) for pid in builds)
+
     def end(self) -> None:
         _send(reversed(self.stopped), signal.SIGCONT)
         self.stopped = []

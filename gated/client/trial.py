@@ -38,7 +38,7 @@ class Trial(Asking):
         self._standing: Standing = ""
         self._stopped_pids = ""  # as its note has them
         self.is_over = False
-        self._heavy_s = self._stopped_s = self._suspended_s = self._cpu_s = 0.0
+        self._heavy_s = self._stopped_s = self._suspended_s = self._cpu_s = self._busy_s = 0.0
         self._look_at_s = time.monotonic() + _CLOSELY_S
 
     @property
@@ -102,28 +102,40 @@ class Trial(Asking):
             self.end()
             return
         self._stand(self._standing)  # a cleaner may have taken the note
-        happened = self._news(rings)
-        while happened and not self.is_over:
-            happened = self._step(happened)
+        self._take(self._news(rings))
         if not self.is_over and time.monotonic() >= self._look_at_s:
             self._look_at_its_processes()
 
+    def _take(self, happened: Event | Verdict | None) -> None:
+        while happened and not self.is_over:
+            happened = self._step(happened)
+
     def _look_at_its_processes(self) -> None:
         before, is_its_turn = self._standing, not isinstance(self._state.verdict.reason, why.Blocked)
+        if self._stopped_s and self._suspension.is_waited_for():
+            self.end()
+            return
         if self._stopped_s:
-            holds, is_compiling = self._suspension.check()
+            holds, has_compilers = self._suspension.check()
             if not holds:
                 self._continue()
-            self._stand("asking" if not holds else "draining" if is_compiling else "suspended")
+            self._stand("asking" if not holds else "draining" if has_compilers and self._is_busy() else "suspended")
         elif not is_its_turn and self._suspension.begin():
-            self._stopped_s = time.monotonic()
+            self._stopped_s = self._busy_s = time.monotonic()
             self._stand("draining")
-            if self.progress.every_s:
-                self._say(self._state.verdict)
         is_eager = self._standing == "draining" or time.monotonic() < self._heavy_s + _EAGER_S
         self._look_at_s = time.monotonic() + (_CLOSELY_S if is_eager else _CALMLY_S)
         if self._standing != before:
             self.line.changed("start")
+        if before == "asking" and self._stopped_s:  # it asks again, for a first progress line that is up to date
+            self._state = replace(self._state, said_s=0.0)
+            self._take("changed")
+
+    def _is_busy(self) -> bool:
+        """A compiler with many warnings cannot finish, since its stopped driver no longer reads them."""
+        if (used_s := cpu_s(self._trace())) != self._cpu_s:
+            self._cpu_s, self._busy_s = used_s, time.monotonic()
+        return time.monotonic() < self._busy_s + _EAGER_S
 
     def _continue(self) -> None:
         self._suspension.end()

@@ -22,6 +22,7 @@ _COMPILERS = (
     "clang clang++ gcc g++ cc c++ cc1 cc1plus cc1obj cc1objplus lto1 lto-wrapper ccache "
     "as ar ranlib libtool collect2 ld ld64 lld mold dsymutil"
 )
+_CLOCKS = {"SECONDS", "EPOCHSECONDS", "EPOCHREALTIME", "TMOUT", "date", "read", "sleep", "source"}
 _TRIPLE_ENDS = ("-gnu-", "-musl-", "-eabi-", "llvm-")
 
 
@@ -33,10 +34,22 @@ def role(name: str, arguments: list[str] | None) -> Role:
         return "other"
     if program in _COMPILERS.split() or (program in ("swift", "swiftc") and "-frontend" in words):
         return "other" if "-interpret" in words else "compiler"
+    if program == "cmake":  # while it configures or runs a script, a step may have a TIMEOUT
+        return "driver" if words[:1] in (["--build"], ["-E"]) else "other"
     if program in _DRIVERS.split():
-        return "other" if program == "cmake" and "-P" in words else "driver"  # which runs a script
-    is_a_recipe = program in SHELLS and any(word[:1] == "-" and word.endswith("c") for word in words[:3])
-    return "go-between" if is_a_recipe else "other"
+        return "driver"
+    return "go-between" if program in SHELLS and _is_a_plain_recipe(words) else "other"
+
+
+def _is_a_plain_recipe(words: list[str]) -> bool:
+    """Whether a shell runs a line, and not a script, and that line has nothing with which to tell the time."""
+    for index, word in enumerate(words):
+        if not word.startswith("-") or word.startswith("--"):
+            break
+        if word.endswith("c"):
+            line = " ".join(words[index + 1 :])
+            return _CLOCKS.isdisjoint("".join(each if each.isalnum() else " " for each in line).split())
+    return False
 
 
 def _plain(program: str) -> str:

@@ -119,6 +119,9 @@ class Suspension:
     def check(self):
         return True, False
 
+    def is_waited_for(self):
+        return False
+
     def end(self):
         if self.caller.is_stopped:
             self.caller.is_stopped, self.caller.continued_at = False, self.caller.kernel.steps
