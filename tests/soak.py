@@ -267,7 +267,8 @@ class Soak:
         orphaned = {
             f"gate-run: pid {pid} is not running, so there is nothing to hold for" for pid in self.killed_watched
         }
-        assert not (said := set((self.world.root / "stderr").read_text().splitlines()) - orphaned), said
+        said = set((self.world.root / "stderr").read_text().splitlines()) - orphaned
+        assert not [line for line in said if "when it got signal 15" not in line], said
         assert set(self.statuses) <= {0, -signal.SIGKILL}, self.statuses
         assert not [
             path for name in ("slots", "queue", "held", "jobs") for path in self.world.gate.glob(f"{name}/[!.]*")

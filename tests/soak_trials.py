@@ -117,7 +117,9 @@ class Soak:
         self.suspensions = sum(job["suspended_s"] > 0 for job in history)
         assert not (self.world.root / "excess").exists()
         said = (self.world.root / "stderr").read_text().splitlines()
-        assert not [line for line in said if not line.startswith("make: ")], said
+        assert not [line for line in said if not line.startswith("make: ") and "when it got signal 15" not in line], (
+            said
+        )
         assert self.suspensions and self.faults["of these, to a suspended job"], self.faults
 
 

@@ -162,3 +162,9 @@ def test_of_crossed_pipelines_none_is_refused_while_a_writer_may_yet_end():
         return kinds(holders, line, 2)
 
     assert (crossed("writes", "reads"), crossed("reads", "writes")) == ("Locked Locked", "Cycle Locked")
+
+
+def test_a_readers_call_starts_over_the_limit_when_the_slots_holder_writes_to_a_reader_that_needs_its_key():
+    holders = [holder("writer", at=(0,), writes="pipe"), holder("upload", "key:k", slots=0)]
+    line = [waiter("reader", "key:k", slots=0, reads="pipe"), waiter("call", under="upload")]
+    assert kinds(holders, line, 1) == "Locked Go"

@@ -1,7 +1,7 @@
 """Finds waits that can never end: a running job waits for a call in it, which waits for another such job, and so on.
 
-A pipeline's stages arrive one by one, so pipelines get into such cycles by chance. Where a stage lacks only a slot, it
-starts over the limit. Any other cycle is broken by refusing the call that joined it last.
+A pipeline's stages arrive one by one, so pipelines get into such cycles by chance. Where a call in one lacks only
+slots, it starts over the limit. Any other cycle is broken by refusing the call that joined it last.
 """
 
 from gated.lean import Iterator, Value, replace
@@ -23,10 +23,13 @@ class _Link(Value):
 
 
 def stage_to_start(requests: list[Request], capacity: Capacity) -> str:
-    """The name of the earliest call that is in a cycle through its pipeline, and lacks only slots; or ""."""
-    for link in sorted(_links(requests, capacity), key=lambda link: link.request.waiter.name):
+    """The name of the earliest call that lacks only slots, in a cycle through a pipeline; or ""."""
+    links = [link for link in _links(requests, capacity) if isinstance(link.wait, Short)]
+    # If `find` sees no cycle, then these pass through the pipeline of some other call.
+    is_any_through_a_pipeline = bool(links) and not find(requests, capacity)
+    for link in sorted(links, key=lambda link: link.request.waiter.name):
         is_nested = any(each.name == link.own.name for each in link.request.ancestors)
-        if isinstance(link.own, Running) and not is_nested and isinstance(link.wait, Short):
+        if isinstance(link.own, Running) and (is_any_through_a_pipeline or not is_nested):
             return link.request.waiter.name
     return ""
 

@@ -16,7 +16,7 @@ import psutil
 
 from tests.benchmark import chart
 from tests.benchmark.builds import COMMIT, busy_repository, cool_down
-from tests.benchmark.contenders import BASH, DAEMON, contender
+from tests.benchmark.contenders import DAEMON, contender
 from tests.swift import memory_of
 
 AGENTS = 8
@@ -31,8 +31,7 @@ let package = Package(name: "App", targets: [
 """
 CHECKS = "import XCTest\nfinal class Checks: XCTestCase { func testWaits() { Thread.sleep(forTimeInterval: 3) } }\n"
 TYPE = 'struct Entry{name}: Codable, Hashable {{ var title = "{change}", notes = [0], weights = [0: 0.0] }}\n'
-GATES = {"no gate": ("no gate", 2), "Bash gate": (BASH, 2), "leasehold": ("leasehold", 2)}
-GATES |= {"2 slots": (DAEMON, 2), "auto": (DAEMON, '"auto"')}
+GATES = {"no gate": ("no gate", 2), "2 slots": (DAEMON, 2), "auto": (DAEMON, '"auto"')}
 MEASURES = {"Edit and build": "s", "Mean step": "s", "All done": "s", "Peak memory": "MiB", "git status, p95": "ms"}
 _changes = itertools.count()
 
@@ -116,8 +115,7 @@ def mixed():
     with tempfile.TemporaryDirectory() as folder:
         trees = _worktrees(Path(folder))
         for label, (name, slots) in reversed(GATES.items()):  # the load of no gate takes minutes to fall
-            if name != "leasehold" or shutil.which(name):
-                figures[label] = _session(name, slots, trees)
-                pairs = zip(MEASURES.items(), figures[label], strict=True)
-                yield label, "", "; ".join(f"{measure} {value:.3g} {unit}" for (measure, unit), value in pairs)
+            figures[label] = _session(name, slots, trees)
+            pairs = zip(MEASURES.items(), figures[label], strict=True)
+            yield label, "", "; ".join(f"{measure} {value:.3g} {unit}" for (measure, unit), value in pairs)
     chart.write("mixed.svg", MEASURES, dict(reversed(figures.items())), "auto")

@@ -50,7 +50,8 @@ def check_start(caller):
     in_force = stage.settings_since(caller.claim_limit_at)
     others = [each for each in stage.running if each is not caller and not isinstance(each, cast.Script)]
     if caller.unblocks:
-        assert caller.is_piped and obstacles.is_in_cycle(caller, stage.settings_since(caller.limit_read_at)), caller
+        assert any(each.is_piped for each in stage.callers), caller
+        assert obstacles.is_in_cycle(caller, stage.settings_since(caller.limit_read_at)), caller
         return
     _check_alone(caller, [each for each in others if not any(one.unblocks for one in (each, *each.kin()))])
     if caller.is_light or caller.is_lent:
