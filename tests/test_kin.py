@@ -168,3 +168,9 @@ def test_a_readers_call_starts_over_the_limit_when_the_slots_holder_writes_to_a_
     holders = [holder("writer", at=(0,), writes="pipe"), holder("upload", "key:k", slots=0)]
     line = [waiter("reader", "key:k", slots=0, reads="pipe"), waiter("call", under="upload")]
     assert kinds(holders, line, 1) == "Locked Go"
+
+
+def test_a_stage_that_breaks_a_cycle_passes_max_jobs_too():
+    holders = [holder("build", at=(0,), writes="one"), holder("upload", "key:k", slots=0, reads="two")]
+    line = [waiter("its upload", "key:k", slots=0, reads="one"), waiter("its build", writes="two")]
+    assert kinds(holders, line, 2, max_jobs=1) == "Locked Go"

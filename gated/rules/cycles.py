@@ -8,7 +8,7 @@ from gated.lean import Iterator, Value, replace
 from gated.rules.kin import Request
 from gated.rules.model import Capacity, Holder, KeyOwner, Running, Share
 from gated.rules.room import Room
-from gated.rules.verdict import Blocked, Cycle, Locked, Short
+from gated.rules.verdict import Blocked, Crowded, Cycle, Locked, Short
 
 _OF = "\0"  # in a made-up lock, between a fleet key and the name of the waiter whose ticket is meant
 
@@ -23,8 +23,8 @@ class _Link(Value):
 
 
 def stage_to_start(requests: list[Request], capacity: Capacity) -> str:
-    """The name of the earliest call that lacks only slots, in a cycle through a pipeline; or ""."""
-    links = [link for link in _links(requests, capacity) if isinstance(link.wait, Short)]
+    """The name of the earliest call that lacks only room, in a cycle through a pipeline; or ""."""
+    links = [link for link in _links(requests, capacity) if isinstance(link.wait, Short | Crowded)]
     # If `find` sees no cycle, then these pass through the pipeline of some other call.
     is_any_through_a_pipeline = bool(links) and not find(requests, capacity)
     for link in sorted(links, key=lambda link: link.request.waiter.name):
