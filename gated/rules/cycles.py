@@ -25,7 +25,7 @@ class _Link(Value):
 def stage_to_start(requests: list[Request], capacity: Capacity) -> str:
     """The name of the earliest call that lacks only room, in a cycle through a pipeline; or ""."""
     links = [link for link in _links(requests, capacity) if isinstance(link.wait, Short | Crowded)]
-    # If `find` sees no cycle, then these pass through the pipeline of some other call.
+    # `find` ignores earlier stages. So a cycle that is seen here, and not by `find`, runs through a pipeline.
     is_any_through_a_pipeline = bool(links) and not find(requests, capacity)
     for link in sorted(links, key=lambda link: link.request.waiter.name):
         is_nested = any(each.name == link.own.name for each in link.request.ancestors)

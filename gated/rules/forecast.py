@@ -98,7 +98,7 @@ class Sizer:
         ]
         self._cheap = cheap_beside(costs, capacity.memory_mib)
         self._trial_cpu_s = max(TRIAL_CPU_S, self._cheap.cpu_s)
-        # Jobs without a slot, such as dev servers, may never give their memory back.
+        # Slotless jobs, such as dev servers, may never give their memory back.
         lasting = Ledger([each for each in snapshot.holders if not each.share.slots], capacity.memory_mib)
         self._room_mib = capacity.memory_mib and max(1.0, capacity.memory_mib - lasting.used_mib)
         # The history learns of a run only when it ends. So a kind is not light while a costly run of it is going on.
@@ -114,7 +114,8 @@ class Sizer:
         is_costly_now = waiter.has_started or not self._costly_kinds.isdisjoint(waiter.job.origin.kinds[:1])
         if not self._auto or is_costly_now or not is_light(need, past, self._cheap):
             return size
-        if need.may_try:  # a known tool is suspended if it turns heavy, but does not count against TRIALS
+        # A known tool's light call is watched like a trial, but does not count towards the limit on trials.
+        if need.may_try:
             return replace(self._as_a_trial(size, need), on_trial=False)
         return replace(size, light=True, cheap_cpu_s=self._cheap.cpu_s, cheap_mib=self._cheap.peak_mib)
 
