@@ -76,7 +76,7 @@ def test_one_broken_file_changes_nothing(user):
 def test_without_a_service_manager_it_does_the_rest(world):
     world.on_path("systemctl", "exit 1")
     said = world.ctl("setup")
-    assert "no service manager" in said and "doctor finds" in said and world.status()["auto"]
+    assert "no service manager" in said and "doctor finds no fault" in said and world.status()["auto"]
 
 
 @pytest.mark.skipif(not (shutil.which("cmake") and shutil.which("ninja")), reason="needs cmake and ninja")

@@ -62,7 +62,8 @@ def _add_all(*, dry_run: bool) -> None:
     if not names:
         say('Neither Claude Code nor Codex is here. For any other shell: export PATH="$(gatectl shims path):$PATH"')
     manager, lacks_the_service = services.find(), False
-    if not (manager and manager.is_usable()):
+    has_a_manager = bool(manager and manager.is_usable())
+    if not (manager and has_a_manager):
         say("There is no service manager here. gate-run works without the daemon; to have one, run `gated` yourself.")
     elif lacks_the_service := not service.is_in_order(manager):
         say(str(manager.file), "bold")
@@ -74,8 +75,8 @@ def _add_all(*, dry_run: bool) -> None:
         service.install()
     announce(open_gate())
     if has_changed and names:
-        say(f"It applies to new sessions of {' and '.join(names)}.")
-    doctor.sum_up()
+        say(f"Start new sessions of {' and '.join(names)} to use the gate.")
+    doctor.sum_up(expects_a_daemon=has_a_manager)
 
 
 def _remove_all(*, dry_run: bool) -> None:
@@ -102,10 +103,10 @@ def _remove_all(*, dry_run: bool) -> None:
 def _leftovers(*, has_retired_shims: bool) -> Iterator[tuple[str, str]]:
     yield settings.state_dir(), "the history and the daemon's log"
     yield settings.file_path(), "your settings"
-    for_cmake = "; CMake folders that have noted a shim's path need it until you configure them anew"
+    for_cmake = ". If you delete them, configure your CMake build folders anew"
     yield os.path.dirname(shim.folder()), "the shims' scripts" + (for_cmake if has_retired_shims else "")
-    yield settings.gate_dir(), "the line, which Bash gates use too"
-    yield settings.lock_dir(), "the keys, which Bash locks use too"
+    yield settings.gate_dir(), "the queue, which ios-build-gate shares if you use that"
+    yield settings.lock_dir(), "the named locks, which your own scripts may share"
 
 
 def _plans_to_add(names: list[str]) -> list[Plan]:

@@ -16,7 +16,7 @@ from gated import explain, text
 
 _DAEMON = {
     probe.UP: "daemon up",
-    probe.ABSENT: "no daemon (jobs use the folders)",
+    probe.ABSENT: "no daemon (jobs still queue)",
     probe.DENIED: "daemon out of reach from here",
     probe.FROZEN: "daemon not answering (see gatectl doctor)",
     probe.REFUSING: "daemon refusing (see gatectl doctor)",
