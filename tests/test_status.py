@@ -12,7 +12,7 @@ LABEL = "xcodebuild test ビルドとテスト-ConsumerBankingApp-IntegrationTes
 
 
 def test_an_unused_gate_is_shown_without_being_made(world):
-    assert world.ctl("status").startswith("0 of 2 slots in use, 0 waiting; no daemon (jobs use the folders)\n")
+    assert world.ctl("status").startswith("0 of 2 slots in use, 0 waiting; no daemon (jobs still queue)\n")
     assert not world.gate.exists()
 
 
