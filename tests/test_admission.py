@@ -117,3 +117,7 @@ def test_a_call_gives_up_only_when_something_is_really_in_its_way():
 def test_once_one_waiter_is_silent_its_neighbours_are_asked_too():
     line = [waiter("silent", asked_s=NOW_S - 1), waiter("b"), waiter("c")]
     assert [each.name for each in decide([], line, 1).ask] == ["b", "c"]
+
+
+def test_a_damaged_record_that_names_a_pool_twice_does_not_stop_the_decision():
+    assert kinds([], [waiter("w", pools=(("p", ("A", "B")), ("p", ("A", "B"))))], 1) == "Go"

@@ -89,6 +89,7 @@ def test_a_writer_is_found_in_a_members_folder(mac):
     until(lambda: f"sleep (pid {writer.pid}) has" in mac.run("gatectl", "recover").stdout)
 
 
+@pytest.mark.xdist_group("simulators")  # each would see the other's
 @pytest.mark.parametrize(("work", "stalls"), [("sh -c 'while :; do :; done'", False), ("sleep 99", True)])
 def test_a_test_is_stalled_only_if_its_simulator_is_idle_too(mac, work, stalls):
     mac.open(more='[pools]\nsim = ["AB-12"]')

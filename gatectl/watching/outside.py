@@ -15,7 +15,7 @@ _ALIASES = {"swift-build": ["swift", "build"], "swift-test": ["swift", "test"]}
 _ONLY_BUILDS = ("xcodebuild", *_ALIASES)  # enough to go by where the arguments are hidden
 
 # A tree is heavy if it has used this much CPU time, at this rate over its life, and at this rate just now.
-_HEAVY_CPU_S, _HEAVY_CORES = 5.0, 0.2
+_HEAVY_CPU_S, _HEAVY_CORES = 5.0, 0.1
 _SAMPLE_S = 0.2
 
 
@@ -100,7 +100,8 @@ def busy_trees(gated_pids: Collection[int], listed: Collection[int]) -> list[Bui
             continue
         # A shell gives each command a process group, so the command is the highest heavy process in this group.
         command = [each for each in lines[pid] if each in heavy and _group(each) == _group(pid)]
-        names = [table[each]["name"] or "" for each in reversed(command)]
+        below = sorted((each for each in lines if pid in lines[each]), key=lambda each: -used_s[each])
+        names = [table[each]["name"] or "" for each in [*reversed(command), *below]]
         label, top = next((name for name in names if name not in SHELLS + WRAPPERS), names[0]), command[-1]
         trees[top] = Build(top, label, table[top]["username"], True, table[top]["create_time"], _cwd(top))
     return list(trees.values())

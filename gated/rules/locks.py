@@ -37,11 +37,11 @@ class Locks:
         Pools may overlap, and one path may name members of several, so a choice may have to be undone. The pool with
         the fewest free members chooses first, and the search is bounded: every decision waits for it.
         """
-        free = {name: self._free_members(need, name, members, kin) for name, members in need.pools}
-        names = sorted(free, key=lambda name: len(free[name]))
-        for choice, _ in zip(_distinct([free[name] for name in names]), range(_MOST_TRIES), strict=False):
-            if len(choice) == len(names):
-                members = tuple([choice[names.index(name)] for name in free])
+        free = [self._free_members(need, name, members, kin) for name, members in need.pools]
+        order = sorted(range(len(free)), key=lambda pool: len(free[pool]))
+        for choice, _ in zip(_distinct([free[pool] for pool in order]), range(_MOST_TRIES), strict=False):
+            if len(choice) == len(order):
+                members = tuple([choice[order.index(pool)] for pool in range(len(free))])
                 if not (need.templates and self.conflicts(need.locks_with(members), kin)):
                     return members
         return None
