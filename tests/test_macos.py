@@ -89,11 +89,11 @@ def test_a_writer_is_found_in_a_members_folder(mac):
     until(lambda: f"sleep (pid {writer.pid}) has" in mac.run("gatectl", "recover").stdout)
 
 
-@pytest.mark.xdist_group("simulators")  # each would see the other's
 @pytest.mark.parametrize(("work", "stalls"), [("sh -c 'while :; do :; done'", False), ("sleep 99", True)])
 def test_a_test_is_stalled_only_if_its_simulator_is_idle_too(mac, work, stalls):
-    mac.open(more='[pools]\nsim = ["AB-12"]')
-    boot(mac, "AB-12", "iPhone", work)
+    device = f"CD-{stalls:d}"  # its own, since tests that run side by side see each other's simulators
+    mac.open(more=f'[pools]\nsim = ["{device}"]')
+    boot(mac, device, "iPhone", work)
     mac.call("holder", "--pool", "sim").runs()
     gate, (name,) = Gate(str(mac.gate)), os.listdir(mac.gate / "held")
     first_s = until(lambda: records.read_usage(gate, name).at_s)
