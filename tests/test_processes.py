@@ -95,6 +95,7 @@ def test_a_step_that_was_never_traced_is_found_after_a_kill(world, start):
 @pytest.mark.parametrize("server", SERVERS)
 def test_a_server_is_neither_signalled_nor_waited_for(world, start, server, how):
     job, pid = start(SERVERS[server])
+    await_trace(world, pid, is_in=False)  # until its parent has ended, it passes for a worker
     end(world, job, how)
     assert until(world.admits) and not is_gone(pid) and not is_stopped(pid)
 
