@@ -11,8 +11,9 @@ from tests.world import STAND_IN, World
 
 # A plain `pytest` leaves out these files, and all tests that are marked slow.
 _SLOW = """
-    alerts doctor faults fleet fuzz history holds mac_probes macos owner processes psutil_errors real_suspensions
-    recovery service setup simulation sizing steering stress swift trials whole_setup
+    alerts bash_gate daemon deciding doctor faults fleet fuzz history holds mac_probes macos owner processes
+    psutil_errors real_suspensions recovery sandbox service session setup simulation sizing steering stress swift
+    terminal top trials whole_setup
 """
 
 
