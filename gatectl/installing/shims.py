@@ -95,7 +95,7 @@ def _known() -> list[str]:
 
 def install(names: Tools = None) -> None:
     """Add shims: by default, for every known tool that is present."""
-    known = _known()
+    known = {*_known(), *tools.TOOLS}  # a tool with no shim by default may still be asked for
     for name in names or []:
         if "/" in name or name.startswith((".", "gate-")) or not name:
             raise GateError(f"{name!r} cannot have a shim; give a build tool's bare name")
