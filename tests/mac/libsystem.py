@@ -12,6 +12,7 @@ With ROSETTA in the environment, the process is an Intel one on Apple silicon.
 import _socket
 import ctypes
 import errno
+import math
 import os
 import resource
 import select
@@ -24,7 +25,8 @@ MACH_TICK = (125, 3)  # nanoseconds, as on Apple silicon
 PAGES = {"wired": 3000, "purgeable": 500, "compressor": 2000, "anonymous": 7000}
 
 _TICK_S = 1 / os.sysconf("SC_CLK_TCK")
-_BOOTED = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+# Every process must get the same figure, or they would disagree about which of two processes is older.
+_BOOTED = math.ceil(1000 * max(time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) for _ in range(20))) / 1000
 _APPLES = ("/bin/", "/usr/bin/")  # the environment of these is withheld
 _spawn = {}
 
