@@ -81,6 +81,17 @@ def test_a_pipeline_takes_one_slot_whichever_stage_comes_first():
     assert kinds([holder("c", at=(0,), **last)], line, 1) == "Short Go Go"
 
 
+@pytest.mark.parametrize("slots", [0, 1])
+def test_a_reader_takes_no_lock_while_its_writers_claim_may_back_off(slots):
+    writer, line = holder("writer", "key:a", at=(0,), writes="p"), [waiter("reader", "key:b", slots=slots, reads="p")]
+    assert (kinds([replace(writer, unsettled=True)], line, 2), kinds([writer], line, 2)) == ("Follows", "Go")
+
+
+def test_nor_while_its_writer_is_too_slow_to_answer():
+    line = [waiter("writer", "key:a", writes="p", asked_s=1.0), waiter("reader", "key:b", slots=0, reads="p")]
+    assert kinds([], line, 2) == "Away Follows"
+
+
 def test_calls_that_write_to_one_pipe_are_not_joined():
     reader, line = holder("reader", at=(0,), reads="log"), [waiter(name, writes="log") for name in "ab"]
     assert kinds([], line, 1) == kinds([reader], line, 1) == "Go Short"
@@ -104,7 +115,7 @@ def test_a_slot_that_needs_a_key_and_a_key_that_needs_a_slot_are_a_cycle_only_if
 def test_a_claim_that_has_no_slot_to_lend_yet_is_part_of_no_cycle():
     claimer = replace(holder("reader", slots=2, reads="pipe"), unsettled=True)
     line = [waiter("writer", writes="pipe", arrived_s=NOW_S - 1), waiter("alone", under="other", slots=ALL_SLOTS)]
-    assert kinds([claimer, OTHER], line, 2) == "Short Short"
+    assert kinds([claimer, OTHER], line, 2) == "Follows Short"
 
 
 def test_a_blocked_nested_call_reserves_nothing_against_another():

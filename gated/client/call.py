@@ -89,7 +89,7 @@ def wait(line: Line, starter: Starter, progress: Progress, options: Options) -> 
     if ending:
         if line.job.ties.writes and ending.outcome != "interrupted":  # Ctrl-C reaches the whole pipeline
             with suppress(OSError):  # the gate folder has been removed
-                pipeline.stop_the_readers(line.gate, line.job)
+                pipeline.stop_the_readers(line.gate, line.job, options.load_s)
         _give_up(line, starter, keep=ending.keep)
         records.log_end(line.gate, line.place.job, ending.outcome, status=ending.status)
     return ending
@@ -102,7 +102,7 @@ def _run(options: Options, gate: Gate) -> Ending:
     if not options.has_placeholder(options.command[0]):
         _refuse_a_typo(options.command[0], job, gate)
     if job.ties.reads and job.need.possible_locks:
-        pipeline.let_the_writers_go_first(gate, job)
+        pipeline.let_the_writers_go_first(gate, job, options.load_s)
     signals, progress = Signals(), Progress(quiet=options.quiet)
     line = enter(job, options.command, policy, progress, signals)
     forks = Forks(Start(options.command, job.origin.cwd, umask), line, signals)

@@ -8,26 +8,28 @@ from gated import explain, host
 from gated.folders import bell, records
 from gated.folders.gate import Gate
 from gated.folders.scan import Scan
+from gated.host.tree import is_gate_run
 from gated.lean import Callable
 from gated.rules.kin import Family
 from gated.rules.model import Job, Running
 from gated.tools.shells import SHELLS, WRAPPERS
 
-_PATIENCE_S = 3.0
+# How long another stage has to arrive. If this program was slow to load, the machine is crowded, and it has longer.
+_LEAST_PATIENCE_S, _MOST_PATIENCE_S, _LOAD_TIMES = 3.0, 30.0, 30
 _POLL_S = 0.02
 
 
-def let_the_writers_go_first(gate: Gate, job: Job) -> None:
+def let_the_writers_go_first(gate: Gate, job: Job, load_s: float) -> None:
     """Then all pipelines take their locks from left to right, and equal ones cannot wait for each other.
 
     It waits only while it has no input, so it loses no time.
     """
     stages = _stages()
     writers = [pid for pid, (_, output) in stages.items() if output in job.ties.reads]
-    _wait_while(lambda: not select.select([0], [], [], 0)[0] and _may_yet_arrive(gate, writers))
+    _wait_while(lambda: not select.select([0], [], [], 0)[0] and _may_yet_arrive(gate, writers), load_s)
 
 
-def stop_the_readers(gate: Gate, job: Job) -> None:
+def stop_the_readers(gate: Gate, job: Job, load_s: float) -> None:
     """For a stage that does not run: the gated calls after it must not run on empty input.
 
     It returns once they have heard. Until this process ends, they see no end of their input.
@@ -37,13 +39,14 @@ def stop_the_readers(gate: Gate, job: Job) -> None:
     stages, pipes = _stages(), [job.ties.writes]
     for pipe in pipes:  # which grows meanwhile
         pipes += {output for source, output in stages.values() if source == pipe and output} - {*pipes}
-    _wait_while(lambda: _may_yet_arrive(gate, [pid for pid, (source, _) in stages.items() if source in pipes]))
+    readers = [pid for pid, (source, _) in stages.items() if source in pipes]
+    _wait_while(lambda: _may_yet_arrive(gate, readers), load_s)
     snapshot = Scan(gate).snapshot
     names = Family(snapshot).readers(job)
     for name in names:
         records.ring(gate, name, bell.STOP, explain.input_lost(job))
     running = [each.name for each in snapshot.holders if isinstance(each, Running) and each.name in names]
-    _wait_while(lambda: any(records.is_locked(gate, name) for name in running))
+    _wait_while(lambda: any(records.is_locked(gate, name) for name in running), load_s)
 
 
 def _script_writes_too(job: Job) -> bool:
@@ -62,20 +65,23 @@ def _stages() -> dict[int, tuple[str, str]]:
 
 def _may_yet_arrive(gate: Gate, stages: list[int]) -> bool:
     """Whether one of these processes looks like a call that is starting, and is not at the gate yet."""
-    if not (starting := [pid for pid in stages if _may_be_a_call(host.arguments(pid) or [])]):
+    if not (starting := [pid for pid in stages if _may_be_a_call(pid)]):
         return False
     snapshot = Scan(gate).snapshot
     jobs = [each.job for each in snapshot.line] + [each.job for each in snapshot.holders if isinstance(each, Running)]
     return not {pid for job in jobs for pid in (job.pid, *job.ties.lineage)}.issuperset(starting)
 
 
-def _may_be_a_call(arguments: list[str]) -> bool:
-    """A shell may be a shim, or may have yet to exec."""
-    names = [os.path.basename(word).removeprefix("-") for word in arguments]
-    return bool(names) and (names[0] in SHELLS or "gate-run" in names or any("gated." in word for word in arguments))
+def _may_be_a_call(pid: int) -> bool:
+    """A shell may be a shim, or may have yet to exec. A wrapper such as `timeout` may be starting a call."""
+    process = host.inspect(pid)
+    if not process or process.zombie:
+        return False
+    names = [os.path.basename(word).removeprefix("-") for word in host.arguments(pid) or [process.name]]
+    return names[0] in SHELLS or "gate-run" in names or is_gate_run(pid, process.name)
 
 
-def _wait_while(condition: Callable[[], bool]) -> None:
-    until_s = time.monotonic() + _PATIENCE_S
+def _wait_while(condition: Callable[[], bool], load_s: float) -> None:
+    until_s = time.monotonic() + min(max(_LEAST_PATIENCE_S, _LOAD_TIMES * load_s), _MOST_PATIENCE_S)
     while condition() and time.monotonic() < until_s:
         time.sleep(_POLL_S)

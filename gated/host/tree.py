@@ -221,10 +221,10 @@ def _is_awaited(pid: int, table: dict[int, Process], ours: set[int]) -> bool:
     process = table[pid]
     if process.session != pid or process.zombie or process.parent not in ours or table[process.parent].zombie:
         return False
-    return not _is_gate_run(process.parent, table[process.parent].name)
+    return not is_gate_run(process.parent, table[process.parent].name)
 
 
-def _is_gate_run(pid: int, name: str) -> bool:
+def is_gate_run(pid: int, name: str) -> bool:
     if (arguments := host.arguments(pid)) is None:  # a sandbox hides them
         return name.lower().startswith(("python", "gate-run"))
     is_started_by_code = any("from gated." in each for each in arguments[:4])  # as a shim or a hold is
