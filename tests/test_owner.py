@@ -37,6 +37,13 @@ def test_max_memory_stops_the_one_job_that_passes_it_and_says_why(either):
     assert len(json.loads(either.ctl("history", "--json", "--outcome", "max-memory"))) == 1
 
 
+@pytest.mark.parametrize("wrapper", [(), ("gate-run",), ("--slots", "0", "gate-run")])
+def test_check_counts_each_jobs_memory_once_however_it_is_nested(world, wrapper):
+    world.open(4, 'memory = "90M"').call("hog", *wrapper, prelude=HOG)
+    until(lambda: "over the budget of 90 MiB" in world.run("gatectl", "check").stdout)
+    assert 100 << 20 < until(lambda: (used := world.status()["measured_memory_bytes"]) > 100 << 20 and used) < 200 << 20
+
+
 @pytest.mark.parametrize(("name", "value"), [("max_run", "0"), ("max_memory", "6"), ("load", "never")])
 def test_a_bad_limit_is_refused_and_off_is_not(world, name, value):
     assert '"off"' in world.refusal("gatectl", "set", name, value)

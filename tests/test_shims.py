@@ -383,6 +383,15 @@ def test_a_link_to_the_installers_script_works_and_is_replaced(world):
     assert world.run("cargo", "build", env={"PYTHONHOME": "/nowhere"}).stdout == "ran\n"
 
 
+@pytest.mark.parametrize("tool", ["maestro", "simctl", "gradlew", "mvnw"])
+def test_a_known_tool_that_gets_no_shim_by_default_gets_one_by_name(world, tool):
+    world.open().on_path(tool, "echo ran")
+    link = world.root / shimmed(world) / tool
+    assert not link.exists()
+    world.ctl("shims", "install", tool)
+    assert world.run(link, "--version").stdout == "ran\n"
+
+
 def test_xcrun_gets_a_shim_only_by_name(world):
     world.open().on_path("xcrun", "echo ran")
     world.on_path("xcodebuild", "echo ran")

@@ -61,11 +61,13 @@ def _add_all(*, dry_run: bool) -> None:
     has_changed = _carry_out([_auto(wanted=True), *_plans_to_add(names)], dry_run=dry_run, remove=False)
     if not names:
         say('Neither Claude Code nor Codex is here. For any other shell: export PATH="$(gatectl shims path):$PATH"')
-    manager, lacks_the_service = services.find(), False
-    has_a_manager = bool(manager and manager.is_usable())
-    if not (manager and has_a_manager):
+    manager = services.find()
+    if manager and not manager.is_usable():
+        manager = None
+    lacks_the_service = manager is not None and not service.is_in_order(manager)
+    if not manager:
         say("There is no service manager here. gate-run works without the daemon; to have one, run `gated` yourself.")
-    elif lacks_the_service := not service.is_in_order(manager):
+    elif lacks_the_service:
         say(str(manager.file), "bold")
         say("+ the service, which runs the daemon", "green")
     if dry_run:
@@ -76,7 +78,7 @@ def _add_all(*, dry_run: bool) -> None:
     announce(open_gate())
     if has_changed and names:
         say(f"Start new sessions of {' and '.join(names)} to use the gate.")
-    doctor.sum_up(expects_a_daemon=has_a_manager)
+    doctor.sum_up(expects_a_daemon=manager is not None)
 
 
 def _remove_all(*, dry_run: bool) -> None:

@@ -97,9 +97,9 @@ def _of_the_gate(state: Row, limits: Limits) -> Iterator[Alert]:
 
 def _of_memory(state: Row) -> Iterator[Alert]:
     """By what the jobs really use, and not by what is expected of them. It names the largest."""
-    jobs, budget = [job for job in state["running"] if not job["nested"]], state["memory_budget_bytes"]
-    if budget and (used := sum(job["memory_bytes"] for job in jobs)) > budget:
-        largest = max(jobs, key=lambda job: job["memory_bytes"])
+    used, budget = state["measured_memory_bytes"], state["memory_budget_bytes"]
+    if budget and used > budget and state["running"]:
+        largest = max(state["running"], key=lambda job: job["memory_bytes"])
         in_all, limit, its_own = (text.size(count / 2**20) for count in (used, budget, largest["memory_bytes"]))
         yield Alert(
             "memory", f"jobs use {in_all}, over the budget of {limit}; {_title(largest)} has {its_own}", largest["id"]

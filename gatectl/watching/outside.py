@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 from gatectl import readings
 from gated import host, tools
@@ -17,6 +18,8 @@ _ONLY_BUILDS = ("xcodebuild", *_ALIASES)  # enough to go by where the arguments 
 # A tree is heavy if it has used this much CPU time, at this rate over its life, and at this rate just now.
 _HEAVY_CPU_S, _HEAVY_CORES = 5.0, 0.1
 _SAMPLE_S = 0.2
+
+Table = dict[int, dict[str, Any]]  # psutil's readings of each process, by pid
 
 
 @dataclass(frozen=True)
@@ -45,16 +48,37 @@ def _cwd(pid: int) -> str:
     return readings.process(pid, "cwd")["cwd"] or ""
 
 
-def builds(gated_pids: Collection[int]) -> list[Build]:
-    """The topmost heavy processes that are not under one of `gated_pids`. Empty where a sandbox hides them."""
+def heavy_work(gated_pids: Collection[int]) -> list[Build]:
+    """All that is not under one of `gated_pids`. Empty where a sandbox hides the processes."""
+    table = _read_table()
+    known = _known_builds(table, gated_pids)
+    own = {pid: info for pid, info in table.items() if info["uids"] and info["uids"].real == os.getuid()}
+    return known + _busy_trees(own, gated_pids, {build.pid for build in known})
+
+
+def builds_of_other_accounts() -> list[Build]:
+    return [build for build in _known_builds(_read_table(), ()) if not build.ours]
+
+
+def _read_table() -> Table:
     found = readings.processes("ppid", "name", "cmdline", "uids", "username", "create_time", "status")
-    table = {pid: info for pid, info in found.items() if info["status"] != readings.ZOMBIE}
+    return {pid: info for pid, info in found.items() if info["status"] != readings.ZOMBIE}
+
+
+def _line_of(pid: int, table: Table) -> list[int]:
+    """The pid, its parent's, and so on, as far as the table has them."""
+    line = [pid]
+    while (parent := table[line[-1]]["ppid"]) in table and parent not in line:
+        line.append(parent)
+    return line
+
+
+def _known_builds(table: Table, gated_pids: Collection[int]) -> list[Build]:
+    """The topmost processes whose command lines are heavy."""
     heavy = {pid: call for pid, info in table.items() if (call := _call(info["name"], info["cmdline"])) and call.heavy}
 
     def is_covered(pid: int) -> bool:
-        line = [pid]
-        while line[-1] in table and table[line[-1]]["ppid"] not in line:
-            line.append(table[line[-1]]["ppid"])
+        line = _line_of(pid, table)
         is_part_of_a_build = any(each in heavy and _session(each) == _session(pid) for each in line[1:])
         return is_part_of_a_build or any(each in gated_pids for each in line)
 
@@ -65,17 +89,8 @@ def builds(gated_pids: Collection[int]) -> list[Build]:
     ]
 
 
-def busy_trees(gated_pids: Collection[int], listed: Collection[int]) -> list[Build]:
-    """This account's heavy process trees, but for gated ones, the builds that are `listed` already, and servers."""
-    found = readings.processes("ppid", "name", "cmdline", "uids", "username", "create_time")
-    table = {pid: info for pid, info in found.items() if info["uids"] and info["uids"].real == os.getuid()}
-
-    def line_of(pid: int) -> list[int]:
-        """It, its parent, and so on."""
-        line = [pid]
-        while (parent := table[line[-1]]["ppid"]) in table and parent not in line:
-            line.append(parent)
-        return line
+def _busy_trees(table: Table, gated_pids: Collection[int], listed: Collection[int]) -> list[Build]:
+    """The heavy process trees. It leaves out gated ones, the builds that are `listed` already, and servers."""
 
     def is_left_out(pid: int) -> bool:
         info = table[pid]
@@ -85,7 +100,7 @@ def busy_trees(gated_pids: Collection[int], listed: Collection[int]) -> list[Bui
         return time.time() - (table[pid]["create_time"] or 0.0)
 
     left_out = {*filter(is_left_out, table), os.getpid()}
-    lines = {pid: line for pid in table if left_out.isdisjoint(line := line_of(pid))}
+    lines = {pid: line for pid in table if left_out.isdisjoint(line := _line_of(pid, table))}
     used_s = _by_tree(lines)
     heavy = {pid for pid in lines if used_s[pid] >= max(_HEAVY_CPU_S, _HEAVY_CORES * age_s(pid))}
     if heavy:

@@ -37,7 +37,7 @@ class Guardian:
             finally:
                 os._exit(0)
         os.close(watch)
-        os.set_blocking(self._lifeline, False)  # a suspended guardian must not hold gate-run up
+        os.set_blocking(self._lifeline, False)  # a frozen guardian must not hold gate-run up
 
     def new_tree(self) -> Tree:
         """The job's processes, before any trace."""
@@ -47,7 +47,7 @@ class Guardian:
         """Passes on what has been traced, since those processes may lose their parent."""
         if (traced := tree.dump()) != self._told:
             message = f"\n{traced}.\n".encode()  # the dot shows that it is whole
-            with suppress(BrokenPipeError, BlockingIOError):  # it has been killed, or suspended
+            with suppress(BrokenPipeError, BlockingIOError):  # it has been killed, or frozen
                 if os.write(self._lifeline, message) == len(message):
                     self._told = traced
 

@@ -93,7 +93,7 @@ class FleetKeys:
         self._borrowed_fence = max((int(each.fence) for each in leases if each and each.fence.isdecimal()), default=0)
 
     def pass_on(self, job: Job) -> dict[str, str]:
-        """Its variables. A call that has borrowed all its keys has its lender's fence, and lends that in turn."""
+        """The command's variables. A call that has borrowed all its keys passes on the fence that came with them."""
         fence = self.term.fence if self.term else self._borrowed_fence
         if not self.term:
             with suppress(OSError):  # the gate folder was removed, or the disk is full

@@ -6,6 +6,7 @@ import time
 from gated import GateError, codec, host, settings, text, tools, wire
 from gated.client import origin
 from gated.client.options import MAX_LABEL, Options
+from gated.folders import receipts
 from gated.folders.policy import Policy
 from gated.lean import replace
 from gated.rules.locks import Locks
@@ -94,9 +95,11 @@ def for_a_trial(need: Need, call: tools.Call, suspend: str) -> Need:
 
 def _ties(tool: str, *, piped: bool) -> Ties:
     """A hold is in no pipeline: it outlasts its caller's pipes, whose names may then go to others."""
-    writes, lineage = host.pipe_name(os.getpid(), 1) if piped else "", host.lineage()
-    reads = tuple(pipe for pipe in host.pipes_in(lineage) if pipe != writes) if piped else ()
-    return Ties(text.plain(os.environ.get("GATE_JOB", ""))[:20], lineage, tool, reads, writes, host.branches(lineage))
+    ties = replace(receipts.own_ties(), tool=tool)
+    if not piped:
+        return ties
+    writes = host.pipe_name(os.getpid(), 1)
+    return replace(ties, writes=writes, reads=tuple(pipe for pipe in host.pipes_in(ties.lineage) if pipe != writes))
 
 
 def members(holder: Running) -> dict[str, str]:

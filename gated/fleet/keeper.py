@@ -132,7 +132,7 @@ class Keeper:
             records.ring(self._gate, self._job.name)
 
     def _must_give_way(self) -> bool:
-        """A waiter that is suspended would hold up every machine, and one whose lease has ended must start again."""
+        """A waiter that is frozen would hold up every machine, and one whose lease has ended must start again."""
         if not (self._heard.held or self._term.has_ended) or records.read_held(self._gate, self._job.name):
             return False
         process = host.inspect(self._job.pid)

@@ -75,7 +75,7 @@ class Term:
             records.ring(gate, job.name, bell.LAPSE, self.cause)
             if self.must_kill and not job.job.watched:
                 records.ring(gate, job.name, bell.FORCE, self.cause)
-            bell.ring(f"{gate.jobs}/{job.name}/{records.GUARDIAN_BELL}")  # in case it is suspended
+            bell.ring(f"{gate.jobs}/{job.name}/{records.GUARDIAN_BELL}")  # in case it is frozen
 
     def stop_those_in(self, gate: Gate, hold: Running) -> bool:
         """Says whether they are gone."""

@@ -7,7 +7,7 @@ from gated.folders import keys, records
 from gated.folders.entries import Entry
 from gated.folders.gate import Gate
 from gated.rules.life import Evidence, Life, judge
-from gated.rules.model import Remains, Running, is_name
+from gated.rules.model import Remains, Running, is_name, is_sandboxed
 
 
 def survivors(gate: Gate, name: str, space: str) -> list[int]:
@@ -26,7 +26,7 @@ def _of_ours(gate: Gate, name: str, space: str, pids: tuple[int, ...], since: fl
     """Without its flock, its command or another of its processes may yet have survived."""
     if records.is_locked(gate, name) or survivors(gate, name, space):
         return "alive"
-    unwatched = space.endswith("!") and not gate.has_daemon()
+    unwatched = is_sandboxed(space) and not gate.has_daemon()
     return judge(Evidence(seen=host.sight(pids, space), since=since, unwatched=unwatched))
 
 

@@ -137,7 +137,7 @@ def touch(path: str) -> None:
 
 
 def lock_within(fd: int, patience_s: float) -> bool:
-    """Takes an flock, but does not wait long: its holder may be suspended."""
+    """Takes an flock, but does not wait long: its holder may be frozen."""
     deadline_s = time.monotonic() + patience_s
     while True:
         with suppress(BlockingIOError):

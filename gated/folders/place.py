@@ -51,7 +51,7 @@ class Place:
         return opened[0], bell
 
     def check_in(self) -> bool:
-        """Shows that the job is awake. Says whether others may have taken it for gone or suspended."""
+        """Shows that the job is awake. Says whether others may have taken it for gone or frozen."""
         with suppress(FileNotFoundError):  # the gate folder was removed
             os.utime(f"{self.folder}/{self._state}")
             if self.bell.is_at(f"{self.folder}/bell"):

@@ -6,7 +6,7 @@ A hold's own record says nothing of an acquire that failed, or of a hold that ha
 import os
 import time
 
-from gated import codec, host, wire
+from gated import codec, host, text, wire
 from gated.folders import evidence, files
 from gated.folders.gate import Gate
 from gated.lean import Iterable, Value, replace, suppress
@@ -37,8 +37,9 @@ def _write(gate: Gate, receipt: Receipt) -> None:
 
 
 def own_ties() -> Ties:
+    """Where this process comes from."""
     lineage = host.lineage()
-    return Ties(os.environ.get("GATE_JOB", ""), lineage, branches=host.branches(lineage))
+    return Ties(text.plain(os.environ.get("GATE_JOB", ""))[:20], lineage, branches=host.branches(lineage))
 
 
 def issue(gate: Gate, hold_id: str, watched: int) -> None:

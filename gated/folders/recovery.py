@@ -9,7 +9,7 @@ from gated.folders.scan import Scan
 from gated.host import writers
 from gated.lean import Iterable
 from gated.rules.life import UNNAMED_S
-from gated.rules.model import Remains, Share
+from gated.rules.model import Remains, Share, is_sandboxed
 
 UNSEEN = "a sandbox hides who is writing there (check from outside it)"
 
@@ -21,7 +21,7 @@ def writer(gate: Gate, paths: list[str], since: float, space: str) -> str:
     """
     if not paths:
         return ""
-    ended_with_it = space.endswith("!") and not gate.has_daemon()  # a pid namespace ends with its first process
+    ended_with_it = is_sandboxed(space) and not gate.has_daemon()  # a pid namespace ends with its first process
     if not (host.oversees(space) or ended_with_it):
         return UNSEEN
     prefixes = tuple(path.rstrip("/") + "/" for path in paths)

@@ -110,10 +110,10 @@ def has_children() -> bool:
     return False
 
 
-def lineage() -> tuple[int, ...]:
-    """This process's parent, that one's, and so on."""
+def lineage(parent: int | None = None) -> tuple[int, ...]:
+    """`parent`, its own parent, and so on. By default it starts with this process's parent."""
     found: list[int] = []
-    pid = os.getppid()
+    pid = os.getppid() if parent is None else parent
     while pid > 1 and pid not in found:
         found.append(pid)
         process = inspect(pid)

@@ -1,7 +1,7 @@
 """The brake: why a job whose turn has come should still wait.
 
-The one-minute load takes minutes to fall after a heavy build, so it holds a job only while the CPU is busy too.
-A sensor that could not be read never holds.
+The one-minute load takes minutes to fall after a heavy build, so it delays a job only while the CPU is busy too.
+A sensor that could not be read delays nothing.
 """
 
 from gated.rules.model import NO_BRAKE, Readings, Waiter
@@ -22,7 +22,7 @@ class Brake:
 
     def __init__(self, readings: Readings, max_load: float, last_start_s: float, now_s: float) -> None:
         self._last_start_s, self._now_s = last_start_s, now_s
-        self._holding = False
+        self._has_delayed_one = False
         self._pressure: Braked | None = None
         if readings.memory_critical and max_load != NO_BRAKE:
             self._pressure = Braked("memory")
@@ -31,14 +31,15 @@ class Brake:
         elif overloaded(readings.load, max_load) and (readings.cpu_percent or 0) > BUSY_PERCENT:
             self._pressure = Braked("cpu", readings.load or 0, max_load, readings.cpu_percent or 0)
 
-    def hold(self, waiter: Waiter, *, light: bool) -> Braked | None:
+    def delay(self, waiter: Waiter, *, light: bool) -> Braked | None:
+        """Why the waiter must still wait, or None. Call it in serving order: a heavy job delays those behind it."""
         in_time = self._now_s < min((waiter.braked_s or self._now_s) + LONGEST_S, waiter.job.deadline_s)
         if light:  # it would add nothing to the CPU's load
             return self._pressure if in_time and self._pressure == Braked("memory") else None
         if in_time:
             too_soon = waiter.braked_s and self._now_s < self._last_start_s + APART_S
-            if self._pressure or self._holding or too_soon:
-                self._holding = True
+            if self._pressure or self._has_delayed_one or too_soon:
+                self._has_delayed_one = True
                 return self._pressure or Braked("spacing")
         self._last_start_s = self._now_s
         return None

@@ -1,6 +1,7 @@
 """--if-busy skip and replace. Two jobs are rivals if both have named the same lock, and hold or await it.
 
-A call is no rival of its own job. And if that job holds the lock, the call's only rivals are the job's other calls.
+A call never competes with the job that it is part of. For a lock which that job holds, it competes only with the job's
+other calls.
 """
 
 from gated.rules.kin import Request
@@ -32,7 +33,7 @@ class Rivalry:
     def skipped(self) -> tuple[dict[str, Skipped], dict[str, Waiter]]:
         """The calls that are skipped, by name. Of several that come together, the first runs.
 
-        A suspended waiter will run nothing, so a call is not skipped for one. The second result lists the skips that
+        A frozen waiter will run nothing, so a call is not skipped for one. The second result lists the skips that
         are not final yet, each with the rival that must first show that it is awake.
         """
         found: dict[str, Skipped] = {}

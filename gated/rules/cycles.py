@@ -25,11 +25,14 @@ class _Link(Value):
 def stage_to_start(requests: list[Request], capacity: Capacity) -> str:
     """The name of the earliest call that lacks only room, in a cycle through a pipeline; or ""."""
     links = [link for link in _links(requests, capacity) if isinstance(link.wait, Short | Crowded)]
-    # `find` ignores earlier stages. So a cycle that is seen here, and not by `find`, runs through a pipeline.
-    is_any_through_a_pipeline = bool(links) and not find(requests, capacity)
+    if not links:
+        return ""
+    # `find` leaves out the links through earlier stages. If it finds no cycle, every cycle here is through a pipeline.
+    are_all_through_a_pipeline = not find(requests, capacity)
     for link in sorted(links, key=lambda link: link.request.waiter.name):
-        is_nested = any(each.name == link.own.name for each in link.request.ancestors)
-        if isinstance(link.own, Running) and (is_any_through_a_pipeline or not is_nested):
+        # A call's kin is either a job that it is nested in, or another stage of a pipeline.
+        is_between_stages = all(each.name != link.own.name for each in link.request.ancestors)
+        if isinstance(link.own, Running) and (are_all_through_a_pipeline or is_between_stages):
             return link.request.waiter.name
     return ""
 

@@ -67,11 +67,11 @@ def expected_mib(past: Forecast, room_mib: float) -> float:
     """
     if not room_mib or MARGIN * past.peak_mib <= room_mib:
         return MARGIN * past.peak_mib
-    return MARGIN * past.second_peak_mib or room_mib / 2
+    return MARGIN * past.second_peak_mib if past.second_peak_mib else room_mib / 2
 
 
 def cheap_beside(costs: Iterable[Forecast], budget_mib: float) -> Forecast:
-    """The most that a light job may use."""
+    """The most CPU time and memory that a light job may use, beside jobs with these costs."""
     heavy = sorted((each for each in costs if each.cpu_s > _CHEAP_CPU_S), key=lambda each: each.cpu_s)
     typical = heavy[(len(heavy) - 1) // 2] if heavy else Forecast()
     cpu_s = max(_CHEAP_CPU_S, _CPU_SHARE * typical.cpu_s)
@@ -92,7 +92,7 @@ class Sizer:
     def __init__(self, snapshot: Snapshot, capacity: Capacity) -> None:
         self._auto, self._budget_mib = capacity.auto, capacity.memory_mib
         jobs = [each for each in snapshot.holders if isinstance(each, Running)]
-        heavy = [each for each in jobs if each.has_a_slot]
+        heavy = [each for each in jobs if each.counts_against_the_slots]
         costs = [
             Forecast(max(each.share.size.expected_cpu_s, each.usage.most_cpu_s), each.memory_mib) for each in heavy
         ]
@@ -100,18 +100,18 @@ class Sizer:
         self._trial_cpu_s = max(TRIAL_CPU_S, self._cheap.cpu_s)
         # Slotless jobs, such as dev servers, may never give their memory back.
         lasting = Ledger([each for each in snapshot.holders if not each.share.slots], capacity.memory_mib)
-        self._room_mib = capacity.memory_mib and max(1.0, capacity.memory_mib - lasting.used_mib)
+        self._room_mib = max(1.0, capacity.memory_mib - lasting.used_mib) if capacity.memory_mib else 0.0
         # The history learns of a run only when it ends. So a kind is not light while a costly run of it is going on.
         turned = [each for each in jobs if each.share.size.light and not each.is_light]
         costly = [each for each in heavy if each.usage.most_cpu_s > self._cheap.cpu_s]
-        self._costly_kinds = {kind for each in turned + costly for kind in each.job.origin.kinds[:1]}
+        self._costly_kinds = {each.job.origin.command_kind for each in turned + costly} - {""}
 
     def size(self, waiter: Waiter) -> Size:
         """What is expected of the waiter if it takes a slot, or if it is light and needs none."""
         need, past = waiter.job.need, _past_of(waiter)
         memory_mib = expected_mib(past, self._room_mib) if need.declared_mib is None else need.declared_mib
         size = Size(memory_mib, past.cpu_s, past.run_s)
-        is_costly_now = waiter.has_started or not self._costly_kinds.isdisjoint(waiter.job.origin.kinds[:1])
+        is_costly_now = waiter.has_started or waiter.job.origin.command_kind in self._costly_kinds
         if not self._auto or is_costly_now or not is_light(need, past, self._cheap):
             return size
         # A known tool's light call is watched like a trial, but does not count towards the limit on trials.
@@ -132,8 +132,14 @@ class Sizer:
         return self._as_a_trial(size, need)
 
     def _as_a_trial(self, size: Size, need: Need) -> Size:
-        marks = replace(size, light=True, cheap_cpu_s=self._trial_cpu_s, cheap_mib=_ANY_MIB)
-        return replace(marks, on_trial=True, is_suspendable=need.may_suspend)
+        return replace(
+            size,
+            light=True,
+            cheap_cpu_s=self._trial_cpu_s,
+            cheap_mib=_ANY_MIB,
+            on_trial=True,
+            is_suspendable=need.may_suspend,
+        )
 
 
 def _past_of(waiter: Waiter) -> Forecast:

@@ -1,7 +1,9 @@
 """Who has each lock, or has it reserved. A path conflicts with the paths above it and inside it.
 
-Likewise a simulator of one runtime is inside its bare name, which may mean any runtime.
+Likewise the simulator `iPhone,os=17` conflicts with plain `iPhone`, which may mean any version.
 """
+
+from itertools import islice
 
 from gated.lean import Container, Iterable, Iterator
 from gated.rules.model import ANY_LOCK, MEMBER, PATH, Holder, Need, Waiter, member_locks
@@ -39,7 +41,7 @@ class Locks:
         """
         free = [self._free_members(need, name, members, kin) for name, members in need.pools]
         order = sorted(range(len(free)), key=lambda pool: len(free[pool]))
-        for choice, _ in zip(_distinct([free[pool] for pool in order]), range(_MOST_TRIES), strict=False):
+        for choice in islice(_distinct([free[pool] for pool in order]), _MOST_TRIES):
             if len(choice) == len(order):
                 members = tuple([choice[order.index(pool)] for pool in range(len(free))])
                 if not (need.templates and self.conflicts(need.locks_with(members), kin)):
@@ -55,11 +57,13 @@ class Locks:
 
     def reserve(self, waiter: Waiter, need: Need, kin: Container[str]) -> None:
         """A waiter that lacks another lock reserves no pool member. Otherwise a few such could reserve a whole pool."""
-        members = self.choose(need, kin) if need.pools and not self.conflicts(need.locks, kin) else ()
-        if members is None:
+        if not need.pools or self.conflicts(need.locks, kin):
+            self.add(waiter, need.locks)
+        elif members := self.choose(need, kin):
+            self.add(waiter, need.locks_with(members) + member_locks(members))
+        else:  # no whole set is free, so it reserves one member of each pool that has a free one
             free = ([each for each in member_locks(pool) if not self.conflicts([each], kin)] for _, pool in need.pools)
-            self.add(waiter, [lock for locks in free for lock in locks[:1]])
-        self.add(waiter, need.locks_with(members) + member_locks(members) if members else need.locks)
+            self.add(waiter, [*(locks[0] for locks in free if locks), *need.locks])
 
 
 def _distinct(choices: list[list[str]], chosen: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
@@ -73,5 +77,5 @@ def _distinct(choices: list[list[str]], chosen: tuple[str, ...] = ()) -> Iterato
 def _above(lock: str) -> list[str]:
     if not lock.startswith(PATH):
         return [lock.partition(RUNTIME)[0]] if lock.startswith(MEMBER) and RUNTIME in lock else []
-    parts = lock.rstrip("/").split("/")
-    return ["/".join(parts[:depth]) + "/" * (depth == 1) for depth in range(1, len(parts))]
+    names = lock.removeprefix(PATH).rstrip("/").split("/")[1:]
+    return [f"{PATH}/{'/'.join(names[:depth])}" for depth in range(len(names))]

@@ -38,7 +38,7 @@ class Ledger:
             for each in jobs
             if self._counts(each.share, each.memory_mib)
         ]
-        self._smallest_mib = min((each.memory_mib for each in jobs if each.has_a_slot), default=0)
+        self._smallest_mib = min((each.memory_mib for each in jobs if each.counts_against_the_slots), default=0)
         self.used_mib = _total_mib(self._parts)
         self._reserved_mib = 0.0
         self._reserver: Waiter | None = None

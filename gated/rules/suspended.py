@@ -1,4 +1,12 @@
-"""Some jobs must not stay suspended, though it is not their turn. Otherwise others could wait for them for good."""
+"""Some jobs must not stay suspended, though it is not their turn. Otherwise others could wait for them for good.
+
+A suspended job goes on over the limit in these cases:
+
+- An earlier waiter, or a call in a running job, needs one of its locks.
+- Such a waiter or call cannot fit until the job has ended.
+- The job has a nested call, or is in a pipeline.
+- `slots` is no longer `auto`. A number of slots suspends nothing.
+"""
 
 from gated.rules.kin import Request
 from gated.rules.locks import Locks

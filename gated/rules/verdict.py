@@ -128,12 +128,14 @@ class Verdict(Value):
     starts_in_s: float = 0.0  # if there is an estimate
     fleet: tuple[str, ...] = ()  # the keys that it should hold, or stand in line for, at etcd
     record_unread: bool = False  # whoever decided could not read it, so the waiter must decide for itself
-    aside: bool = False  # the waiter lacks only the memory of slotless jobs, so others may pass it
+    may_be_passed: bool = False  # the waiter lacks only the memory of slotless jobs
 
     @property
     def ticketed(self) -> bool:
         """Whether Bash gates should wait behind this job."""
-        return not (self.aside or isinstance(self.reason, Locked | PoolTaken | Remote | Follows | Away | Skipped))
+        return not (
+            self.may_be_passed or isinstance(self.reason, Locked | PoolTaken | Remote | Follows | Away | Skipped)
+        )
 
     @property
     def summary(self) -> str:

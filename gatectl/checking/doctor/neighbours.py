@@ -75,6 +75,5 @@ def check_accounts(gate: Gate) -> Iterator[Finding]:
     remedy = "a gate serves one account: run these builds under this one, or lower `slots` to leave them room"
     yield from [
         fault(f"{build.label} (pid {build.pid}) runs under another account, {build.user}", remedy)
-        for build in outside.builds(())
-        if not build.ours
+        for build in outside.builds_of_other_accounts()
     ] or [ok("no other account is building")]

@@ -62,7 +62,7 @@ def signalled(number: signal.Signals, folder: Path) -> Outcome:
 def suspended(folder: Path) -> Outcome:
     """Stops xcodebuild and its build service, as `suspend = "all"` does, and lets their step end meanwhile."""
     with _building(folder) as (build, script, version):
-        drivers = [pid for pid in _above(script) if pid == build.pid or build.pid in _above(pid)]
+        drivers = [pid for pid in host.lineage(script)[1:] if build.pid in host.lineage(pid)]
         if not drivers:
             return Outcome("note", f"{version} runs its steps outside its own processes, so it is never suspended")
         try:
@@ -76,11 +76,6 @@ def suspended(folder: Path) -> Outcome:
         _within(PATIENCE_S, lambda: build.poll() is not None)
         what = f"{version} {_ending(build.poll())} after a suspension of {SUSPENSION_S:g} s"
         return Outcome("pass", what) if build.poll() == 0 else Outcome("note", f'{what}; do not set suspend = "all"')
-
-
-def _above(pid: int) -> list[int]:
-    process = host.inspect(pid)
-    return [process.parent, *_above(process.parent)] if process and process.parent > 1 else []
 
 
 @contextmanager
