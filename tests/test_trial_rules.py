@@ -3,7 +3,7 @@
 import pytest
 
 from gated.lean import replace
-from gated.rules.model import ALL_SLOTS, Capacity, Forecast, Size, Usage, Waiter
+from gated.rules.model import ALL_SLOTS, Capacity, Forecast, Readings, Size, Usage, Waiter
 from gated.rules.room import Room
 from tests.parties import NOW_S, decide, holder, kinds, reasons, waiter
 
@@ -77,6 +77,16 @@ def test_its_turn_needs_the_memory_of_a_full_build_unless_nobody_will_free_any()
     job = tried("x", standing="suspended", usage=Usage(memory_mib=50))
     assert kinds([holder("h", size=Size(600)), job], [in_line(job, MIXED)], 2, **AUTO) == "ShortOfMemory"
     assert kinds([holder("server", slots=0, size=Size(600)), job], [in_line(job, MIXED)], 2, **AUTO) == "Go"
+
+
+@pytest.mark.parametrize("readings", [Readings(99, 100), Readings(memory_critical=True)])
+def test_the_brake_delays_a_suspended_job_beside_another_build_but_suspends_none(readings):
+    def kind(others, standing, *ahead):
+        job = tried("x", "key:k", standing=standing)
+        return kinds([*others, job], [*ahead, in_line(job)], 2, readings=readings, max_load=4, **AUTO).split()[-1]
+
+    assert (kind(FULL[:1], "suspended"), kind([], "suspended"), kind(FULL[:1], "asking")) == ("Braked", "Go", "Go")
+    assert kind(FULL[:1], "suspended", waiter("w", "key:k")) == "Go"
 
 
 def test_a_claim_of_a_turn_is_checked_again():

@@ -12,7 +12,7 @@ from gated.rules.kin import Request
 from gated.rules.locks import Locks
 from gated.rules.model import Capacity, Holder, Share, Snapshot
 from gated.rules.room import Room
-from gated.rules.verdict import Blocked, Crowded, Locked, PoolTaken, Reason, Short, ShortOfMemory
+from gated.rules.verdict import Blocked, Braked, Crowded, Locked, PoolTaken, Reason, Short, ShortOfMemory
 
 
 def must_go_on(
@@ -23,7 +23,7 @@ def must_go_on(
     is_one_over = any(each.standing == "over" for each in snapshot.holders)
     found: list[Holder] = []
     for index, request in enumerate(requests):
-        if not (request.waiter.has_started and isinstance(reasons[request.waiter.name], Blocked)):
+        if not (request.waiter.has_started and isinstance(reasons[request.waiter.name], Blocked | Braked)):
             continue
         holder = holders[request.waiter.name]
         # A later waiter can simply wait, unless it is a call in a running job. That job may never free its slot.
