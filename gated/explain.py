@@ -31,11 +31,13 @@ def recover_command(key: str) -> str:
 
 
 def _command(name: str, argument: str) -> str:
-    return f"gatectl {name} {'-- ' * argument.startswith('-')}{text.quoted(argument)}"
+    end_of_options = "-- " if argument.startswith("-") else ""
+    return f"gatectl {name} {end_of_options}{text.quoted(argument)}"
 
 
 def replaced(reason: why.Replaced) -> str:
-    return f"replaced by {reason.by.label} ({reason.by.id}{f', CI job {reason.by.ci_job}' * bool(reason.by.ci_job)})"
+    ci_job = f", CI job {reason.by.ci_job}" if reason.by.ci_job else ""
+    return f"replaced by {reason.by.label} ({reason.by.id}{ci_job})"
 
 
 def input_lost(writer: Job) -> str:
@@ -157,7 +159,9 @@ def _locked(given: why.Locked, now_s: float) -> str:
 
 
 def _short(given: why.Short, now_s: float) -> str:
-    names = [_holder(tag, now_s) for tag in given.holders] + [f"{given.more} more"] * bool(given.more)
+    names = [_holder(tag, now_s) for tag in given.holders]
+    if given.more:
+        names.append(f"{given.more} more")
     words = f"{given.taken} of {text.count(given.limit, 'slot')} held" + (f" by {', '.join(names)}" if names else "")
     if given.behind:
         return f"{words}, and {title(given.behind)} is ahead in line for the rest"

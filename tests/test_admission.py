@@ -30,7 +30,7 @@ def test_a_waiter_blocked_by_a_lock_reserves_its_locks_and_no_slot():
     assert kinds([holder("h", "key:a")], line, 2) == "Locked Locked Go"
 
 
-def test_a_starter_counts_as_near_so_that_nobody_gets_ready_during_a_hand_off():
+def test_a_starter_counts_as_a_watcher_so_that_nobody_gets_ready_during_a_hand_off():
     line = [waiter(name) for name in "abcd"] + [waiter(name, "key:k") for name in "xyz"]
     verdicts = decide([holder("h", "key:k")], line, 2).verdicts
     assert [name for name, verdict in verdicts.items() if verdict.keeps_watch] == ["b", "x", "y"]

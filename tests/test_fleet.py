@@ -243,21 +243,21 @@ def test_a_verdict_from_before_a_new_keeper_starts_nothing(world, there, etcd):
     assert world.run(*call, *KEY, "--timeout=3", "true").returncode == 75
 
 
-def test_a_borrower_passes_on_the_fence_once_its_lender_has_gone(here):
+def test_a_borrower_passes_on_the_fence_once_its_owner_has_gone(here):
     call = "gate-run --fleet-key store"
-    lender = f"{call} sh -c 'echo $GATE_FENCE; until [ -e borrowed ]; do sleep 0.02; done'"
+    owner = f"{call} sh -c 'echo $GATE_FENCE; until [ -e borrowed ]; do sleep 0.02; done'"
     borrower = f"{call} sh -c 'touch borrowed; cat; env -u GATE_FENCE {call} printenv GATE_FENCE'"
-    first, last = here.run("sh", "-c", f"{lender} | (head -n 1; {borrower})").stdout.split()
+    first, last = here.run("sh", "-c", f"{owner} | (head -n 1; {borrower})").stdout.split()
     assert first == last
 
 
-def test_a_borrower_does_not_outlive_a_lender_whose_keeper_was_killed(world, etcd):
+def test_a_borrower_does_not_outlive_a_owner_whose_keeper_was_killed(world, etcd):
     call = "gate-run --fleet-key store sh -c"
-    lender = f"{call} 'echo $PPID > lender; echo; until [ -e end ]; do sleep 0.02; done'"
+    owner = f"{call} 'echo $PPID > owner; echo; until [ -e end ]; do sleep 0.02; done'"
     borrower = f"read _; {call} 'echo $$ > borrower; exec sleep 99'; echo $? > status"
-    world.open(1, etcd.settings()).spawn(["sh", "-c", f"{lender} | ({borrower})"])
+    world.open(1, etcd.settings()).spawn(["sh", "-c", f"{owner} | ({borrower})"])
     world.number_in("borrower")
-    keeper = keeper_of(psutil.Process(world.number_in("lender")))
+    keeper = keeper_of(psutil.Process(world.number_in("owner")))
     keeper.kill()
     until(lambda: is_gone(keeper.pid))
     (world.root / "end").touch()

@@ -22,12 +22,12 @@ def test_a_borrowed_slot_serves_one_build_and_the_others_go_first_for_a_free_one
     assert kinds([PARENT, child("a"), OTHER], [waiter("b", under="parent"), waiter("deep", under="a")], 2) == "Short Go"
 
 
-def test_a_slot_counts_once_and_outlasts_its_lender():
+def test_a_slot_counts_once_and_outlasts_its_owner():
     assert slots_taken([PARENT, child("a")]) == slots_taken([child("a")]) == slots_taken([child("a", at=(0,))]) == 1
     assert not Room([child("a")], Capacity(2)).fits(holder("newcomer", at=(0,)))
 
 
-def test_a_claim_on_what_its_lender_has_just_given_up_fails():
+def test_a_claim_on_what_its_owner_has_just_given_up_fails():
     assert Room([PARENT], Capacity(1)).fits(child("a")) and not Room([], Capacity(1)).fits(child("a"))
     assert not Room([PARENT, child("b")], Capacity(1)).fits(child("a"))
 

@@ -83,9 +83,9 @@ def test_before_it_speaks_of_a_verdict_that_came_unasked_it_asks_for_the_estimat
     assert by_folders == ("ask, look, show, read, show, look, show, say", 0)
 
 
-def test_one_that_followed_its_mate_in_silence_is_woken_when_it_has_something_to_say():
-    mate = Tag("a1", "make")
-    assert Verdict(Follows(mate)).summary != Verdict(Locked("key:k", "k", mate)).summary
+def test_one_that_followed_its_neighbour_in_silence_is_woken_when_it_has_something_to_say():
+    stage = Tag("a1", "make")
+    assert Verdict(Follows(stage)).summary != Verdict(Locked("key:k", "k", stage)).summary
 
 
 @pytest.mark.parametrize(

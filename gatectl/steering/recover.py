@@ -121,8 +121,9 @@ def _owner(lock: keys.Lock, life: Life) -> Check:
     who = f"pid {lock.pids[0]}" if lock.pids else "no pid is recorded, and its maker"
     if life == "dead":
         return Check("owner", True, f"{who} is gone")
-    where = "is on another machine, and " * lock.is_elsewhere
-    return Check("owner", False, f"{who} {where}cannot be judged from here{'' if where else ', or not yet'}")
+    if lock.is_elsewhere:
+        return Check("owner", False, f"{who} is on another machine, and cannot be judged from here")
+    return Check("owner", False, f"{who} cannot be judged from here, or not yet")
 
 
 def _writers(gate: Gate, paths: list[str], since: float, space: str) -> Check:

@@ -50,7 +50,8 @@ def _row(entry: tuple[str, Setting]) -> list[object]:
     if isinstance(value, tuple):
         value = ", ".join(value)
     elif isinstance(value, float):
-        value = f"{value:.12g}{'s' * (name in ('timeout', 'max_run'))}"
+        unit = "s" if name in ("timeout", "max_run") else ""
+        value = f"{value:.12g}{unit}"
     return [name, "none" if value is None else value, f"{source} ({detail})" if detail else source]
 
 

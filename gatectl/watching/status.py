@@ -64,7 +64,7 @@ def job_cells(job: Row, label: str) -> list[Cell]:
 
 def _place(path: str, branch: str = "") -> tuple[str, ...]:
     whole = output.short_path(path)
-    name, on = os.path.basename(whole) or whole, f" ({branch})" * bool(branch)
+    name, on = os.path.basename(whole) or whole, f" ({branch})" if branch else ""
     return whole + on, name + on, name
 
 
@@ -78,7 +78,7 @@ def warnings(state: Row) -> Iterator[Text]:
 
 
 def draw(state: Row, width: int) -> Iterator[Text]:
-    in_use = [words(f"Memory: {memory(state)}")] * bool(state["running"])
+    in_use = [words(f"Memory: {memory(state)}")] if state["running"] else []
     for sentence in (headline(state), *in_use, *warnings(state)):
         yield from sentence.wrap(output.console(), width)
     for part in (_jobs, _kept, _locks, _fleet, _outside):  # each gives its tables, or none if it has nothing to list
@@ -96,7 +96,8 @@ def _jobs(state: Row, width: int) -> list[list[Text]]:
     held = {lock for job in state["running"] for lock in job["locks"]}
 
     def row(job: Row, note: Cell) -> Cells:
-        return [*job_cells(job, "hold: " * (job["hold"] and job["label"] != "hold") + job["label"]), note]
+        is_a_labelled_hold = job["hold"] and job["label"] != "hold"
+        return [*job_cells(job, f"hold: {job['label']}" if is_a_labelled_hold else job["label"]), note]
 
     return _tables(
         width,
@@ -149,13 +150,15 @@ def _locks(state: Row, width: int) -> list[list[Text]]:
 
 def _lock_row(lock: Row) -> Cells:
     age_s, waiting = lock["heartbeat_seconds"], lock["waiting"]
-    more = f" and {len(waiting) - _MOST_NAMED} more" * (len(waiting) > _MOST_NAMED)
-    notes = [
-        "looks dead: see gatectl recover" * lock["looks_dead"],
-        f"CI job {lock['ci_job']}" * bool(lock["ci_job"]),
-        f"waiting: {' '.join(waiting[:_MOST_NAMED])}{more}" * bool(waiting),
-    ]
-    note = words("; ".join(filter(None, notes)), "red" * lock["looks_dead"])
+    notes = []
+    if lock["looks_dead"]:
+        notes.append("looks dead: see gatectl recover")
+    if lock["ci_job"]:
+        notes.append(f"CI job {lock['ci_job']}")
+    if waiting:
+        more = f" and {len(waiting) - _MOST_NAMED} more" if len(waiting) > _MOST_NAMED else ""
+        notes.append(f"waiting: {' '.join(waiting[:_MOST_NAMED])}{more}")
+    note = words("; ".join(notes), "red" if lock["looks_dead"] else "")
     heartbeat = "" if age_s is None else f"{text.span(age_s)} ago"
     return [lock["lock"], words(lock["holder"], "cyan"), lock["label"], heartbeat, note]
 

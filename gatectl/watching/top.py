@@ -96,7 +96,7 @@ def draw(state: Row, width: int, height: int) -> Group:
     if state["outside"]:
         lines.append(words(f"Outside the gate: {', '.join(build['label'] for build in state['outside'])}", "yellow"))
     running = sorted(state["running"], key=lambda job: not _is_in_trouble(job))
-    free: list[Cells] = [[words(f"{state['free']} free", "dim"), *[""] * 6]] * bool(state["free"])
+    free: list[Cells] = [[words(f"{state['free']} free", "dim"), *[""] * 6]] if state["free"] else []
     headings = [heading.ljust(6) for heading in status.JOB_HEADINGS]  # or the columns would shift as seconds pass
     locks = sorted(state["locks"], key=lambda lock: not lock["looks_dead"])
     lists: list[tuple[list[str], list[Cells], int]] = [
@@ -117,7 +117,9 @@ def draw(state: Row, width: int, height: int) -> Group:
         *columns.lay_out(sections[jobs:], [3, 0, 2, 0, 0], width, wrap=False),
     ]
     for table, more in zip(tables, left_out, strict=True):
-        lines += [Text(), *table, *[words(f"and {more:,} more", "dim")] * (more > 0)]
+        lines += [Text(), *table]
+        if more > 0:
+            lines.append(words(f"and {more:,} more", "dim"))
     return Group(*map(_line, lines))
 
 
@@ -162,5 +164,5 @@ def _waiting(job: Row) -> Cells:
 
 
 def _lock(lock: Row) -> Cells:
-    waiting, note = str(len(lock["waiting"]) or ""), words("looks dead" * lock["looks_dead"], "red")
+    waiting, note = str(len(lock["waiting"]) or ""), words("looks dead" if lock["looks_dead"] else "", "red")
     return [lock["lock"], words(lock["holder"], "cyan"), lock["label"], waiting, note]

@@ -55,7 +55,7 @@ def _real_tool(name: str, arguments: list[str]) -> str:
     """
     found = candidates(name)
     place = _place(name)
-    words = ["-" * (word.startswith(("-", "+")) or "=" in word) + digest(word, 2) for word in arguments]
+    words = list(map(_disguised, arguments))
     if len(found) == 1 and tools.hashes_environment([name]):
         place, words = "any", []  # there is nothing to choose, and a build and a test must share their caches
     index, rounds = 0, 1
@@ -72,6 +72,12 @@ def _real_tool(name: str, arguments: list[str]) -> str:
     os.environ[tools.LOOP_GUARD] = " ".join([name, place, str(index), str(rounds), *words[:_MOST_WORDS]])
     trail.leave(os.environ[tools.LOOP_GUARD])
     return found[index]
+
+
+def _disguised(word: str) -> str:
+    """An argument may be a password, so only its digest is passed on. That of an option or a setting starts with -."""
+    is_an_option = word.startswith(("-", "+")) or "=" in word
+    return f"-{digest(word, 2)}" if is_an_option else digest(word, 2)
 
 
 def _place(name: str) -> str:

@@ -232,7 +232,8 @@ def group_pids(group: int) -> list[int] | None:
     found = []
     for pid in (listed := pids()) or ():
         with suppress(OSError):  # it has ended
-            found += [pid] * (os.getpgid(pid) == group)
+            if os.getpgid(pid) == group:
+                found.append(pid)
     return None if listed is None else found
 
 

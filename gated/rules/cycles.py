@@ -23,7 +23,7 @@ class _Link(Value):
 
 
 def stage_to_start(requests: list[Request], capacity: Capacity) -> str:
-    """The name of the earliest call that lacks only room, in a cycle through a pipeline; or ""."""
+    """In a cycle through a pipeline, the earliest call that lacks only slots or a place under `max_jobs`; or ""."""
     links = [link for link in _links(requests, capacity) if isinstance(link.wait, Short | Crowded)]
     if not links:
         return ""

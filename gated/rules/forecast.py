@@ -63,7 +63,7 @@ def at_least(forecast: Forecast, other: Forecast) -> Forecast:
 def expected_mib(past: Forecast, room_mib: float) -> float:
     """Its highest peak, with a margin. If that would not fit, its second highest, since one run may have leaked.
 
-    A kind that has run only once then expects half of the room. `room_mib` is 0 if there is no budget.
+    If there is no second peak, it expects half of the room. `room_mib` is 0 if there is no budget.
     """
     if not room_mib or MARGIN * past.peak_mib <= room_mib:
         return MARGIN * past.peak_mib

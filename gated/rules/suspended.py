@@ -3,9 +3,9 @@
 A suspended job goes on over the limit in these cases:
 
 - An earlier waiter, or a call in a running job, needs one of its locks.
-- Such a waiter or call cannot fit until the job has ended.
+- The suspended jobs together keep such a waiter or call out. Then one goes on, unless another is over the limit.
 - The job has a nested call, or is in a pipeline.
-- `slots` is no longer `auto`. A number of slots suspends nothing.
+- `slots` is no longer `auto`. With a fixed number of slots, nothing is suspended.
 """
 
 from gated.rules.kin import Request
@@ -32,7 +32,7 @@ def must_go_on(
         is_its_lock_needed = any(_needs_its_lock(other, reason, holder) for other, reason in waits)
         # To make room, one job at a time goes over the limit. Its end may be enough.
         is_its_end_needed = not is_one_over and any(
-            _needs_its_end(other, reason, snapshot, capacity) for other, reason in waits
+            _is_kept_out_by_the_suspended(other, reason, snapshot, capacity) for other, reason in waits
         )
         if (
             is_its_lock_needed
@@ -60,7 +60,7 @@ def _needs_its_lock(other: Request, reason: Reason, holder: Holder) -> bool:
     return isinstance(reason, Locked | PoolTaken) and bool(held.conflicts(other.need.possible_locks))
 
 
-def _needs_its_end(other: Request, reason: Reason, snapshot: Snapshot, capacity: Capacity) -> bool:
+def _is_kept_out_by_the_suspended(other: Request, reason: Reason, snapshot: Snapshot, capacity: Capacity) -> bool:
     """Whether suspended jobs would keep `other` out even after all the running builds had ended."""
     if not isinstance(reason, Short | ShortOfMemory | Crowded):
         return False

@@ -45,7 +45,7 @@ class Tool(Value):
         kinds = {"endless": self.endless, "chore": self.chores, "light": self.light, "heavy": self.heavy}
         listed = {pattern: kind for kind, patterns in kinds.items() for pattern in patterns.split()}
         words = self._sort(self.expand(arguments) if self.expand else arguments, listed, call)
-        tasks = [[word] for word in words] if self.many else [words] * bool(words)
+        tasks = [words] if words and not self.many else [[word] for word in words]
         found = [self._judge(task, listed) for task in tasks]
         seen = {kind for kind, _ in found}
         call.words = list(dict.fromkeys(word for _, word in found if word))
@@ -129,9 +129,12 @@ def _is_a_file(task: str) -> bool:
 
 def _parts(name: str) -> list[str]:
     """The words of run-ios, test_watch or quarkusDev."""
-    pairs = zip(f" {name}", name, strict=False)
-    spaced = (" " * (last.islower() and each.isupper()) + each if each.isalnum() else " " for last, each in pairs)
-    return "".join(spaced).lower().split()
+    spaced = ""
+    for last, each in zip(f" {name}", name, strict=False):
+        if last.islower() and each.isupper():
+            spaced += " "
+        spaced += each if each.isalnum() else " "
+    return spaced.lower().split()
 
 
 def _unclustered(arguments: list[str], valued: list[str]) -> list[str]:

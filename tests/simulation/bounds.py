@@ -65,15 +65,15 @@ def check_start(caller):
     if not caller.has_had_a_turn:
         is_paused = stage.paused_at is not None and stage.paused_at < caller.claimed_at
         assert caller.promoted_at or not is_paused, f"{caller} passed a pause"
-    if not any(not isinstance(each, cast.Script) for each in caller.lenders):  # or else its job has been counted
+    if not any(not isinstance(each, cast.Script) for each in caller.holding_kin):  # or else its job has been counted
         # Bash gates and nested calls that came after its claim did not have to leave room for it.
-        is_bound = {each: isinstance(each, cast.GateRun) and not each.lenders for each in others}
+        is_bound = {each: isinstance(each, cast.GateRun) and not each.holding_kin for each in others}
         jobs = [caller, *(each for each in others if is_bound[each] or each.started_at < caller.claimed_at)]
         count = count_trees([each for each in jobs if each.slots]) if caller.slots else 0
         assert count <= max(each.most_jobs for each in in_force), f"{jobs} are too many"
         budget_mib = max(each.memory_mib for each in in_force)
         jobs = [each for each in jobs if each.slots or each.memory_mib(caller.claimed_at) > budget_mib / 100]
-        if caller in jobs and len(jobs) > 1 and not caller.lenders:  # it is not negligible, alone or nested
+        if caller in jobs and len(jobs) > 1 and not caller.holding_kin:  # it is not negligible, alone or nested
             assert memory_mib(jobs, caller.claimed_at) <= budget_mib, f"{jobs} are over {budget_mib}M"
 
 

@@ -87,11 +87,11 @@ class Caller(Actor):
         """Those it may share with. The `firm` ones are tied to it by processes that are all still there."""
         above = self.above if self.above and (self.above.is_running or not firm) else None
         found = {above, *above.kin(firm=firm)} if above else set()
-        for mate in filter(None, (self.upstream, self.downstream)):
+        for neighbour in filter(None, (self.upstream, self.downstream)):
             if not firm:
-                found |= {each for each in self.stage.callers if each.is_within(mate)}
-            elif not mate.killed:
-                found.add(mate)
+                found |= {each for each in self.stage.callers if each.is_within(neighbour)}
+            elif not neighbour.killed:
+                found.add(neighbour)
         return found
 
     @property

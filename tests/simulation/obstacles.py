@@ -55,7 +55,7 @@ def is_hindered(caller, in_force):
         or caller.stage.paused_at is not None
         or any(_contends(caller, each) for each in rivals)
         or any(_contends(caller, each) and _left_locks(each) for each in dead)
-        or any(each in kin and not each.command for each in rivals)  # it starts with its pipe's mate
+        or any(each in kin and not each.command for each in rivals)  # it starts with another stage of its pipeline
     )
 
 
@@ -63,10 +63,10 @@ def is_in_cycle(caller, in_force):
     """Among all who were there while it waited, and supposing that each job waits for the calls that are part of it."""
     limit, most_jobs = min(each.limit for each in in_force), min(each.most_jobs for each in in_force)
     met = [each for each in caller.stage.callers if each.is_present or each.left_s >= caller.came_s]
-    stuck = {each for each in met if not each.command or each.started_at >= caller.came_at}
+    deadlocked = {each for each in met if not each.command or each.started_at >= caller.came_at}
     while True:
-        hosts = {host for each in stuck for host in each.kin() if host in met and (host.command or host.has_tried)}
-        rivals = {each: hosts - each.kin(firm=True) - {each} for each in stuck if each.kin() & hosts}
+        enclosing = {job for each in deadlocked for job in each.kin() if job in met and (job.command or job.has_tried)}
+        rivals = {each: enclosing - each.kin(firm=True) - {each} for each in deadlocked if each.kin() & enclosing}
         still = {
             each
             for each, others in rivals.items()
@@ -74,6 +74,6 @@ def is_in_cycle(caller, in_force):
             or any(_contends(each, other) for other in others)
             or (isinstance(each.above, cast.Script) and len(others) >= most_jobs)
         }
-        if still == stuck:
-            return caller in stuck
-        stuck = still
+        if still == deadlocked:
+            return caller in deadlocked
+        deadlocked = still

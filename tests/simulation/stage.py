@@ -178,7 +178,7 @@ class Stage:
         caller.has_tried = caller.holds = True
         caller.claimed_at, caller.claim_limit_at = self.kernel.steps, self._limit_read_at
         caller.claimed_s = self.kernel.now_s
-        caller.lenders = {each for each in caller.kin() if each.holds and (each.is_present or each.is_running)}
+        caller.holding_kin = {each for each in caller.kin() if each.holds and (each.is_present or each.is_running)}
 
     def on_start(self, caller):
         """A Bash gate follows a limit of its own, and answers only for its slot."""
@@ -201,10 +201,10 @@ class Stage:
 
     def _note_gaps(self, caller):
         """Bash passes nothing on, and nor does a job that was already releasing when this one claimed."""
-        for lender in caller.lenders:
-            numbers = lender.numbers if lender.command else caller.place.holding.share.borrowed  # a mate backing off
-            lent = {*caller.numbers} & {*numbers} | caller.locks & lender.locks
-            caller.gaps |= lent & lender.gaps if _is_ours(lender) and lender.is_running else lent
+        for owner in caller.holding_kin:
+            numbers = owner.numbers if owner.command else caller.place.holding.share.borrowed  # a stage backing off
+            borrowed = {*caller.numbers} & {*numbers} | caller.locks & owner.locks
+            caller.gaps |= borrowed & owner.gaps if _is_ours(owner) and owner.is_running else borrowed
 
     def _check_limit(self, caller):
         limits = self._limits_since(caller.claim_limit_at)
@@ -217,7 +217,7 @@ class Stage:
             each for each in others if (_is_ours(each) and not each.is_lent) or each.started_at < caller.claimed_at
         ]
         in_use = {number for each in before for number in each.numbers}
-        new = {*caller.numbers} - in_use - {number for each in caller.lenders for number in each.numbers}
+        new = {*caller.numbers} - in_use - {number for each in caller.holding_kin for number in each.numbers}
         assert not new or len(in_use | new) <= max(limits), f"{caller} and {before} are over {max(limits)}"
 
     def _counts(self, job, step):
@@ -280,10 +280,10 @@ class Stage:
         assert position > len(ahead), f"{bash} does not see {ahead}"
 
     def on_bash_reap(self, path, pid):
-        """An entry shows one pid. A lender's command's is dead from its end until the entry is passed on."""
+        """An entry shows one pid. That of an owner's command is dead from its end until the entry is passed on."""
         for caller in self.running:
-            for lender in (each for each in caller.kin() if _is_ours(each) and each.forked):
-                if lender.forked.pid == pid:
+            for owner in (each for each in caller.kin() if _is_ours(each) and each.forked):
+                if owner.forked.pid == pid:
                     caller.gaps |= {number for number in caller.numbers if path == self._slot(number)}
 
     def _slot(self, number):

@@ -41,5 +41,5 @@ def plans_for(name: str, *, wanted: bool, with_the_others: bool = False) -> list
 def startup_file_plan() -> Plan:
     plan = Plan(codex.startup_file())
     plan.edit.text = session.script(shim.folder())
-    plan.changes = ["+ what Codex's shells read as they start"] * plan.edit.changed
+    plan.changes = ["+ what Codex's shells read as they start"] if plan.edit.changed else []
     return plan
