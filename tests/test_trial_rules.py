@@ -60,6 +60,12 @@ def test_a_trial_that_rests_or_is_suspended_leaves_its_place_but_not_while_its_c
     assert kinds([*FULL, tried("x"), tried("y", standing="draining")], [call("z")], 2, **AUTO) == "Short"
 
 
+@pytest.mark.parametrize(("count", "expected"), [(3, "Go Go"), (4, "Go Short")])
+def test_many_suspended_builds_take_the_place_of_one_trial(count, expected):
+    suspended = [tried(f"s{number}", standing="suspended") for number in range(count)]
+    assert kinds([*FULL, *suspended], [call("x"), call("y")], 2, **AUTO) == expected
+
+
 def test_calls_that_cannot_be_suspended_are_tried_one_at_a_time_and_none_over_the_limit():
     line = [call("x", may_suspend=False), call("y", may_suspend=False), call("z")]
     assert kinds(FULL, line, 2, **AUTO) == "Go Short Go"
