@@ -92,6 +92,12 @@ def test_nor_while_its_writer_is_too_slow_to_answer():
     assert kinds([], line, 2) == "Away Follows"
 
 
+@pytest.mark.parametrize(("frozen", "other", "locks"), [("reads", "writes", ["key:a"]), ("writes", "reads", [])])
+def test_no_other_stage_waits_for_a_frozen_one(frozen, other, locks):
+    line = [waiter("frozen", asked_s=1.0, **{frozen: "p"}), waiter("other", *locks, **{other: "p"})]
+    assert kinds([], line, 1) == "Away Go"
+
+
 def test_calls_that_write_to_one_pipe_are_not_joined():
     reader, line = holder("reader", at=(0,), reads="log"), [waiter(name, writes="log") for name in "ab"]
     assert kinds([], line, 1) == kinds([reader], line, 1) == "Go Short"

@@ -4,6 +4,7 @@ A driver only starts compilers and waits for them, so it has no deadline. Anythi
 """
 
 import os
+from itertools import pairwise
 
 from gated.lean import Literal
 from gated.tools.shells import SHELLS
@@ -22,7 +23,8 @@ _COMPILERS = (
     "clang clang++ gcc g++ cc c++ cc1 cc1plus cc1obj cc1objplus lto1 lto-wrapper ccache "
     "as ar ranlib libtool collect2 ld ld64 lld mold dsymutil"
 )
-_CLOCKS = {"SECONDS", "EPOCHSECONDS", "EPOCHREALTIME", "TMOUT", "date", "read", "sleep", "source"}
+_CLOCKS = {"SECONDS", "EPOCHSECONDS", "EPOCHREALTIME", "TMOUT", "date", "read", "sleep"}
+_HIDERS = {"source", "eval"}  # they run code that the line does not show
 _TRIPLE_ENDS = ("-gnu-", "-musl-", "-eabi-", "llvm-")
 
 
@@ -42,14 +44,22 @@ def role(name: str, arguments: list[str] | None) -> Role:
 
 
 def _is_a_plain_recipe(words: list[str]) -> bool:
-    """Whether a shell runs a line, and not a script, and that line has nothing with which to tell the time."""
+    """Whether a shell runs a line, and not a script, and that line shows nothing with which to tell the time."""
     for index, word in enumerate(words):
         if not word.startswith("-") or word.startswith("--"):
             break
         if word.endswith("c"):
             line = " ".join(words[index + 1 :])
-            return _CLOCKS.isdisjoint("".join(each if each.isalnum() else " " for each in line).split())
+            names = "".join(each if each.isalnum() else " " for each in line).split()
+            return (_CLOCKS | _HIDERS).isdisjoint(names) and not _has_a_dot_command(line)
     return False
+
+
+def _has_a_dot_command(line: str) -> bool:
+    """`. ./lib.sh` runs a script. A dot is known to be a folder only after `cd` or an option, as in `cc -I .`."""
+    words = "".join(f" {each} " if each in ";&|(){`\"'" else each for each in line.replace("\n", " ; ")).split()
+    pairs = pairwise([";", *words])
+    return any(word == "." and not (before == "cd" or before.startswith("-")) for before, word in pairs)
 
 
 def _plain(program: str) -> str:
