@@ -66,8 +66,10 @@ SERVER = """
 use Fcntl ':flock';
 use POSIX 'setsid';
 if (fork) { wait; exec @ARGV }
-setsid;
+$leader = setsid;
 exit if fork;
+select(undef, undef, undef, 0.02) while getppid == $leader;
+sleep 1;  # a stop that began while the leader lived has taken it for a worker, and is right to end it
 open($own, '>', "servers/.$$") and flock($own, LOCK_EX) and rename("servers/.$$", "servers/$$");
 open($soak, '<', 'soaking') and flock($soak, LOCK_SH);
 """
@@ -268,7 +270,8 @@ class Soak:
             f"gate-run: pid {pid} is not running, so there is nothing to hold for" for pid in self.killed_watched
         }
         said = set((self.world.root / "stderr").read_text().splitlines()) - orphaned
-        assert not [line for line in said if "when it got signal 15" not in line], said
+        expected = ("when it got signal 15", "died of signal 9")  # the latter, of a guardian that was killed first
+        assert not [line for line in said if not any(each in line for each in expected)], said
         assert set(self.statuses) <= {0, -signal.SIGKILL}, self.statuses
         assert not [
             path for name in ("slots", "queue", "held", "jobs") for path in self.world.gate.glob(f"{name}/[!.]*")

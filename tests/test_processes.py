@@ -64,6 +64,12 @@ def await_trace(world, pid, is_in=True):
     until(lambda: is_listed() == is_in)
 
 
+def await_a_whole_trace(world):
+    """With no daemon, a job measures itself after a trace. So a whole one lies between two measurements."""
+    seen = set()
+    until(lambda: seen.update(map(os.readlink, world.gate.glob("jobs/*/usag[e]"))) or len(seen) > 2)
+
+
 def end(world, job, how):
     if how == "cancel":
         world.ctl("cancel", job.row("running")["id"])
@@ -95,6 +101,7 @@ def test_a_step_that_was_never_traced_is_found_after_a_kill(world, start):
 @pytest.mark.parametrize("server", SERVERS)
 def test_a_server_is_neither_signalled_nor_waited_for(world, start, server, how):
     job, pid = start(SERVERS[server])
+    await_a_whole_trace(world)
     await_trace(world, pid, is_in=False)  # until its parent has ended, it passes for a worker
     end(world, job, how)
     assert until(world.admits) and not is_gone(pid) and not is_stopped(pid)
@@ -109,6 +116,22 @@ def test_a_server_is_spared_though_it_was_traced_before_it_detached(world, start
     until(lambda: os.getsid(pid) == pid)
     end(world, job, how)
     assert until(world.admits) and not is_gone(pid)
+
+
+@pytest.mark.parametrize("how", ["cancel", "SIGKILL"])
+def test_a_server_is_spared_though_it_was_last_traced_between_its_setsid_and_its_fork(world, start, how):
+    if world.sandbox:
+        pytest.skip("a sandbox hides other sessions")
+    note = "open('{}', 'w').write(str(os.getpid()))"
+    fork = f"os.fork() and os._exit(0); {note.format('server')}; time.sleep(99)"
+    job, leader = start(f"os.setsid(); {note.format('pid')}; {AWAIT}; {fork}")
+    await_a_whole_trace(world)
+    (world.root / "detach").touch()
+    server = psutil.Process(world.number_in("server"))
+    until(lambda: is_gone(leader))
+    end(world, job, how)
+    assert until(world.admits) and not is_gone(server.pid)
+    server.kill()
 
 
 def test_a_detached_worker_counts_until_its_parent_ends_and_is_a_server_from_then_on(either, start):

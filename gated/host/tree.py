@@ -31,6 +31,7 @@ from gated.rules.life import REUSE_SLACK_S
 from gated.tools import servers
 
 _FREEZE_ROUNDS = 10
+_UNTRACED_S = 2.0  # a process that is older has been traced since its start
 
 
 class Root(Value):
@@ -52,6 +53,7 @@ class Tree:
         # Each has a stamp, which tells it from a later owner of the pid.
         self.members = dict.fromkeys((root.command, *root.shells), root.since)
         self.is_ending = False  # from now on a detached process stays the job's, even without its parent
+        self._was_ending = False  # at the last trace
         self.blind = False  # the last trace may have missed some, so no members is no proof of none
         self._circles = {root.command}  # the ids of the groups and sessions that they have made
         self._detached: set[int] = set()  # the ids of the sessions of those that are detached
@@ -145,7 +147,8 @@ class Tree:
         attached |= self._circles - self._detached
         detached = {pid for pid, each in candidates.items() if not (each.terminal or each.session in attached)}
         listed = self._listed_servers(candidates, set(_spread(seeds, links, older)), detached)
-        sessions = self._detached if self.is_ending else set()
+        sessions = self._kept_sessions(table)
+        self._was_ending = self.is_ending
         while True:
             left = {pid for pid in detached if table[pid].session not in sessions}
             shared = set(_spread(listed | left, [below], set()))
@@ -155,6 +158,20 @@ class Tree:
                 self._detached = sessions & {table[pid].session for pid in ours}
                 return ours
             sessions = sessions | awaited
+
+    def _kept_sessions(self, table: dict[int, Process]) -> set[int]:
+        """The detached sessions that stay the job's without their parent, since it is being stopped.
+
+        The trace before the stop may have caught a server as it started: it makes a session, forks, and lets the
+        session's leader end. So a session with no leader and only new processes is not kept.
+        """
+        if not self.is_ending:
+            return set()
+        if self._was_ending:
+            return self._detached
+        old_s = host.stamp() - _UNTRACED_S
+        lasting = (each for pid, each in table.items() if pid == each.session or each.started < old_s)
+        return self._detached & {each.session for each in lasting if not each.zombie}
 
     def _listed_servers(self, candidates: dict[int, Process], related: set[int], detached: set[int]) -> set[int]:
         def is_listed(pid: int) -> bool:
