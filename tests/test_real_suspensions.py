@@ -82,15 +82,16 @@ def is_at_rest(call):
 
 @pytest.mark.xdist_group("swift")
 @pytest.mark.parametrize("line", BUILDS)
-def test_the_products_are_the_same(world, line):
+def test_the_products_are_the_same(world, line, swift_crashes):
     (write_sources, products), command, root = BUILDS[line], line.split(), world.root / "project"
     if missing := [tool for tool in (command[0], "g++") if not shutil.which(tool)]:
         pytest.skip(f"needs {missing[0]}")
     world.open('"auto"').env |= {"RUSTUP_HOME": RUSTUP_HOME, "CARGO_INCREMENTAL": "0"}
+    world.env["SWIFT_BACKTRACE"] = f"output-to={swift_crashes}"
     write_sources(root)
     ungated = world.spawn(command, cwd=root, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    expected = products(root, ungated.communicate(timeout=300)[0])
-    assert ungated.returncode == 0 and expected
+    said = ungated.communicate(timeout=300)[0]
+    assert ungated.returncode == 0 and (expected := products(root, said)), said
 
     write_sources(root)
     holders = [world.call(name, through=GATE_RUN).runs() for name in ("one", "two")]

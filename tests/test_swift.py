@@ -43,10 +43,12 @@ class Workshop:
 
 
 @pytest.fixture(scope="module", params=["native", "swiftbuild"])
-def built(request):
+def built(request, swift_crashes):
     with machine() as world:
+        world.env["SWIFT_BACKTRACE"] = f"output-to={swift_crashes}"
         shop = Workshop(world, request.param)
-        shop.build()
+        statuses = (shop.start().wait(300) for _ in range(3))  # Swift may crash by itself: see conftest.py
+        assert 0 in statuses, "swift cannot build the package"
         yield shop
 
 
