@@ -19,7 +19,8 @@ from gated.folders.place import Place
 from gated.folders.policy import Policy
 from gated.folders.scan import Scan
 from gated.lean import Callable, digest, replace, suppress
-from gated.rules.model import Job, Size, Snapshot, make_name
+from gated.rules.model import Job, Size, Snapshot
+from gated.rules.names import make_name
 
 
 class Forks:

@@ -10,7 +10,7 @@ import trio
 
 from gated import __version__, host, wire
 from gated.daemon.table import Table
-from gated.rules.model import id_in, is_name
+from gated.rules.names import id_in, is_name
 
 log = logging.getLogger("gated")
 

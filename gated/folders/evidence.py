@@ -7,7 +7,8 @@ from gated.folders import keys, records
 from gated.folders.entries import Entry
 from gated.folders.gate import Gate
 from gated.rules.life import Evidence, Life, judge
-from gated.rules.model import Remains, Running, is_name, is_sandboxed
+from gated.rules.model import Remains, Running, is_sandboxed
+from gated.rules.names import is_name
 
 
 def survivors(gate: Gate, name: str, space: str) -> list[int]:

@@ -7,7 +7,8 @@ from gated import codec, wire
 from gated.folders import entries, files, records
 from gated.folders.gate import Gate
 from gated.lean import suppress
-from gated.rules.model import Job, is_name, rank_in
+from gated.rules.model import Job
+from gated.rules.names import is_name, rank_in
 from gated.rules.waiter import LONGEST_SLEEP_S
 
 KEPT_S = 300.0
