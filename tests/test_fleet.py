@@ -251,7 +251,7 @@ def test_a_borrower_passes_on_the_fence_once_its_owner_has_gone(here):
     assert first == last
 
 
-def test_a_borrower_does_not_outlive_a_owner_whose_keeper_was_killed(world, etcd):
+def test_a_borrower_does_not_outlive_an_owner_whose_keeper_was_killed(world, etcd):
     call = "gate-run --fleet-key store sh -c"
     owner = f"{call} 'echo $PPID > owner; echo; until [ -e end ]; do sleep 0.02; done'"
     borrower = f"read _; {call} 'echo $$ > borrower; exec sleep 99'; echo $? > status"

@@ -66,7 +66,7 @@ class Machine(RuleBasedStateMachine):
         if with_daemon:
             self.restart_or_kill_the_daemon()
 
-    def is_idle_enough(self):
+    def has_room(self):
         return len(self.kernel.actors) < MOST_PROCESSES
 
     def pick(self, choice, candidates):
@@ -77,36 +77,36 @@ class Machine(RuleBasedStateMachine):
 
     @rule(need=needs, sandboxed=st.booleans())
     def gate_run_arrives(self, need, sandboxed):
-        if self.is_idle_enough():
+        if self.has_room():
             gate_run(self.stage, *need).sandboxed = sandboxed
 
     @rule(choice=choices, call=nested_calls)
     def a_command_calls_gate_run(self, choice, call):
         at_work = [each for each in self.stage.running if not each.is_stopped]
-        for above in self.pick(choice, at_work) if self.is_idle_enough() else ():
+        for above in self.pick(choice, at_work) if self.has_room() else ():
             nest(above, **call)
 
     @rule(jobs=st.lists(st.tuples(outer_jobs, st.lists(nested_calls, min_size=1, max_size=2)), min_size=1, max_size=2))
     def scripts_arrive_that_call_gate_run_at_once(self, jobs):
-        for make, calls in jobs if self.is_idle_enough() else ():
+        for make, calls in jobs if self.has_room() else ():
             make(self.stage).script = [partial(nest, **call) for call in calls]
         self.kernel.pass_time(0.01)
 
     @rule(writer=needs, reader=needs, sandboxed=st.booleans())
     def a_pipeline_arrives(self, writer, reader, sandboxed):
-        if self.is_idle_enough():
+        if self.has_room():
             one, other = gate_run(self.stage, *writer), gate_run(self.stage, *reader)
             one.pipe_to(other)
             one.sandboxed = other.sandboxed = sandboxed
 
     @rule(lock=st.sampled_from(list(LOCKS)), slots=st.sampled_from([0, 0, 1]), count=st.integers(2, 3))
     def builds_are_piped_into_one_keyed_upload(self, lock, slots, count):
-        for _ in range(count) if self.is_idle_enough() else ():
+        for _ in range(count) if self.has_room() else ():
             gate_run(self.stage, 1).pipe_to(gate_run(self.stage, slots, [lock]))
 
     @rule(key=st.sampled_from([None, None, None, "a"]))
     def bash_arrives(self, key):
-        if self.is_idle_enough():
+        if self.has_room():
             cast.Script(self.stage, key) if key else cast.BashGate(self.stage)
 
     @rule(count=st.integers(1, 400))
@@ -151,7 +151,7 @@ class Machine(RuleBasedStateMachine):
     @rule(labels=st.lists(st.sampled_from(["test", "test", "check"]), min_size=2, max_size=4), sandboxed=flags)
     def jobs_of_known_kinds_arrive(self, labels, sandboxed):
         """The labelled jobs of the other rules are known only by their label."""
-        for label in labels if self.is_idle_enough() else ():
+        for label in labels if self.has_room() else ():
             caller = gate_run(self.stage, 1, size=f"--label {label}")
             caller.sandboxed = sandboxed
             self.stage.has_run_before(caller)
@@ -176,7 +176,7 @@ class Machine(RuleBasedStateMachine):
     @rule(sizes=st.lists(tools, min_size=1, max_size=3), lock=st.sampled_from([(), (), ("key a",), ("path x/",)]))
     def builds_arrive_and_prove_heavy(self, sizes, lock):
         self.stage.configure(slots="auto")
-        builds = [gate_run(self.stage, 1, lock, size=size) for size in sizes if self.is_idle_enough()]
+        builds = [gate_run(self.stage, 1, lock, size=size) for size in sizes if self.has_room()]
         self.kernel.pass_time(0.2)
         for build in (each for each in builds if each.is_running):
             build.swell(50)

@@ -62,6 +62,8 @@ def test_nested_calls_that_need_more_than_their_jobs_take_turns_and_never_deadlo
 def test_a_stage_that_only_waits_gives_no_way_past_a_job_that_runs_alone():
     line = [waiter("reader", reads="pipe"), waiter("writer", writes="pipe")]
     assert kinds([having("huge", 2000)], line, 9, memory_mib=1000) == "ShortOfMemory Follows"
+    line = [waiter("writer", writes="pipe", asked_s=NOW_S - 3), waiter("reader", reads="pipe")]
+    assert kinds([having("huge", 2000)], line, 9, memory_mib=1000) == "Away ShortOfMemory"
 
 
 def test_a_claim_is_checked_for_memory_and_max_jobs_too():

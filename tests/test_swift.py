@@ -47,8 +47,12 @@ def built(request, swift_crashes):
     with machine() as world:
         world.env["SWIFT_BACKTRACE"] = f"output-to={swift_crashes}"
         shop = Workshop(world, request.param)
-        statuses = (shop.start().wait(300) for _ in range(3))  # Swift may crash by itself: see conftest.py
-        assert 0 in statuses, "swift cannot build the package"
+        for _ in range(2):  # Swift may crash by itself: see conftest.py
+            if (status := shop.start().wait(300)) != -signal.SIGSEGV:
+                assert status == 0
+                break
+        else:
+            shop.build()
         yield shop
 
 
