@@ -5,6 +5,7 @@ Swift Build 6.3 sometimes misses a Ctrl-C, with no gate too. It then keeps its s
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -86,6 +87,15 @@ def test_an_identical_build_compiles_no_manifest_and_makes_no_plan(built):
     assert plans and built.package.plans() == plans
     neighbour.finish()
     assert compiles_the_manifest(built.build("-v", env={"VARYING": "1"}))  # so a variable that varies would show
+
+
+@pytest.mark.slow("it builds with a real toolchain")
+def test_a_swift_that_gate_run_calls_by_path_finds_its_toolchain_past_the_shims(built):
+    command = ["gate-run", "--", shutil.which("swift"), *built.command[1:]]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    build = built.world.spawn(command, cwd=built.package.root, **pipes)
+    output = build.communicate(timeout=300)[0]
+    assert build.returncode == 0, output
 
 
 @pytest.mark.slow("it builds with a real toolchain")
