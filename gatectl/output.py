@@ -70,6 +70,11 @@ def show_json_list(items: Iterable[object]) -> None:
     print("\n]" if opened else "[]", flush=True)
 
 
+def size(count: int) -> str:
+    """Of this many bytes."""
+    return text.size(count / 2**20)
+
+
 def short_path(path: str) -> str:
     home = os.path.expanduser("~").rstrip("/")
     return "~" + path[len(home) :] if home and f"{path}/".startswith(f"{home}/") else path

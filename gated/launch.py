@@ -65,14 +65,20 @@ def _exec(path: str, command: list[str], utility: bool) -> NoReturn:
     os.execv(path, command)
 
 
+def put_the_shims_last(name: str) -> None:
+    """For a tool that looks for itself on PATH, and must not find its shim."""
+    folders = os.environ.get("PATH", "").split(":")
+    shims_last = sorted(folders, key=lambda folder: is_shim(os.path.join(folder, name)))
+    if shims_last != folders:
+        os.environ["PATH"] = ":".join(shims_last)
+
+
 def _put_the_real_swift_first() -> None:
     """Except on macOS, Swift Build looks for its toolchain around the first `swift` on PATH, and fails at a shim."""
     from gated import host
 
-    folders = os.environ.get("PATH", "").split(":")
-    shims_last = sorted(folders, key=lambda folder: is_shim(os.path.join(folder, "swift")))
-    if shims_last != folders and host.SWIFT_SEARCHES_PATH:
-        os.environ["PATH"] = ":".join(shims_last)
+    if host.SWIFT_SEARCHES_PATH:
+        put_the_shims_last("swift")
 
 
 def become(path: str, command: list[str], *, utility: bool = False) -> NoReturn:

@@ -15,10 +15,10 @@ from pathlib import Path
 
 from gatectl.checking.mac import app
 from gatectl.checking.scratch import DrillError, expect
-from gatectl.output import say, warn
+from gatectl.output import say, size, warn
 from gatectl.watching import snapshot
 from gatectl.watching.snapshot import Row
-from gated import GateError, launch, text
+from gated import GateError, launch
 from gated.agents import shim
 
 _POLL_S = 0.2
@@ -55,7 +55,7 @@ def _builds_keep_to_the_limit(projects: list[Path]) -> None:
         most, peak_bytes = max(most, len(jobs)), max([peak_bytes, *(job["memory_bytes"] for job in jobs)])
     expect(most > 0, "the builds go through the gate")
     expect(peak_bytes > 0, "a build's memory is measured")
-    say(f"pass  the limit: of {len(projects)} builds, {most} ran at once. One had {_size(peak_bytes)}", "green")
+    say(f"pass  the limit: of {len(projects)} builds, {most} ran at once. One had {size(peak_bytes)}", "green")
 
 
 def _tests_take_turns(projects: list[Path], named: str, device_id: str) -> None:
@@ -70,11 +70,7 @@ def _tests_take_turns(projects: list[Path], named: str, device_id: str) -> None:
     expect(len(users - {None}) == len(projects), "the device is seen to be each test's")
     say("pass  the device's lock: a test by name and a test by id took turns", "green")
     expect(peak_bytes >= _LEAST_DEVICE_BYTES, "the device's memory is measured")
-    say(f"pass  the device's memory: {_size(peak_bytes)}", "green")
-
-
-def _size(count: int) -> str:
-    return text.size(count / 2**20)
+    say(f"pass  the device's memory: {size(peak_bytes)}", "green")
 
 
 def _watch(calls: dict[Path, list[str]]) -> Iterator[tuple[Row, list[Row]]]:

@@ -70,7 +70,7 @@ def _described(each: Leftover) -> dict[str, object]:
         "pid": None if each.device else each.pids[0],
         "job": each.by.job_id,
         "label": text.plain(origin.label),
-        "worktree": text.plain(origin.worktree or origin.cwd),
+        "worktree": text.plain(origin.work_folder),
         "agent": origin.agent,
         "seconds": round(each.age_s, 1),
         "memory_bytes": each.memory_bytes,
@@ -80,7 +80,7 @@ def _described(each: Leftover) -> dict[str, object]:
 
 def _cells(each: Leftover) -> columns.Cells:
     origin = each.by.origin
-    job, place = f"{origin.label} ({each.by.job_id})", output.short_path(origin.worktree or origin.cwd)
+    job, place = f"{origin.label} ({each.by.job_id})", output.short_path(origin.work_folder)
     note = "in use" if each.is_in_use else ""
     return [each.id, each.name, job, place, origin.agent, text.span(each.age_s), size(each.memory_bytes), note]
 

@@ -101,7 +101,7 @@ def _of_memory(state: Row) -> Iterator[Alert]:
     used, budget = state["measured_memory_bytes"], state["memory_budget_bytes"]
     if budget and used > budget and state["running"]:
         largest = max(state["running"], key=lambda job: job["memory_bytes"])
-        in_all, limit, its_own = (text.size(count / 2**20) for count in (used, budget, largest["memory_bytes"]))
+        in_all, limit, its_own = (output.size(count) for count in (used, budget, largest["memory_bytes"]))
         yield Alert(
             "memory", f"jobs use {in_all}, over the budget of {limit}; {_title(largest)} has {its_own}", largest["id"]
         )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from gatectl import output
 from gatectl.output import words
 from gatectl.watching.columns import Cells
 from gated import text
@@ -38,7 +39,7 @@ def booted(gate: Gate, holders: Sequence[Holder]) -> tuple[list[dict[str, Any]],
 
 
 def cells(device: dict[str, Any]) -> Cells:
-    memory = text.size(device["memory_bytes"] / 2**20) if device["memory_bytes"] else ""
+    memory = output.size(device["memory_bytes"]) if device["memory_bytes"] else ""
     if device["job"]:
         use = words(f"{device['label']} ({device['job']})")
     else:

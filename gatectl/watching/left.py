@@ -16,7 +16,7 @@ from gated.folders.leftovers import Left
 from gated.host import simulators
 from gated.host.tree import is_gate_run
 from gated.rules.devices import Device, meant_by
-from gated.rules.model import Holder, Origin, Running
+from gated.rules.model import Holder, Running
 from gated.tools import servers
 
 _BUSY_CORES = 0.1  # a server or a simulator that has nothing to do uses less
@@ -80,7 +80,7 @@ def mark_those_in_use(found: list[Leftover], processes: Processes, holders: Sequ
     others = {pid: line for pid, line in processes.lines.items() if pid not in left and processes.call(pid)}
     running = {each.name for each in holders}
     callers = {os.getpid(), *(each.pid for each in holders)}
-    worktrees = {_worktree(each.job.origin) for each in holders if isinstance(each, Running) and each.share.slots}
+    worktrees = {each.job.origin.work_folder for each in holders if isinstance(each, Running) and each.share.slots}
     for each, cores in zip(found, cores_used([each.pids for each in found]), strict=True):
         each.is_in_use |= not running.isdisjoint(each.by.ancestors)
         if each.device:
@@ -90,7 +90,7 @@ def mark_those_in_use(found: list[Leftover], processes: Processes, holders: Sequ
         ends = [end for pid in each.pids for end in readings.connections(pid)]
         # A job beside it may be between two requests.
         listens = any(end.status == "LISTEN" or (end.family == socket.AF_UNIX and end.laddr) for end in ends)
-        each.is_in_use |= _has_a_connection(ends) or (listens and _worktree(each.by.origin) in worktrees)
+        each.is_in_use |= _has_a_connection(ends) or (listens and each.by.origin.work_folder in worktrees)
         top = each.pids[0]
         kinds = list(servers.matching(processes.table[top].name, processes.lines[top], is_detached=True))
         served = {tool for kind in kinds for tool in kind.serves.split()}
@@ -98,10 +98,6 @@ def mark_those_in_use(found: list[Leftover], processes: Processes, holders: Sequ
             served & tools.working_elsewhere("", line) or served & {tools.read(line).name} for line in others.values()
         )
         each.is_in_use |= has_a_client or (bool(kinds) and cores > _BUSY_CORES)
-
-
-def _worktree(origin: Origin) -> str:
-    return origin.worktree or origin.cwd
 
 
 def _is_driven(device: Device, lines: list[list[str]], holders: Sequence[Holder]) -> bool:

@@ -116,7 +116,7 @@ def span(length_s: float | None) -> str:
 
 
 def size(count: int | None) -> str:
-    return "" if not count else text.size(count / 2**20)
+    return "" if not count else output.size(count)
 
 
 def waited_s(job: Row) -> float:

@@ -10,10 +10,11 @@ from gated.host.process import Process
 from gated.tools import wrappers
 from gated.tools.wrappers import SHELLS
 
-SAMPLE_S = 0.2
+_SAMPLE_S = 0.2
 _INTERPRETERS = (*SHELLS, "python", "ruby", "node", "perl", "bun", "java")
 _ALIASES = {"swift-build": ["swift", "build"], "swift-test": ["swift", "test"], "swift-run": ["swift", "run"]}
 _ONLY_BUILDS = ("xcodebuild", *_ALIASES)  # enough to go by where the arguments are hidden
+_KNOWN = {*tools.TOOLS, *tools.STARTERS, *wrappers.LAUNCHERS, *_ALIASES}
 _INLINE_CODE = ("-c", "-e", "--eval", "-p")
 _VALUED = ("-W", "-X", "-cp", "-classpath", "-r", "--require", "--import", "--add-opens", "--add-exports")
 
@@ -33,22 +34,13 @@ class Processes:
 
     @cached_property
     def _children(self) -> dict[int, list[int]]:
-        found: dict[int, list[int]] = {}
-        for pid, process in self.table.items():
-            found.setdefault(process.parent, []).append(pid)
-        return found
+        return host.children_in(self.table)
 
     def has(self, pid: int, started: float) -> bool:
         return pid in self.table and self.table[pid].started == started
 
     def tree(self, roots: Iterable[int]) -> list[int]:
-        """These and all below them, each parent before its children."""
-        found = [pid for pid in dict.fromkeys(roots) if pid in self.table]
-        seen = set(found)
-        for pid in found:  # which grows meanwhile
-            found += (new := [each for each in self._children.get(pid, ()) if each not in seen])
-            seen.update(new)
-        return found
+        return host.descendants(roots, self._children)
 
     def above(self, pid: int) -> list[int]:
         """Its parent, that one's parent, and so on."""
@@ -86,9 +78,6 @@ class Processes:
         return name
 
 
-_KNOWN = {*tools.TOOLS, *tools.STARTERS, *wrappers.LAUNCHERS, *_ALIASES}
-
-
 def cores_used(groups: list[list[int]]) -> list[float]:
     """By each group of processes, over the next moment."""
 
@@ -96,7 +85,7 @@ def cores_used(groups: list[list[int]]) -> list[float]:
         return [sum(map(host.cpu_s, group)) for group in groups]
 
     before, start_s = used_s(), time.monotonic()
-    time.sleep(SAMPLE_S if groups else 0)
+    time.sleep(_SAMPLE_S if groups else 0)
     length_s = time.monotonic() - start_s
     return [max(0.0, now - then) / length_s for now, then in zip(used_s(), before, strict=True)]
 

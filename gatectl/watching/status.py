@@ -50,7 +50,7 @@ def headline(state: Row) -> Text:
 def memory(state: Row) -> str:
     """The jobs', against their budget."""
     budget = state["memory_budget_bytes"]
-    return text.size(state["memory_bytes"] / 2**20) + (f" of {text.size(budget / 2**20)}" if budget else "")
+    return output.size(state["memory_bytes"]) + (f" of {output.size(budget)}" if budget else "")
 
 
 def marks(job: Row) -> list[str]:
@@ -183,7 +183,7 @@ def _fleet(state: Row, width: int) -> list[list[Text]]:
 
 def _outside(state: Row, width: int) -> list[list[Text]]:
     def row(build: Row) -> Cells:
-        cost = [f"{build['cpu_percent']}%", text.size(build["memory_bytes"] / 2**20)]
+        cost = [f"{build['cpu_percent']}%", output.size(build["memory_bytes"])]
         who = build["agent"] if build["user"] == user() else build["user"]
         place = _place(build["worktree"] or build["cwd"])
         return [f"pid {build['pid']}", text.span(build["seconds"]), build["label"], place, who, *cost]
@@ -196,5 +196,5 @@ def _leftovers(state: Row, width: int) -> list[list[Text]]:
     total = state.get("leftovers", {})
     if total.get("memory_bytes", 0) < _NOTABLE_BYTES:
         return []
-    amount = f"{text.count(total['count'], 'leftover')} with {text.size(total['memory_bytes'] / 2**20)}"
+    amount = f"{text.count(total['count'], 'leftover')} with {output.size(total['memory_bytes'])}"
     return [list(words(f"Ended jobs have {amount}; see `gatectl leftovers`.", "yellow").wrap(output.console(), width))]

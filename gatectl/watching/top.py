@@ -125,7 +125,7 @@ def draw(state: Row, width: int, height: int) -> Group:
 
 
 def _outsider(build: Row) -> str:
-    return f"{build['label']} ({build['cpu_percent']}% {text.size(build['memory_bytes'] / 2**20)})"
+    return f"{build['label']} ({build['cpu_percent']}% {output.size(build['memory_bytes'])})"
 
 
 def _share(rows: int, wants: list[int]) -> list[int]:
@@ -143,7 +143,7 @@ def _is_in_trouble(job: Row) -> bool:
 
 def _row(job: Row, last: Cell) -> Cells:
     marks = [mark for mark in status.marks(job) if mark != job["label"]]  # an unlabelled hold is called "hold"
-    cost = f"{job['cpu_percent']}% {text.size(job['memory_bytes'] / 2**20)}" if job.get("memory_bytes") else ""
+    cost = f"{job['cpu_percent']}% {output.size(job['memory_bytes'])}" if job.get("memory_bytes") else ""
     return [*status.job_cells(job, ": ".join([*marks, job["label"]])), cost, last]
 
 

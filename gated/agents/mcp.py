@@ -8,12 +8,13 @@ import os
 import re
 import time
 from functools import partial
+from itertools import pairwise
 
 from gated import GateError, host, settings, tools
 from gated.agents.transcript import Transcript, background_task
 from gated.client import hold
 from gated.client.options import Options
-from gated.folders import bell, records
+from gated.folders import bell, meter, records
 from gated.folders.gate import Gate, refusal
 from gated.folders.holders import Holders
 from gated.folders.policy import Policy
@@ -27,6 +28,8 @@ from gated.tools.wrappers import OF_ONE_COMMAND, SHELLS
 
 LONGEST_WAIT_S = 7200  # the hook's own time limit is above this, since Claude Code would go on without it
 _RELEASE_S, _POLL_S = 1.0, 0.005
+_BUILDERS = ("xcodebuild", "swift-build", "swift-test")
+_TELLING_OPTIONS = ("-project", "-workspace", "-scheme", "-derivedDataPath", "--package-path")
 _BUILD_SERVICES = ("XCBBuildService", "SWBBuildService")
 
 Event = dict[str, Any]
@@ -55,6 +58,7 @@ def take_a_place(event: Event) -> str:
         gate = Gate(settings.gate_dir())
         try:
             options.is_over = partial(_is_over, gate, Transcript(event))
+            options.is_still_building = partial(_is_still_building, gate, call)
             options.timeout_s = min(Policy(gate).timeout_s, LONGEST_WAIT_S)
             return hold.acquire(options, gate).message
         except OSError as error:
@@ -68,7 +72,28 @@ def _is_over(gate: Gate, transcript: Transcript, holder: Running) -> bool:
     if transcript.shows_the_end():
         return True
     is_in_the_background = transcript.task or records.note(gate, holder.name, records.BACKGROUND)
-    return bool(is_in_the_background) and has_long_rested(replace(holder, usage=records.read_usage(gate, holder.name)))
+    return bool(is_in_the_background) and _has_rested(gate, holder)
+
+
+def _has_rested(gate: Gate, holder: Running) -> bool:
+    return has_long_rested(replace(holder, usage=records.read_usage(gate, holder.name)))
+
+
+def _is_still_building(gate: Gate, call: tools.Call, holder: Running) -> bool:
+    """A server may go on with a build after its call was interrupted, or was moved to the background."""
+    if _has_rested(gate, holder):
+        return False
+    tree = meter.trace(gate, holder, None)
+    started = {pid: host.inspect(pid) for pid in (tree.members if tree else ()) if pid not in holder.job.servers}
+    lines = (host.arguments(pid) or [] for pid, each in started.items() if each and each.name in _BUILDERS)
+    return any(_may_be_the_same(call, line) for line in lines)
+
+
+def _may_be_the_same(own: tools.Call, line: list[str]) -> bool:
+    """Unless it names something else, as another subagent's build does."""
+    theirs = dict(pairwise(line))
+    named = (each for each in _TELLING_OPTIONS if own.has(each) and each in theirs)
+    return all(theirs[each].rstrip("/").endswith(os.path.normpath(own.value(each))) for each in named)
 
 
 def _agent_and_servers(*, in_xcode: bool) -> tuple[int, tuple[int, ...]]:
@@ -76,7 +101,7 @@ def _agent_and_servers(*, in_xcode: bool) -> tuple[int, tuple[int, ...]]:
     table, above = host.table() or {}, host.lineage()
     agent = next(pid for pid in above if pid not in table or table[pid].name not in SHELLS + OF_ONE_COMMAND)
     children = [pid for pid, each in table.items() if each.parent == agent and pid not in (os.getpid(), *above)]
-    servers = host.descendants([pid for pid in children if _may_be_a_server(pid, table[pid])], table)
+    servers = host.descendants([pid for pid in children if _may_be_a_server(pid, table[pid])], host.children_in(table))
     for pid, process in table.items() if in_xcode else ():
         is_xcodes_service = process.name in _BUILD_SERVICES and process.parent in table
         is_xcodes_service = is_xcodes_service and table[process.parent].name == "Xcode"

@@ -27,11 +27,11 @@ BY_PATH = (
     "/usr/bin/xcrun",
     "/usr/bin/swift",
 )
+CATCHER = "_gate_catch_paths"  # the shell function that defines one for each of those
 # On Apple silicon Flutter runs `arch -arm64e xcrun`, which a shim on PATH may break. mise would link its own shims to
 # ours, and one for node would be in everything's way. So these go into the shell's own table of commands, and node
 # only for a call that runs its tests.
 OFF_PATH = ("xcrun", "mise", "node")
-CATCHER = "_gate_catch_paths"  # the function that makes those
 
 # Puts the shims first on PATH again, with a spare shim for each tool that an environment has brought.
 _ORDER_PATH = """\
@@ -48,7 +48,7 @@ _gate_order_path() {{
         fi
     done
     PATH=$gate_front$gate_kept
-    for gate_each in xcrun mise node; do
+    for gate_each in {off_path}; do
         case $gate_each:${{BASH_EXECUTION_STRING-}}${{ZSH_EXECUTION_STRING-}} in
         xcrun:* | mise:* | node:*node\\ --test* | node:*node\\ -*\\ --test*) gate_rest={spares}/$gate_each/$gate_each ;;
         *) continue ;;
@@ -125,7 +125,7 @@ def script(shims: str) -> str:
     folder, spares = shlex.quote(shims), shlex.quote(shim.spares(shims))
     launcher = shlex.quote(os.path.join(os.path.dirname(shims), shim.PROGRAM))
     functions = (
-        _ORDER_PATH.format(shims=folder, spares=spares, tools=" ".join(shim.USUAL)),
+        _ORDER_PATH.format(shims=folder, spares=spares, tools=" ".join(shim.USUAL), off_path=" ".join(OFF_PATH)),
         _CATCH_PATHS.format(launcher=shlex.quote(launcher), paths=" ".join(BY_PATH), shell=tether.SHELL),
         _KEEP_UP,
     )

@@ -173,8 +173,7 @@ def main() -> NoReturn:
         command = _command(name := os.path.basename(sys.argv[0]), sys.argv[1:])
         call = classify(command)
         if name == "mise":  # it links its own shims to the first mise on PATH, which must not be one of ours
-            folders = sorted(launch.search_path(), key=lambda each: launch.is_shim(f"{each}/{name}"))
-            os.environ["PATH"] = ":".join(folders)
+            launch.put_the_shims_last(name)
         if not call.queues or _boots_nothing(call) or _is_from_a_build_folder(name):
             if call.cleans:
                 from gated.client import changes

@@ -109,7 +109,8 @@ class Guardian:
                 if not (data := os.read(pipe, _READ_BYTES)):
                     return traced
                 messages.feed(data)
-                *_, traced = traced, *messages
+                for message in messages:
+                    traced = message
 
 
 def _hang(path: str, old: bell.Bell | None) -> bell.Bell | None:

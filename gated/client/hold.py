@@ -6,9 +6,8 @@ when it is asked to or the watched process ends. Calls under the watched one are
 
 import os
 import time
-from itertools import pairwise
 
-from gated import GateError, host, text, tools
+from gated import GateError, host, text
 from gated.client import call, request
 from gated.client.line import Ending, Line
 from gated.client.options import Options
@@ -20,13 +19,10 @@ from gated.folders.release import release
 from gated.host.tree import Tree
 from gated.lean import replace, suppress
 from gated.rules.model import Running
-from gated.rules.stages import has_long_rested
 
 _POLL_S = 0.2
 _UPKEEP_S = 1.0
 FINISHED = "finished"  # as the reason for a release: whatever still builds is not this call's
-_BUILDERS = ("xcodebuild", "swift-build", "swift-test")
-_TELLING_OPTIONS = ("-project", "-workspace", "-scheme", "-derivedDataPath", "--package-path")
 
 
 class _Watched:
@@ -117,10 +113,10 @@ def _hold(line: Line, holder: Running, watched: _Watched, options: Options) -> t
     tree: Tree | None = None
     upkeep_at_s = 0.0
     is_released = False
-    while watched.lives() or _is_still_building(line.gate, holder, options):
+    while watched.lives() or options.is_still_building(holder):
         rings = dict(entries.bell.answer())
         is_released = is_released or bell.RELEASE in rings or options.is_over(holder)
-        if rings.get(bell.RELEASE) == FINISHED or (is_released and not _is_still_building(line.gate, holder, options)):
+        if rings.get(bell.RELEASE) == FINISHED or (is_released and not options.is_still_building(holder)):
             return "released", ""
         if bell.FORCE in rings or any(map(signals.is_deadly, signals.take())):
             return "cancelled", rings.get(bell.FORCE) or "its process was ended by a signal"
@@ -143,23 +139,6 @@ def _hold(line: Line, holder: Running, watched: _Watched, options: Options) -> t
         signals.sleep([entries.bell.fd, *line.link.fds], _POLL_S)
     steps_may_go_on = holder.job.watched not in holder.job.ties.lineage  # they know it by its id
     return "released", f"pid {watched.pid}, which it lasted for, has ended" if steps_may_go_on else ""
-
-
-def _is_still_building(gate: Gate, holder: Running, options: Options) -> bool:
-    """An MCP server may go on with a build after its call was interrupted, or was moved to the background."""
-    if not holder.job.tool_call or has_long_rested(replace(holder, usage=records.read_usage(gate, holder.name))):
-        return False
-    tree = meter.trace(gate, holder, None)
-    started = {pid: host.inspect(pid) for pid in (tree.members if tree else ()) if pid not in holder.job.servers}
-    lines = (host.arguments(pid) or [] for pid, each in started.items() if each and each.name in _BUILDERS)
-    return any(_may_be_the_same(tools.read(options.stands_for), line) for line in lines)
-
-
-def _may_be_the_same(own: tools.Call, line: list[str]) -> bool:
-    """Unless it names something else, as another subagent's build does."""
-    theirs = dict(pairwise(line))
-    named = (each for each in _TELLING_OPTIONS if own.has(each) and each in theirs)
-    return all(theirs[each].rstrip("/").endswith(os.path.normpath(own.value(each))) for each in named)
 
 
 def end_without_its_process(gate: Gate, hold: Running, outcome: str, status: int, loss: str = "") -> bool:

@@ -61,6 +61,7 @@ class Options:
         self.servers: tuple[int, ...] = ()
         self.stands_for: list[str] = []  # the command whose locks that call needs
         self.is_over: Callable[[Running], bool] = lambda _: False  # asked now and then, about that call
+        self.is_still_building: Callable[[Running], bool] = lambda _: False  # then the hold outlasts the call
         self.device_pools: list[str] = []  # those of `pools` that a test's destination has named
         self.shimmed = False  # the command is a build tool, since a shim says so
         self.load_s = 0.0  # how long this program took to load

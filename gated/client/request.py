@@ -28,9 +28,8 @@ def job_of(options: Options, policy: Policy, job_id: str) -> Job:
         call.heavy = False
     label, scheme = options.label or text.plain(call.label)[:MAX_LABEL], text.plain(call.scheme)[:MAX_LABEL]
     is_known = options.shimmed or call.name in tools.TOOLS
-    builds = (call.heavy and not options.watched) or (
-        options.shimmed and options.slots > 0
-    )  # a shim may know it by the user's own rule
+    is_a_build_by_its_shim = options.shimmed and options.slots > 0  # that may go by the user's own rule
+    builds = (call.heavy and not options.watched) or is_a_build_by_its_shim
     own_label = label if call.heavy else options.label
     source = origin.describe(options.command or ["hold", label], own_label, call.product if builds else "")
     timeout_s = policy.timeout_s if options.timeout_s is None else options.timeout_s

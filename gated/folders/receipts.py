@@ -10,8 +10,9 @@ from gated import codec, host, text, wire
 from gated.folders import evidence, files
 from gated.folders.gate import Gate
 from gated.lean import Iterable, Value, replace, suppress
+from gated.rules.kin import began_before
 from gated.rules.life import Evidence, judge
-from gated.rules.model import Job, Ties, began_before, shells_of
+from gated.rules.model import Job, Ties, shells_of
 
 LOST = ".lost"  # ends the name of a lost hold's receipt, so that a call need not read the others
 _KEPT_S = 86_400.0  # a lost hold's, since later steps may know its id even when the watched process has ended

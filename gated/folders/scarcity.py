@@ -38,7 +38,8 @@ class Scarcity:
 def _largest(holders: Sequence[Holder], booted: list[Device]) -> tuple[tuple[str, float], ...]:
     """Each simulator counts as one, and so do all processes of one name."""
     table = host.table() or {}
-    counted = {*host.descendants([each.pid for each in holders], table), *(pid for each in booted for pid in each.pids)}
+    of_jobs = host.descendants([each.pid for each in holders], host.children_in(table))
+    counted = {*of_jobs, *(pid for each in booted for pid in each.pids)}
     by_name: dict[str, float] = {}
     for pid in table.keys() - counted:
         if cost := host.cost(pid):

@@ -98,7 +98,7 @@ def _insert(database: sqlite3.Connection, note: wire.Message, secret: str) -> se
         "arrived_at": job.arrived_at,
         "id": job.id,
         "label": origin.label,
-        "worktree": origin.worktree or origin.cwd,
+        "worktree": origin.work_folder,
         "branch": origin.branch,
         "agent": origin.agent,
         "commit": origin.commit,

@@ -96,7 +96,7 @@ def lives(pid: int, since: float) -> bool:
     return judge(Evidence(seen=sight((pid,)), since=since)) != "dead"
 
 
-def is_sandboxed() -> bool:
+def runs_in_a_sandbox() -> bool:
     """Seatbelt may hide nothing. But it refuses signals to whatever started it, though that is the same user's."""
     return confined() or not oversees(space()) or any(map(_system.is_out_of_reach, lineage()))
 
@@ -127,15 +127,24 @@ def table() -> dict[int, Process] | None:
     return {pid: process for pid in listed if (process := inspect(pid)) and not process.zombie}
 
 
-def descendants(roots: Iterable[int], processes: dict[int, Process]) -> list[int]:
-    """With the roots themselves."""
-    below: dict[int, list[int]] = {}
+def children_in(processes: dict[int, Process]) -> dict[int, list[int]]:
+    """The pids of each one's children."""
+    children: dict[int, list[int]] = {pid: [] for pid in processes}
     for pid, process in processes.items():
-        below.setdefault(process.parent, []).append(pid)
-    found = [pid for pid in roots if pid in processes]
+        if process.parent in children:
+            children[process.parent].append(pid)
+    return children
+
+
+def descendants(roots: Iterable[int], children: dict[int, list[int]]) -> list[int]:
+    """The roots that live, and then all below them, each parent before its children."""
+    found = [pid for pid in dict.fromkeys(roots) if pid in children]
+    seen = set(found)
     for pid in found:  # which grows meanwhile
-        found += below.pop(pid, ())
-    return list(dict.fromkeys(found))
+        new = [each for each in children[pid] if each not in seen]
+        found += new
+        seen.update(new)
+    return found
 
 
 def lineage(parent: int | None = None) -> tuple[int, ...]:

@@ -15,4 +15,4 @@ def pids(tools: set[str]) -> list[int] | None:
         if process.session == pid or servers.may_be_one(process.name):
             kinds = servers.matching(process.name, host.arguments(pid), is_detached=True)
             found += [pid] if any(tools.intersection(each.serves.split()) for each in kinds) else []
-    return host.descendants(found, table)
+    return host.descendants(found, host.children_in(table))

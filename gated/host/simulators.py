@@ -30,10 +30,8 @@ def _read(folder: str, *, is_clone: bool) -> Device | None:
     import plistlib  # it is slow to load
 
     path = f"{folder}/device.plist"
-    with (
-        suppress(Exception),
-        open(path, "rb") as file,
-    ):  # it is no device. plistlib has an error for each kind of damage
+    # Any error means that it is no device. plistlib has one for each kind of damage.
+    with suppress(Exception), open(path, "rb") as file:
         if (data := file.read()) != _parsed.get(path, [None])[0]:
             _parsed[path] = data, plistlib.loads(data)
         facts = _parsed[path][1]
@@ -57,10 +55,10 @@ def measured(devices: Sequence[Device]) -> list[Device] | None:
     roots = {_folder_of(pid): pid for pid in launchds if table[pid].parent not in launchds}  # a fork keeps the name
     if None in roots:
         return None
-    found = []
+    found, children = [], host.children_in(table)
     for device in devices:
         if root := roots.get(os.path.realpath(device.folder)):
-            pids = host.descendants([root], table)
+            pids = host.descendants([root], children)
             costs = [cost for pid in pids if (cost := host.cost(pid))]
             memory_mib, cpu_s = sum(each.memory_bytes for each in costs) / 2**20, sum(each.cpu_s for each in costs)
             up_s = host.stamp() - table[root].started

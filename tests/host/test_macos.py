@@ -127,7 +127,7 @@ def test_a_guardian_with_no_list_of_processes_leaves_the_key(mac, build):
 
 @pytest.mark.parametrize("sandbox", [None, "seatbelt", "hiding"])
 def test_a_sandbox_is_known_even_if_it_hides_nothing(mac, sandbox):
-    assert ask(mac.pretend_mac(sandbox), "host.is_sandboxed()") == bool(sandbox)
+    assert ask(mac.pretend_mac(sandbox), "host.runs_in_a_sandbox()") == bool(sandbox)
 
 
 def test_a_refused_priority_is_ignored(mac):

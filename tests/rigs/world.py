@@ -155,9 +155,8 @@ class World:
 
     def spawn(self, command, env=None, outside=False, **how):
         if self.sandbox and not outside and command[0] != "gatectl":
-            mark = 4 * random.randrange(2**40) + ["hiding", "blind", "seatbelt"].index(
-                self.sandbox
-            )  # see mac/libsystem.py
+            kind = ["hiding", "blind", "seatbelt"].index(self.sandbox)  # see mac/libsystem.py
+            mark = 4 * random.randrange(2**40) + kind
             command = ["prlimit", f"--rttime={mark}:", *command]
         how = {"cwd": self.root, "stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "umask": 0o022} | how
         env = {name: value for name, value in (self.env | (env or {})).items() if value is not None}

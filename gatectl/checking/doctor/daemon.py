@@ -17,7 +17,7 @@ def check_service(gate: Gate) -> Iterator[Finding]:
     manager = services.find()
     if manager is None or not manager.file.exists():
         yield note("not installed, so nothing restarts the daemon", "gatectl install")
-    elif host.is_sandboxed():
+    elif host.runs_in_a_sandbox():
         yield note(f"{manager.file} is installed, but a sandbox cannot ask whether it is loaded")
     elif not manager.is_loaded():
         yield fault(f"{manager.file} is not loaded", "gatectl install")
@@ -36,7 +36,7 @@ def check_socket(gate: Gate) -> Iterator[Finding]:
             "it is not running, so jobs use the folders and dead jobs' keys are not recovered",
             "`gatectl start` if the service is installed, else `gatectl install`, or run `gated`",
         )
-    elif daemon.state == probe.DENIED and (host.is_sandboxed() or os.path.exists(gate.socket)):
+    elif daemon.state == probe.DENIED and (host.runs_in_a_sandbox() or os.path.exists(gate.socket)):
         yield note(f"it is running. Its socket is denied to this shell ({daemon.detail}), so jobs here use the folders")
     elif daemon.state == probe.DENIED:
         yield fault(f"it is running, but its socket {gate.socket} is gone", "`gatectl install` restarts it")

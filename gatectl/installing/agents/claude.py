@@ -64,10 +64,12 @@ def plan(*, wanted: bool) -> Plan:
     items = [*((_WRITABLE, folder) for folder in folders), (_SOCKETS, Gate(folders[0]).socket)]
     if any(_our_hooks(settings, event) for event in _EVENTS):
         migrate.adopt(settings, [_WRITABLE, _SOCKETS, *(("hooks", event) for event in _EVENTS)], [*items])
-    for event, matcher in _HOOKS if wanted else ():
-        _add_hook(settings, event, matcher)
-    for event in () if wanted else _EVENTS:
-        _remove_hook(settings, event)
+    if wanted:
+        for event, matcher in _HOOKS:
+            _add_hook(settings, event, matcher)
+    else:
+        for event in _EVENTS:
+            _remove_hook(settings, event)
     settings.set_items([*items] if wanted else [])
     if settings.changes:
         settings.added.blank |= not settings.edit.text
@@ -93,7 +95,8 @@ def _our_hooks(settings: Plan, event: str) -> list[tuple[Any, Any]]:
 
 
 def _add_hook(settings: Plan, event: str, matcher: str) -> None:
-    command, change = hook_command(), f"+ hooks.{event}: {hook_command()}"
+    command = hook_command()
+    change = f"+ hooks.{event}: {command}"
     groups = _our_hooks(settings, event)
     entries = [entry for group, entry in groups if _is_for_mcp(group.get("matcher")) == _is_for_mcp(matcher)]
     if {entry["command"] for entry in entries} != {command} and change not in settings.changes:

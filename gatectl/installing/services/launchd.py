@@ -23,7 +23,7 @@ class Launchd(Manager):
 
     def turns_this_process_away(self) -> bool:
         """It would answer with a bare I/O error, as it does while a service is still unloading."""
-        return host.is_sandboxed()
+        return host.runs_in_a_sandbox()
 
     def definition(self, program: Path, environment: dict[str, str]) -> str:
         plist = plistlib.loads(resources.files(__package__).joinpath(self.file.name).read_bytes())
