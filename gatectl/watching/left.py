@@ -48,7 +48,8 @@ def find(gate: Gate, processes: Processes, holders: Sequence[Holder]) -> list[Le
     if not records:
         return []
     up = devices.booted()
-    up = simulators.measured(up) or up
+    measured = simulators.measured(up)
+    up, sees_all = measured or up, bool(processes.table) and measured is not None
     of_jobs = {*processes.tree(each.pid for each in holders if not (isinstance(each, Running) and each.job.is_hold))}
     of_devices = {pid for each in up for pid in each.pids}
     tied: dict[int, Left] = {}  # the job of each process. If jobs were nested, it is the outermost, which ended last
@@ -58,7 +59,7 @@ def find(gate: Gate, processes: Processes, holders: Sequence[Holder]) -> list[Le
         booted = [each for each in up if not {*record.boots}.isdisjoint(each.boots)]
         tied |= dict.fromkeys(alive, record)
         found |= {each.id: Leftover(record, f"simulator {each.name}", [*each.pids], each) for each in booted}
-        if processes.table and not (alive or booted):
+        if sees_all and not (alive or booted):
             leftovers.forget(gate, record)
     for pid in (pid for pid in tied if pid not in of_jobs and tied.keys().isdisjoint(processes.above(pid))):
         tree = processes.tree([pid])

@@ -53,7 +53,8 @@ def measured(devices: Sequence[Device]) -> list[Device] | None:
         return None
     launchds = {pid for pid, process in table.items() if process.name == "launchd_sim"}
     roots = {_folder_of(pid): pid for pid in launchds if table[pid].parent not in launchds}  # a fork keeps the name
-    if None in roots:
+    # A launchd_sim shows no arguments while it ends, either. That hides nothing if each of these has its own.
+    if None in roots and not all(os.path.realpath(each.folder) in roots for each in devices):
         return None
     found, children = [], host.children_in(table)
     for device in devices:

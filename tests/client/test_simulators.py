@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from gated.folders import records
+from gated import codec, wire
+from gated.folders import leftovers, records
 from gated.folders.gate import Gate
+from gated.lean import replace
 from tests.rigs.world import STAND_IN, patched, until
 
 GIB = 2**30
@@ -275,3 +277,15 @@ def test_the_drill_checks_the_limit_the_lock_and_the_memory_and_deletes_its_devi
     said = world.ctl("drill", "--simulator", env={"DEVICE_MIB": "110"})
     assert "of 3 builds, 2 ran at once" in said and "took turns" in said and "the device's memory: 1" in said
     assert [each["udid"] for group in json.loads(xcode.simctl("list"))["devices"].values() for each in group] == [phone]
+
+
+def test_a_look_that_cannot_see_the_devices_forgets_no_leftover(world):
+    xcode = Xcode(world.open(2))
+    phone = xcode.device(booted=False)
+    assert xcode.starts(f"xcrun simctl boot {phone}")
+    (record,) = leftovers.listing(Gate(str(world.gate)))
+    as_on_a_mac = replace(record, processes=())  # there, launchd_sim descends from no job
+    (world.gate / "left" / record.job_id).write_bytes(wire.pack(codec.flatten(as_on_a_mac)))
+    blind = "from gated.host import simulators; simulators.measured = lambda _: None"
+    assert world.run(sys.executable, "-c", f"{blind}; from gatectl.main import main; main()", "status").returncode == 0
+    assert [row["id"] for row in json.loads(world.ctl("leftovers", "--json"))] == [phone]

@@ -256,3 +256,13 @@ def test_a_clamped_command_has_the_same_pid_and_the_latest_environment(mac):
     setup = "import sys; os.putenv('NEW', str(os.getpid())); host.become_utility('/no/such/program', ['x'])"
     pid, variable, policy = ask(mac, f"host.become_utility(sys.executable, ['python', '-c', {show!r}])", setup)
     assert (str(pid), policy) == (variable, os.SCHED_BATCH)
+
+
+def test_a_simulator_that_ends_during_a_measurement_hides_no_other(mac):
+    phone, ending = boot(mac, PHONE, "iPhone 17"), boot(mac, CLONE, "iPad")
+    setup = f"""
+from gated.host import simulators
+host.arguments = lambda pid, real=host.arguments: None if pid in {ending} else real(pid)
+(found,) = simulators.measured(simulators.listing()[:1])
+"""
+    assert ask(mac, "{*found.pids}", setup) == phone
