@@ -71,6 +71,9 @@ else:
             cls.FIELDS = getattr(cls, "FIELDS", {}) | cls.__annotations__
 
         def __init__(self, *values, **named):
+            if len(values) > len(self.FIELDS) or not named.keys() <= self.FIELDS.keys():
+                extra = [*values[len(self.FIELDS) :], *named.keys() - self.FIELDS.keys()]
+                raise TypeError(f"{type(self).__name__} has no field for {extra}")
             self.__dict__.update(zip(self.FIELDS, values, strict=False), **named)
 
         def __eq__(self, other):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from gated import codec, wire
 from gated.folders.policy import Machine
+from gated.lean import replace
 from gated.rules.model import Claim, Job, Lease, Need, Origin, Readings, Share, Tag
 from gated.rules.verdict import Reason, Verdict
 from tests.promises.test_fuzz import fuzz, of_type
@@ -55,3 +56,14 @@ def test_flatten_merges_no_two_fields_by_accident():
     assert codec.flatten(Job("name", need=Need(slots=5)), Share(slots=2), Claim())["slots"] == 2
     with pytest.raises(AssertionError, match="label"):
         codec.flatten(Origin(), Tag("id", "label"))
+
+
+@pytest.mark.parametrize("make", [lambda: Share(slotz=3), lambda: replace(Share(), slotz=3), lambda: Machine(1, 2, 3)])
+def test_a_value_refuses_a_field_that_it_does_not_have(make):
+    with pytest.raises(TypeError, match="has no field"):
+        make()
+
+
+def test_a_stored_record_may_have_fields_of_another_version():
+    assert codec.unflatten(Share, {"slots": 2, "moved_from": (3,)}) == Share(slots=2)
+    assert codec.decode(Share, {"slots": 2, "moved_from": (3,)}) == Share(slots=2)

@@ -199,7 +199,7 @@ def stats(
 
 def own_slots(job: Row) -> int:
     """Of a job that is running, as the history will count them."""
-    return 0 if job["light"] else int(job["slots"] - job["borrowed_slots"])
+    return 0 if job["light"] and job["stage"] != "outgrown" else int(job["slots"] - job["borrowed_slots"])
 
 
 def sum_up(database: sqlite3.Connection, state: Row, since: float, now: float, only: Filter = EVERY_JOB) -> Row:

@@ -25,9 +25,15 @@ def take_over(line: Line, tree: Tree) -> None:
     holder = records.read_held(gate, line.job.name)
     remains = reap.bury(gate, holder, "killed", time.monotonic()) if isinstance(holder, Running) else None
     line.link.close()
-    line.referee.announce()
+    _announce(line)
     if remains and not tree.blind:  # otherwise hidden processes may run on, so the locks stay
         recovery.free_all(gate, remains)
+        _announce(line)
+
+
+def _announce(line: Line) -> None:
+    """The guardian cannot tell whether a daemon answers. If that is frozen, the front waiters soon find out."""
+    if not bell.ring(line.gate.daemon_bell):
         line.referee.announce()
 
 

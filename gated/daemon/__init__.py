@@ -1,1 +1,1 @@
-"""gated: keeps the line and the slot table in memory, and tells each waiter when its turn has come."""
+"""gated: decides for every caller, from the gate folder, and tells each waiter when its turn has come."""

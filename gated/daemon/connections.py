@@ -109,15 +109,9 @@ class Peer:
             case {"op": "join", "name": str(name)} if not self._name and is_name(name):
                 self._name, self._scope.deadline = name, float("inf")
                 table.peers[name] = self.send
-                table.ask(name)
-            case {"op": "ask"} if name in table.peers:
-                table.ask(name)
-            case {"op": "ping"} if name in table.peers:
-                table.ping(name)
-            case {"op": "start"} if name:
-                table.changed()
-            case {"op": "leave"} if name:
-                table.left(name)
+                table.serve("join", name)
+            case {"op": str(op)} if op in wire.REQUESTS and op != "join" and name in table.peers:
+                table.serve(op, name)
             case {"op": "status"}:
                 table.look()
                 self._send_status()

@@ -9,7 +9,7 @@ from gated.lean import suppress
 
 # What a ring asks for.
 LOOK = ""  # something has changed
-POSTED = "posted"  # a new verdict is in its folder
+POSTED = "posted"  # a message from the daemon is in its folder
 AWAKE = "awake"  # only to show that it is
 RELEASE = "release"  # of a hold
 STOP, REPLACE, LAPSE, FORCE = STOPS = "stop", "replace", "lapse", "force"

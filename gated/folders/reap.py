@@ -6,7 +6,7 @@ from gated import GateError
 from gated.folders import entries, evidence, faults, files, holders, kept, records, release
 from gated.folders.gate import Gate
 from gated.folders.scan import Scan
-from gated.lean import suppress
+from gated.lean import replace, suppress
 from gated.rules.model import Remains, Running
 
 
@@ -36,7 +36,7 @@ def bury(gate: Gate, dead: Running, outcome: str, ended_s: float) -> Remains | N
         heirs = release.heirs_of(gate, dead)
         release.release_slots(gate, dead, heirs)
         release.release_keys(gate, dead, heirs, keep=True)
-    cost = records.sampled_cost(gate, dead.name)
+    cost, dead = records.sampled_cost(gate, dead.name), replace(dead, usage=records.read_usage(gate, dead.name))
     files.remove_folder(f"{gate.jobs}/{dead.name}")
     if not isinstance(records.read_held(gate, dead.name), Running):
         return None  # it left while it was being looked at, or someone else has buried it

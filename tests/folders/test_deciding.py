@@ -17,11 +17,9 @@ from tests.rigs.world import is_stopped, patched, until
 FAIL = "lambda *_, **__: os._exit(99)"
 SENSORS = [f"gated.host.{name}" for name in ("load", "memory_critical", "total_memory_bytes", "cores")]
 NO_FALLBACK = [f"{name} = {FAIL}" for name in ("gated.folders.scan.Scan.__init__", *SENSORS)]
-COUNT_SCANS = (
-    "gated.folders.scan.Scan.real = gated.folders.scan.Scan.__init__",
-    "gated.folders.scan.Scan.__init__ = lambda *given: print(file=open('scans', 'a')) or given[0].real(*given[1:])",
-)
-THIN = patched(*NO_FALLBACK, f"gated.folders.meter.measure = {FAIL}", "gated.rules.waiter.DAEMON_S = 1e6")
+COUNT_SCANS = "gated.folders.scan.Scan.__init__ = lambda *given: print(file=open('scans', 'a')) or real(*given)"
+THIN_PATCHES = [*NO_FALLBACK, f"gated.folders.meter.measure = {FAIL}", "gated.rules.waiter.DAEMON_S = 1e6"]
+THIN = patched(*THIN_PATCHES)
 
 
 def test_while_the_daemon_answers_a_client_reads_neither_the_line_nor_a_sensor(world):
@@ -41,6 +39,21 @@ def test_that_test_would_notice(world):
     assert world.open().run(*THIN, "true").returncode == 99
 
 
+def test_a_patch_of_a_name_that_is_gone_fails_its_test():
+    with pytest.raises(AttributeError, match="NO_SUCH_S"):
+        patched("gated.rules.waiter.NO_SUCH_S = 1")
+
+
+def test_while_the_daemon_answers_a_client_that_is_denied_the_socket_reads_no_line_either(world):
+    world.open().start_daemon()
+    denied = patched(*THIN_PATCHES, "gated.wire.connect = lambda _: (_ for _ in ()).throw(PermissionError)")
+    holder = world.call("holder", "--label", "big", through=denied).runs()
+    waiter = world.call("waiter", through=denied, brief=True).waits()
+    assert "1 of 1 slot held by big (" in waiter.said and waiter.row("waiting")["via"] == "folder"
+    assert world.run(*denied, "--timeout", "0", "true", stdout=subprocess.DEVNULL).returncode == 75
+    assert (holder.finish(), waiter.ends()) == (0, 0)
+
+
 def test_until_its_command_starts_such_a_client_reads_the_holders_once_and_lists_no_processes(world):
     """That one reading is the check of its claim."""
     world.open().start_daemon()
@@ -48,8 +61,7 @@ def test_until_its_command_starts_such_a_client_reads_the_holders_once_and_lists
     counted = patched(
         *NO_FALLBACK,
         f"gated.host.pids = {FAIL}",
-        f"{holders}.real = {holders}.__init__",
-        f"{holders}.__init__ = lambda *given: print('read', flush=True) or given[0].real(*given[1:])",
+        f"{holders}.__init__ = lambda *given: print('read', flush=True) or real(*given)",
         "gated.client.command.Command.start = lambda *_: os._exit(7)",
     )
     result = world.run(*counted, "true")
@@ -134,7 +146,7 @@ def test_in_a_storm_of_tries_whoever_gives_up_has_found_every_slot_held(either):
 
 
 def test_one_look_of_the_daemons_serves_a_crowd_that_came_together(world):
-    world.open().start_daemon(patched(*COUNT_SCANS, "gated.daemon.table.IDLE_S = 1e6", program="daemon"))
+    world.open().start_daemon(patched(COUNT_SCANS, "gated.daemon.table.IDLE_S = 1e6", program="daemon"))
     world.ctl("pause")
     world.daemon.send_signal(signal.SIGSTOP)
     (world.root / "scans").write_text("")
@@ -149,7 +161,7 @@ def test_one_look_of_the_daemons_serves_a_crowd_that_came_together(world):
 
 
 def test_without_a_daemon_a_job_costs_a_few_scans_however_many_slots_there_are(world):
-    counted = patched(*COUNT_SCANS)
+    counted = patched(COUNT_SCANS)
     world.open(slots=20).ctl("pause")
     waiters = [world.call(f"w{n}", through=counted, brief=True).waits() for n in range(30)]
     (world.root / "scans").write_text("")

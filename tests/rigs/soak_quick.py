@@ -57,21 +57,21 @@ class Soak:
             self.calls[self.world.spawn(command, stderr=stderr)] = (number, steps)
 
     def harm(self):
-        """Mostly a call that is asking for a slot from its quick place."""
+        """Mostly a call that has outgrown its quick start."""
         fault, families = self.chance.choice(FAULTS), []
-        moving = {job["pid"] for job in self.world.status()["running"] if job["stage"] == "outgrown"}
+        outgrown = {job["pid"] for job in self.world.status()["running"] if job["stage"] == "outgrown"}
         for call in self.calls:
             with suppress(psutil.Error):  # it has ended
                 children = psutil.Process(call.pid).children()
                 if makes := [each for each in children if each.name() == "make"]:
                     assert call in self.harmed or makes[0].status() != psutil.STATUS_STOPPED
-                    families.append((call.pid in moving, self.chance.random(), call, children))
+                    families.append((call.pid in outgrown, self.chance.random(), call, children))
                     self.makes.add(makes[0])
         if fault == "kill daemon":
             self.world.daemon.kill() if self.world.daemon.poll() is None else self.start_daemon()
         elif families:
-            is_moving, _, call, children = max(families)
-            self.faults["of these, to an outgrown job"] += is_moving
+            is_outgrown, _, call, children = max(families)
+            self.faults["of these, to an outgrown job"] += is_outgrown
             self.harm_a_call(fault, call, children)
         self.faults[fault] += fault == "kill daemon" or bool(families)
 
@@ -119,13 +119,13 @@ class Soak:
             until(lambda left=left: self.tend() < left, patience_s=60)
         until(lambda: not self.world.status()["running"] and all(is_gone(each.pid) for each in self.makes))
         history = json.loads(self.world.ctl("history", "--json"))
-        self.moves = sum(job["slotless_s"] > 0 for job in history)
+        self.outgrown = sum(job["slotless_s"] > 0 for job in history)
         assert not (self.world.root / "excess").exists(), (self.world.root / "excess").read_text()
         said = (self.world.root / "stderr").read_text().splitlines()
         assert not [line for line in said if not line.startswith("make: ") and "when it got signal 15" not in line], (
             said
         )
-        assert self.moves
+        assert self.outgrown
 
 
 def main():
@@ -139,7 +139,7 @@ def main():
         soak.run(arguments.jobs)
     finally:
         world.close()
-    print(f"statuses {dict(soak.statuses)}; {soak.moves} moves to a slot; faults {dict(soak.faults)}")
+    print(f"statuses {dict(soak.statuses)}; {soak.outgrown} jobs outgrew a quick start; faults {dict(soak.faults)}")
     shutil.rmtree(world.root)
     print("no step lost, no key shared, never more than four jobs")
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pkgutil
 import random
 import re
 import signal
@@ -45,11 +46,17 @@ def is_stopped(pid):
 
 
 def patched(*assignments, program="client"):
-    """A program with some of its constants or sensors replaced, so that a test need not wait or heat the machine."""
-    modules = {assignment.split(" =")[0].rpartition(".")[0] for assignment in assignments}
-    modules = {re.sub(r"\.[A-Z]\w*$", "", module) for module in modules}  # less a class
-    code = [f"import os, {', '.join(modules)}", *assignments, f"from gated.{program}.main import main", "main()"]
-    return [sys.executable, "-c", "\n".join(code)]
+    """A program with some of its constants or sensors replaced, so that a test need not wait or heat the machine.
+
+    Each assignment's target must exist. Its right side may call the original, as `real`.
+    """
+    code = ["import os"]
+    for assignment in assignments:
+        target, _, value = assignment.partition(" = ")
+        pkgutil.resolve_name(target)
+        module = re.sub(r"\.[A-Z]\w*$", "", target.rpartition(".")[0])  # less a class
+        code += [f"import {module}", f"{target} = (lambda real: {value})({target})"]
+    return [sys.executable, "-c", "\n".join([*code, f"from gated.{program}.main import main", "main()"])]
 
 
 class Caller:

@@ -4,10 +4,10 @@ import pytest
 
 from gated.lean import replace
 from gated.rules.estimate import starts_in_s
-from gated.rules.model import ALL_SLOTS, BashWaiter, Capacity, Forecast, Readings, Size, Snapshot, Usage, Waiter, Work
+from gated.rules.model import ALL_SLOTS, BashWaiter, Capacity, Forecast, Size, Snapshot, Usage, Work
 from gated.rules.room import Room
 from gated.rules.stages import stage_of
-from tests.rigs.parties import NOW_S, decide, holder, kinds, reasons, waiter
+from tests.rigs.parties import NOW_S, holder, kinds, reasons, waiter
 
 AUTO = {"auto": True, "max_jobs": 8, "cores": 4, "memory_mib": 1000.0}
 FULL = [holder("a", at=(0,)), holder("b", at=(1,))]
@@ -25,14 +25,7 @@ def quick(name, number=2, size=QUICK, **fields):
 
 
 def outgrown(name, number=2, **fields):
-    """As a holder, and as a waiter."""
-    job = replace(quick(name, number, usage=HEAVY, **fields), is_in_line=True)
-    return job, Waiter(job.job, has_started=True)
-
-
-def moved(job, *numbers, is_in_line=False):
-    share = replace(job.share, lane="slot", moved_from=job.places)
-    return replace(job, share=share, numbers=job.numbers + numbers, is_in_line=is_in_line)
+    return quick(name, number, usage=HEAVY, **fields)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +39,6 @@ def moved(job, *numbers, is_in_line=False):
         (quick("h", usage=RESTED), "resting"),
         (quick("h", usage=HEAVY), "outgrown"),
         (quick("h", usage=Usage(elsewhere_s=NOW_S)), "outgrown"),
-        (moved(quick("h", usage=HEAVY), 0), "slotted"),
         (quick("h", size=replace(QUICK, guess="cheap"), usage=IDLE), "resting"),
         (quick("h", size=replace(QUICK, guess="cheap"), usage=replace(IDLE, at_work_s=NOW_S)), "quick"),
         (quick("h", size=replace(QUICK, guess="cheap"), usage=replace(IDLE, most_cpu_s=3)), "outgrown"),
@@ -62,43 +54,35 @@ def test_two_calls_take_the_quick_places_past_the_line_and_a_third_waits():
     assert kinds(FULL, line, 2) == "Short Short Short Short"
 
 
-def test_a_quick_call_that_finds_no_quick_place_takes_a_slot():
-    assert [go.share.lane for go in reasons([], [call(name) for name in "wxyz"], 2, **AUTO | {"memory_mib": 0})] == [
-        *("quick", "quick", "slot", "slot")
-    ]
+def test_quick_calls_may_fill_every_place_and_then_a_heavy_one_waits_too():
+    line = [*(call(name) for name in "vwxy"), waiter("z")]
+    assert kinds([], line, 2, **AUTO | {"memory_mib": 0}) == "Go Go Go Go Short"
 
 
-def test_jobs_that_prove_heavy_keep_their_places_and_take_no_earlier_waiters_slot():
-    (x, x_waits), (y, y_waits) = outgrown("x"), outgrown("y", 3)
-    line = [waiter("head"), x_waits, y_waits, call("later")]
-    assert kinds([*FULL, x, y], line, 2, **AUTO) == "Short Short Short Short"
-    assert kinds([FULL[0], x, y], line, 2, **AUTO) == "Go Short Short Short"
-    assert kinds([FULL[0], x, y], line[1:], 2, **AUTO) == "Go Short Short"
+def test_a_job_that_has_proved_heavy_counts_against_later_arrivals_and_never_an_earlier_one():
+    holders = [FULL[0], outgrown("m")]
+    assert [kinds(holders, [waiter(name)], 2, **AUTO) for name in ("earlier", "newer")] == ["Go", "Short"]
+    assert kinds([FULL[0], quick("m")], [waiter("newer")], 2, **AUTO) == "Go"
+    assert kinds([*FULL, outgrown("m")], [call("newer")], 2, **AUTO) == "Go"
 
 
-def test_the_quick_place_is_free_only_once_the_move_has_held():
-    x, _ = outgrown("x")
-    others = [FULL[1], quick("y", 3)]
-    assert kinds([*others, moved(x, 0, is_in_line=True)], [call("w")], 2, **AUTO) == "Short"
-    assert kinds([*others, moved(x, 0)], [call("w"), waiter("heavy")], 2, **AUTO) == "Go Short"
+def test_a_claim_is_checked_against_the_jobs_that_have_proved_heavy():
+    room = Room([FULL[0], outgrown("m")], Capacity(2, **AUTO))
+    assert [room.fits(holder(name, at=(1,))) for name in ("earlier", "newer")] == [True, False]
 
 
-def test_the_claim_of_a_move_is_checked_like_any_other():
-    x, capacity = outgrown("x")[0], Capacity(2, **AUTO)
-    assert Room(FULL[1:], capacity).fits(moved(x, 0))
-    assert not Room(FULL, capacity).fits(moved(x))
-    assert not Room(FULL[1:], capacity).fits(moved(x)), "a Bash gate could take the folder that it left free"
+def test_a_claim_leaves_a_bash_gate_no_free_folder_below_the_limit():
+    assert not Room(FULL[1:], Capacity(2, **AUTO)).fits(holder("w", at=(2,)))
 
 
-def test_a_job_that_runs_is_neither_braked_nor_told_to_give_up():
-    x, x_waits = outgrown("x", deadline_s=5)
-    assert not decide([*FULL, x], [x_waits], 2, **AUTO).verdicts["x"].final
-    assert kinds([x], [x_waits], 2, readings=Readings(memory_critical=True), **AUTO) == "Go"
+def test_a_quick_start_needs_a_slot_from_the_moment_at_which_it_proved_heavy():
+    jobs = [holder("h", started_s=7), quick("h"), quick("h", usage=replace(HEAVY, heavy_s=NOW_S - 5))]
+    assert [job.needs_a_slot_since_s for job in jobs] == [7, 0, NOW_S - 5]
 
 
 def test_a_job_that_has_proved_heavy_counts_at_the_memory_of_a_heavy_run():
     line = [waiter("w", declared_mib=800)]
-    assert [kinds([job], line, 2, **AUTO) for job in (quick("x"), outgrown("x")[0])] == ["Go", "ShortOfMemory"]
+    assert [kinds([job], line, 2, **AUTO) for job in (quick("x"), outgrown("x"))] == ["Go", "ShortOfMemory"]
 
 
 def test_a_quick_call_leaves_the_memory_that_an_earlier_waiter_has_reserved():
@@ -143,12 +127,6 @@ def test_calls_nested_in_a_quick_place_run_there_one_at_a_time(usage):
     assert [type(each).__name__ for each in (second, head)] == ["Short", "Short"]
 
 
-def test_a_job_that_has_moved_has_still_one_place_to_share():
-    job = moved(outgrown("x")[0], 0)
-    line = [waiter("first", under="x"), waiter("second", under="x")]
-    assert kinds([job, FULL[1]], line, 2, **AUTO) == "Go Short"
-
-
 def test_a_nested_call_for_several_slots_waits_for_real_ones():
     line = [waiter("wide", under="x", slots=2)]
     assert kinds([FULL[0], quick("x")], line, 2, **AUTO) == "Short"
@@ -165,9 +143,8 @@ def test_with_a_number_of_slots_a_job_from_a_quick_place_counts():
     assert kinds([FULL[0], quick("x")], [waiter("w")], 2) == "Short"
 
 
-def test_an_estimate_allows_for_the_slot_that_an_outgrown_job_will_take():
-    x, x_waits = outgrown("x", started_s=NOW_S)
+def test_an_estimate_counts_an_earlier_job_that_has_proved_heavy():
     holders = [holder(name, at=(number,), started_s=NOW_S) for number, name in enumerate("ab")]
-    snapshot = Snapshot(NOW_S, (*holders, x), (x_waits, waiter("w")))
-    lengths_s = {"a": 10, "b": 100, "x": 50, "w": 1}
+    snapshot = Snapshot(NOW_S, (*holders, outgrown("m", started_s=NOW_S)), (waiter("w"),))
+    lengths_s = {"a": 10, "b": 100, "m": 50, "w": 1}
     assert starts_in_s(snapshot, Capacity(2, **AUTO), lambda job: lengths_s[job.name])["w"] == 50
