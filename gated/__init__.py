@@ -3,7 +3,7 @@
 import os
 import sys
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 _PROGRAMS = ("gate-run", "gate-shim", "gate-hook", "gated", "gatectl")
 

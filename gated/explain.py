@@ -4,23 +4,26 @@ from gated import caller, text
 from gated.lean import Value
 from gated.rules import brake
 from gated.rules import verdict as why
+from gated.rules.boots import MOST_AT_WORK
 from gated.rules.devices import ID, RUNTIME
 from gated.rules.guess import MANY_FILES
-from gated.rules.model import ANY_LOCK, FLEET, KEY, MEMBER, PATH, Guess, Job, Tag
+from gated.rules.model import ANY_LOCK, FLEET, KEY, MEMBER, PATH, Job, Tag, WhyLong
 from gated.rules.verdict import Verdict
 from gated.text import fold
 
 STALLED_S = 300.0
 _SETTLING = "the gate folder was removed, and its jobs are putting their entries back"
-_HEAVY_SINCE: dict[Guess, str] = {
-    "unknown": "it is no known build or test, and is not known to be cheap",
+_WHY_LONG: dict[WhyLong, str] = {
+    "hold": "it is a hold",
+    "slots": "it wants several slots",
     "boot": "it may boot a simulator",
     "elsewhere": "its tool works in a server or on a device",
     "unbuilt": "it builds from nothing",
-    "first run": "it is the first run in this worktree, and first runs have been heavy",
-    "many files": f"more than {MANY_FILES} files have changed",
-    "costly file": "a file has changed that has been costly before",
-    "costly line": "this command line has only ever been heavy",
+    "many files": f"more than {MANY_FILES} files have changed, or Git could not say which",
+    "unknown": "it is no known build or test, and has never run here",
+    "line": "the last runs of this command line were long",
+    "label": "this command line is new, and the last runs under its label were long",
+    "file": "a file has changed that made its last runs long",
 }
 
 
@@ -34,6 +37,7 @@ KINDS: dict[type, Kind] = {
     why.Go: Kind("go", "", "starting"),
     why.Short: Kind("slots", "a slot", "a slot"),
     why.Crowded: Kind("slots", "a slot", "fewer jobs"),
+    why.Booting: Kind("slots", "a slot", "fewer simulator boots"),
     why.ShortOfMemory: Kind("slots", "memory", "memory"),
     why.Follows: Kind("slots", "its pipeline", "its pipeline"),
     why.Braked: Kind("slots", "the brake", "brake"),
@@ -98,9 +102,8 @@ def outlook(starts_in_s: float | None) -> str:
     return f"; starts in about {text.span(max(1, round(starts_in_s)))}" if starts_in_s else ""
 
 
-def heavy_since(guess: Guess) -> str:
-    """Why a call is expected to be heavy, or ""."""
-    return _HEAVY_SINCE.get(guess, "")
+def why_long(rule: WhyLong) -> str:
+    return _WHY_LONG.get(rule, "")
 
 
 def verdict(given: Verdict, now_s: float) -> str:
@@ -109,9 +112,8 @@ def verdict(given: Verdict, now_s: float) -> str:
         words = f"the gate was {given.pause}; {end_of_a_pause()}"
     elif given.pause and isinstance(given.reason, why.Locked | why.PoolTaken):
         words += f"; also, the gate was {given.pause}"
-    elif given.guess and isinstance(given.reason, why.Short) and not given.reason.behind:
-        since = heavy_since(given.guess)
-        words += f"; it is expected to be heavy, since {since}" if since else "; no quick place is open to it"
+    elif given.why_long and isinstance(given.reason, why.Short) and not given.reason.is_full:
+        words += f"; it is expected to be long, since {why_long(given.why_long)}"
     return text.plain(words + ("" if given.final else outlook(given.starts_in_s)))
 
 
@@ -125,6 +127,9 @@ def reason(given: why.Reason, now_s: float) -> str:
             return _short_of_memory(given)
         case why.Crowded(max_jobs=most):
             return f"the gate runs at most {text.count(most, 'job')} at once (max_jobs)"
+        case why.Booting(holders=holders):
+            names = " and ".join(map(title, holders))
+            return f"it may boot a simulator, and at most {MOST_AT_WORK} such jobs work at once; it waits for {names}"
         case why.Locked():
             return _locked(given, now_s)
         case why.PoolTaken(pools=pools, by=by):
@@ -154,6 +159,8 @@ def reason(given: why.Reason, now_s: float) -> str:
 def in_brief(given: why.Reason) -> str:
     """What the job is waiting for, for a narrow column."""
     match given:
+        case why.Short(is_full=True):
+            return "fewer jobs"
         case why.Short(needed=needed) if needed > 1:
             return f"{needed} slots"
         case why.ShortOfMemory(needed_mib=needed_mib) if needed_mib:
@@ -205,6 +212,8 @@ def _short(given: why.Short, now_s: float) -> str:
     names = [_holder(tag, now_s) for tag in given.holders]
     if given.more:
         names.append(f"{given.more} more")
+    if given.is_full:
+        return f"at most {2 * given.limit} jobs work at once, twice the slots; it waits for {', '.join(names)}"
     words = f"{given.taken} of {text.count(given.limit, 'slot')} held"
     if names:
         words += f"{' by' if given.taken else ', but it must wait for'} {', '.join(names)}"

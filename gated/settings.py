@@ -9,8 +9,9 @@ from gated.lean import Any, Callable, suppress
 Values = dict[str, Any]
 
 MAX_SLOTS = 1000
-AUTO, AUTO_SLOTS, AUTO_NICE, AUTO_JOBS = "auto", 2, 10, 8
-OFF = "off"
+AUTO, OFF = "auto", "off"
+AUTO_QUICK_S = 20.0
+QUICK_NICE, QUICK_JOBS = 10, 8  # with `quick`: the default `nice`, and the least default `max_jobs`
 MAX_FILE_BYTES = 64 * 1024
 _SAVING_S = 0.05
 VARIABLES = {"slots": "IOS_GATE_MAX", "load": "IOS_GATE_LOAD", "timeout": "IOS_GATE_TIMEOUT"}
@@ -59,6 +60,10 @@ def defaults() -> Values:
     }
 
 
+def auto_slots(cores: int) -> int:
+    return max(2, cores * 2 // 5)
+
+
 def _whole(value: object, least: int, most: int) -> int | None:
     count = text.whole_number(value) if isinstance(value, str) else value
     return count if type(count) is int and least <= count <= most else None
@@ -73,6 +78,10 @@ def _amount(value: object) -> float | None:
 
 def _time(value: object) -> float | None:
     return text.seconds(value) if isinstance(value, str) else _amount(value)
+
+
+def _time_or_off(value: object) -> float | str | None:
+    return _one_of(value, OFF) or _time(value) or None
 
 
 def _slots(value: object) -> int | str | None:
@@ -107,13 +116,15 @@ def _lists(value: object) -> dict[str, tuple[str, ...]] | None:
 
 
 _A_SIZE = 'a size such as "24G", a share such as "75%", or "off"'
+_A_TIME_OR_OFF = f'{text.A_TIME}, above 0, or "off"'
 KEYS: dict[str, tuple[Callable[[object], object], str]] = {
     "slots": (_slots, f'a whole number from 1 to {MAX_SLOTS}, or "auto"'),
+    "quick": (_time_or_off, _A_TIME_OR_OFF),
     "max_jobs": (lambda value: _whole(value, 1, MAX_SLOTS), f"a whole number from 1 to {MAX_SLOTS}"),
     "memory": (_memory, _A_SIZE),
     "max_memory": (_memory, _A_SIZE),
     "load": (lambda value: _one_of(value, OFF) or _amount(value), 'a number, 0 or more, or "off"'),
-    "max_run": (lambda value: _one_of(value, OFF) or _time(value) or None, f'{text.A_TIME}, above 0, or "off"'),
+    "max_run": (_time_or_off, _A_TIME_OR_OFF),
     "timeout": (_time, text.A_TIME),
     "nice": (lambda value: _whole(value, 0, 19), "a whole number from 0 to 19"),
     "qos": (lambda value: _one_of(value, "utility", "off"), '"utility" or "off"'),

@@ -49,7 +49,7 @@ def _builds_keep_to_the_limit(projects: list[Path]) -> None:
     build = ["build", "-destination", "generic/platform=iOS Simulator"]
     most = peak_bytes = 0
     for state, jobs in _watch(dict.fromkeys(projects, build)):
-        counted = [job for job in jobs if job["stage"] != "resting" and not job["lent"]]
+        counted = [job for job in jobs if job["stage"] != "resting"]
         expect(len(counted) <= state["slots"], "the limit holds")
         expect(all(job["stage"] != "quick" for job in jobs), "a first build needs a slot")
         most, peak_bytes = max(most, len(jobs)), max([peak_bytes, *(job["memory_bytes"] for job in jobs)])

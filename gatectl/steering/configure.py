@@ -10,6 +10,8 @@ from gatectl.edit import Edit
 from gatectl.gate import announce, open_gate
 from gatectl.output import say
 from gated import GateError, settings, text
+from gated.folders.policy import Policy
+from gated.rules.model import Snapshot
 
 _FIRST_TABLE = re.compile(r"^([ \t]*(#.*)?\n)*[ \t]*\[", re.MULTILINE)
 
@@ -47,6 +49,14 @@ def put(edit: Edit, name: str, value: str) -> None:
     edit.text = document.as_string()
 
 
+def _sizing(policy: Policy) -> str:
+    """A number of slots turns `quick` off unless that is set, which an owner would not expect."""
+    slots = text.count(policy.limit(Snapshot(0.0))[0], "slot")
+    if policy.quick_s:
+        return f"Long jobs share {slots}. With quick = {text.span(policy.quick_s)}, shorter ones start at once."
+    return f"All jobs share {slots} in strict order, since quick is off. `gatectl set quick 20s` lets short ones pass."
+
+
 def set_(
     name: Annotated[
         str,
@@ -66,8 +76,10 @@ def set_(
     policy = announce(gate)
     if policy.fault:
         raise GateError(f"it does not apply yet: {policy.fault}")
-    if name == "max_jobs" and not policy.auto:
-        say("It applies only after `gatectl set slots auto`.")
+    if name == "max_jobs" and not policy.quick_s:
+        say("It applies only with the setting quick, as after `gatectl set slots auto`.")
+    if name in ("slots", "quick"):
+        say(_sizing(policy))
     if name in policy.daemon and policy.daemon[name] != policy.file.get(name):
         say("The daemon still has the old value: it is frozen, or reads another file. See `gatectl doctor`.", "red")
         raise typer.Exit(1)

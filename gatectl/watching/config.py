@@ -51,7 +51,7 @@ def _row(entry: tuple[str, Setting]) -> columns.Cells:
     if isinstance(value, tuple):
         value = ", ".join(value)
     elif isinstance(value, float):
-        unit = "s" if name in ("timeout", "max_run") else ""
+        unit = "s" if name in ("timeout", "max_run", "quick") else ""
         value = f"{value:.12g}{unit}"
     return [name, columns.whole("none" if value is None else str(value)), f"{source} ({detail})" if detail else source]
 
@@ -60,6 +60,7 @@ def _settings(policy: Policy) -> Iterator[tuple[str, Setting]]:
     capacity = policy.capacity(Scan(policy.gate).snapshot)
     in_force = policy.values | {
         "slots": settings.AUTO if policy.auto else capacity.slots,
+        "quick": policy.quick_s or settings.OFF,
         "max_jobs": capacity.max_jobs or None,
         "timeout": policy.timeout_s,
         "nice": policy.nice,
@@ -72,8 +73,8 @@ def _settings(policy: Policy) -> Iterator[tuple[str, Setting]]:
                 yield key, Setting(None, *source)
         elif key == "slots" and in_force[key] != policy.values[key]:
             yield key, Setting(in_force[key], "jobs", "the limit of those in the gate lasts until it is empty")
-        elif key == "max_jobs" and not policy.auto and key in policy.values:
-            yield key, Setting(None, "default", f"{policy.values[key]} is set, but applies only with slots = auto")
+        elif key == "max_jobs" and not policy.quick_s and key in policy.values:
+            yield key, Setting(None, "default", f"{policy.values[key]} is set, but applies only with quick")
         else:
             yield key, Setting(in_force[key], *_source(policy, key))
 

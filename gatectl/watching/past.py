@@ -193,13 +193,13 @@ def stats(
     if as_json:
         output.show_json(totals)
     else:
-        output.show(*_summary(totals, state["auto"]))
+        output.show(*_summary(totals, bool(state["quick_seconds"])))
         _show_tables(totals)
 
 
 def own_slots(job: Row) -> int:
     """Of a job that is running, as the history will count them."""
-    return 0 if job["light"] and job["stage"] != "outgrown" else int(job["slots"] - job["borrowed_slots"])
+    return 0 if job["light"] and not job["slot_seconds"] else int(job["slots"] - job["borrowed_slots"])
 
 
 def sum_up(database: sqlite3.Connection, state: Row, since: float, now: float, only: Filter = EVERY_JOB) -> Row:
@@ -226,9 +226,9 @@ def lead(totals: Row) -> list[str]:
 
 
 def guesses(totals: Row) -> Iterator[str]:
-    """How often `auto` was wrong, each way."""
-    for expected, other in (("quick", "heavy"), ("heavy", "quick")):
-        if tally := totals["guesses"].get(expected):
+    """How often the guess was wrong, each way."""
+    for stored, expected, other in (("quick", "quick", "long"), ("heavy", "long", "quick")):
+        if tally := totals["guesses"].get(stored):
             jobs, wrong = text.count(tally["jobs"], "job"), f"{tally['wrong']} ({tally['wrong'] / tally['jobs']:.0%})"
             yield f"Of {jobs} expected to be {expected}, {wrong} proved {other}."
 
@@ -266,7 +266,7 @@ def _agent_row(row: Row) -> list[str]:
     return [row["agent"] or "none", f"{row['jobs']:,}", *times, size(row["peak_bytes"])]
 
 
-def _summary(totals: Row, auto: bool) -> Iterator[RenderableType]:
+def _summary(totals: Row, has_quick: bool) -> Iterator[RenderableType]:
     if not (totals["jobs"] or totals["running"]):
         yield words("No jobs.")
         return
@@ -275,7 +275,7 @@ def _summary(totals: Row, auto: bool) -> Iterator[RenderableType]:
     yield from (words(f"{name:13}{value}") for name, value in figures(totals).items())
     if totals["wait_total_s"] >= 1:
         share = f"{totals['wait_light_s'] / totals['wait_total_s']:.0%} of the waiting ({span(totals['wait_light_s'])})"
-        advice = "" if auto or not totals["wait_light_s"] else ", which `gatectl set slots auto` would let pass"
+        advice = "" if has_quick or not totals["wait_light_s"] else ", which `gatectl set slots auto` would let pass"
         yield words(f"{share} was by quick jobs{advice}.")
     yield from map(words, guesses(totals))
 

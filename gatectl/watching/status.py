@@ -39,9 +39,9 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] 
 def headline(state: Row) -> Text:
     counts = f"{state['in_use']} of {text.count(state['slots'], 'slot')} in use"
     if state["auto"]:
-        counts += (
-            f" (auto), {sum(job['on_trial'] and not job['borrowed_slots'] for job in state['running'])} in quick places"
-        )
+        counts += " (auto)"
+    if state["quick_seconds"]:
+        counts += f", {sum(job['stage'] == 'quick' and not job['borrowed_slots'] for job in state['running'])} quick"
     return Text.assemble(
         words(f"{counts}, {len(state['waiting'])} waiting", "bold"), f"; {_DAEMON[state['daemon_state']]}"
     )
@@ -55,7 +55,7 @@ def memory(state: Row) -> str:
 
 def marks(job: Row) -> list[str]:
     """What sets a job apart from a command that takes its turn and a slot of its own."""
-    fields = {"hold": "hold", "promoted": "promoted", "lent": "lent", "built": "built", "nested": "borrowed_slots"}
+    fields = {"hold": "hold", "promoted": "promoted", "built": "built", "nested": "borrowed_slots"}
     stage = [job["stage"]] if job.get("stage") in ("quick", "outgrown", "resting") else []
     return stage + [mark for mark, field in fields.items() if job.get(field)]
 
@@ -131,7 +131,8 @@ def _running_note(job: Row) -> Cell:
     notes = [] if job["slots"] == 1 else [text.count(job["slots"], "slot")]
     notes += [f"while pid {job['pid']} lives" if mark == "hold" else mark for mark in marks(job)]
     if (memory_mib := max(job["memory_bytes"], job["expected_memory_bytes"]) / 2**20) >= 1:
-        notes.append(text.size(memory_mib))
+        is_measured = job["memory_bytes"] >= job["expected_memory_bytes"]
+        notes.append(text.size(memory_mib) + ("" if is_measured else " expected"))
     usual = [f"usually {text.span(job['usual_seconds'])}"] if job["usual_seconds"] else []
     if job["stalled_seconds"]:
         return words("; ".join([*notes, *usual, f"no CPU for {text.span(job['stalled_seconds'])}"]), "red")
@@ -143,7 +144,7 @@ def _waiting_note(job: Row, held: set[str]) -> Cell:
     opening = "".join(f"{mark}; " for mark in marks(job) if mark != "hold")
     brief = f"{opening}needs {job['needs']}{explain.outlook(job['starts_in_seconds'])}"
     if job["state"] == "slots" and not job["braked"]:
-        return (f"{brief}; heavy, since {job['heavy_since']}", brief) if job["heavy_since"] else brief
+        return (f"{brief}; long, since {job['heavy_since']}", brief) if job["heavy_since"] else brief
     reason = f"{opening}{job['needs' if job['state'] == 'paused' else 'why']}"
     return (reason, brief) if job["blocked_by"] in held else reason
 

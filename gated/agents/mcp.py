@@ -22,7 +22,7 @@ from gated.host.process import Process
 from gated.host.tree import is_gate_run
 from gated.lean import Any, digest, replace
 from gated.rules.model import Running
-from gated.rules.stages import has_long_rested
+from gated.rules.stages import stage_of
 from gated.tools import mcp
 from gated.tools.wrappers import OF_ONE_COMMAND, SHELLS
 
@@ -76,7 +76,7 @@ def _is_over(gate: Gate, transcript: Transcript, holder: Running) -> bool:
 
 
 def _has_rested(gate: Gate, holder: Running) -> bool:
-    return has_long_rested(replace(holder, usage=records.read_usage(gate, holder.name)))
+    return stage_of(replace(holder, usage=records.read_usage(gate, holder.name))) == "resting"
 
 
 def _is_still_building(gate: Gate, call: tools.Call, holder: Running) -> bool:

@@ -20,7 +20,8 @@ from gated.rules.guess import MANY_FILES
 from gated.rules.kin import Family
 from gated.rules.model import Job, Snapshot, Work
 
-PATIENCE_S = 1.0  # after this, the files that have been looked at must do
+PATIENCE_S = 1.0  # with Git, and with the files that it lists
+_EXITING_S = 0.0005  # from the end of its output to its exit
 _LISTING = ("-c", "core.fsmonitor=false", "ls-files", "-z", "--recurse-submodules")
 
 
@@ -57,7 +58,7 @@ def work_ahead(policy: Policy, job: Job, call: tools.Call) -> Work:
     """For a known tool's build or test."""
     gate, worktree = policy.gate, job.origin.worktree
     work = Work(is_known=True, is_incremental=call.is_incremental)
-    if not (policy.auto and call.is_incremental):
+    if not (policy.quick_s and call.is_incremental):
         return work
     succeeded_at = _written_at(_success(gate, job))
     was_cleaned = _written_at(_clean(gate, job.origin.checkout, call)) > succeeded_at
@@ -65,16 +66,14 @@ def work_ahead(policy: Policy, job: Job, call: tools.Call) -> Work:
         return replace(work, is_unbuilt=True)
     if not (worktree and _may_be_quick(gate, job)):
         return work
-    # Before the tool's first success, Git's last write is the best time to go by. Those files may have been built
-    # since, so the run teaches nothing about them.
-    names: list[bytes] = []
-    with suppress(OSError):  # there is no git
+    try:  # before the tool's first success, Git's last write is the best time to go by
         names = changed_since(worktree, succeeded_at or _written_at(origin.index_path(worktree)))
+    except OSError:  # Git is missing, has failed or is slow, so anything may have changed
+        return replace(work, has_many_changes=True)
     if len(names) > MANY_FILES:
         return replace(work, has_many_changes=True)
     tool = job.origin.kinds[-1].encode()  # so that other tools and repositories have other digests
-    digests = tuple([digest(tool + name, 4) for name in names])
-    return replace(work, changed=digests) if succeeded_at else replace(work, maybe_changed=digests)
+    return replace(work, changed=tuple([digest(tool + name, 4) for name in names]))
 
 
 def _may_be_quick(gate: Gate, job: Job) -> bool:
@@ -102,6 +101,7 @@ def changed_since(worktree: str, since: float) -> list[bytes]:
 
 
 def _tracked(worktree: str) -> Iterator[bytes]:
+    """Raises OSError unless Git lists them all in time."""
     until_s = time.monotonic() + PATIENCE_S
     listing, output = os.pipe()
     streams = [
@@ -114,14 +114,35 @@ def _tracked(worktree: str) -> Iterator[bytes]:
             pid = os.posix_spawnp("git", ["git", "-C", worktree, *_LISTING], os.environ, file_actions=streams)
         finally:
             os.close(output)
-        while (left_s := until_s - time.monotonic()) > 0 and select.select([listing], [], [], left_s)[0]:
-            if not (data := os.read(listing, 65536)):
-                break
+        while data := _read(listing, until_s):
             *names, rest = (rest + data).split(b"\0")
             yield from names
+        while (status := _status_of(pid)) is None:
+            if time.monotonic() >= until_s:
+                raise TimeoutError
+            time.sleep(_EXITING_S)
+        pid = 0
+        if status:
+            raise ChildProcessError
     finally:
         os.close(listing)
-        with suppress(ChildProcessError):  # the caller ignores SIGCHLD, so it is gone already
-            if pid and not os.waitpid(pid, os.WNOHANG)[0]:
-                os.kill(pid, signal.SIGKILL)
+        if pid and _status_of(pid) is None:
+            os.kill(pid, signal.SIGKILL)
+            with suppress(ChildProcessError):  # the caller ignores SIGCHLD
                 os.waitpid(pid, 0)
+
+
+def _read(fd: int, until_s: float) -> bytes:
+    left_s = until_s - time.monotonic()
+    if left_s <= 0 or not select.select([fd], [], [], left_s)[0]:
+        raise TimeoutError
+    return os.read(fd, 65536)
+
+
+def _status_of(pid: int) -> int | None:
+    """None while it runs."""
+    try:
+        ended, status = os.waitpid(pid, os.WNOHANG)
+    except ChildProcessError:  # the caller ignores SIGCHLD, so its status is lost
+        return 0
+    return status if ended else None

@@ -1,4 +1,4 @@
-"""Lowers a heavy job's priority, so that quick jobs and the owner's own work go first.
+"""Lowers a long job's priority, so that quick jobs and the owner's own work go first.
 
 A priority cannot be raised again, and a server keeps the one that it started with. Watchman even refuses to start at
 a low one. Almost any program may start a server, through a recipe or a script. So by default only the programs that do
@@ -14,6 +14,7 @@ from gated.lean import Value
 from gated.rules.model import Size
 from gated.tools.workers import is_worker
 
+BUSY_CPU_S = 2.0  # a quick job is lowered too, once it has used this much CPU time
 _COMPILING_S = 2.0  # after one compiler has started, the next may at any moment
 _EAGER_S = 0.1  # between two looks for it
 
@@ -24,10 +25,10 @@ class Priority(Value):
 
 
 def at_start(command: list[str], size: Size, policy: Policy) -> Priority:
-    """`nice` can follow once a job has proved heavy, but macOS's class can be given only now."""
+    """`nice` can follow once a quick job has proved busy, but macOS's class can be given only now."""
     starts_servers = tools.works_elsewhere(command) or tools.read(command).runs_a_program
     may_be_lowered = is_worker(command[0], command) or (policy.has_set_nice and not starts_servers)
-    is_clamped = policy.values["qos"] == "utility" and size.guess != "cheap" and not starts_servers
+    is_clamped = policy.values["qos"] == "utility" and not starts_servers
     return Priority(policy.nice if may_be_lowered and not size.is_quick else 0, is_clamped)
 
 

@@ -11,6 +11,7 @@ from gated.folders.policy import Policy
 from gated.lean import Container, replace
 from gated.rules.locks import Locks
 from gated.rules.model import FLEET, PATH, Job, Need, Running, Ties, key_lock
+from gated.tools.wrappers import runs_anything
 
 _MAX_RECORD_BYTES = 48 * 1024
 _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
@@ -30,7 +31,9 @@ def job_of(options: Options, policy: Policy, job_id: str) -> Job:
     is_known = options.shimmed or call.name in tools.TOOLS
     is_a_build_by_its_shim = options.shimmed and options.slots > 0  # that may go by the user's own rule
     builds = (call.heavy and not options.watched) or is_a_build_by_its_shim
-    own_label = label if call.heavy else options.label
+    # A known tool's question or unknown task shares its label with that tool's builds, and says nothing about them.
+    is_named = bool(options.label or (options.command and not is_known)) and not runs_anything(label)
+    own_label = label if call.heavy or is_named else ""
     source = origin.describe(options.command or ["hold", label], own_label, call.product if builds else "")
     timeout_s = policy.timeout_s if options.timeout_s is None else options.timeout_s
     job = Job(

@@ -9,7 +9,7 @@ from gated import codec, text, wire
 from gated.folders import faults, files
 from gated.folders.gate import Gate
 from gated.lean import Callable, Mapping, Value, digest, replace
-from gated.rules.forecast import at_least
+from gated.rules.forecast import LAST_RUNS, at_least
 from gated.rules.model import Forecast, Job
 
 _EDITION = "edition"  # a file with the secret, a number that changes with every write, and the history's path
@@ -19,35 +19,38 @@ class Past(Value):
     """Of one kind."""
 
     recent: Forecast
-    first: Forecast  # the costliest first run in a worktree, which starts with nothing built
-    worktrees: tuple[str, ...]  # where it has succeeded
-    first_cpu_s: float = 0.0  # the median of those first runs
-    files: str = ""  # for a tool: what a change to each file has cost, as `FILE=SECONDS `. A map would be slow to read
+    first: Forecast  # of the first runs in each worktree, which start with nothing built
+    succeeded_in: tuple[str, ...] = ()  # worktrees
+    ran_in: tuple[str, ...] = ()
+    files: str = ""  # for a label: its last runs after a change to each file, as `FILE=S,S `. A map is slow to read
 
     def forecast(self, worktree: str) -> Forecast:
-        if worktree in self.worktrees:
-            return replace(self.recent, is_proven=True)
-        return at_least(self.recent, self.first)
+        return self.recent if worktree in self.succeeded_in else at_least(self.recent, self.first)
 
-    def file_cpu_s(self, file: str) -> float | None:
-        return text.number(self.files.partition(f"{file}=")[2].partition(" ")[0])
+    @property
+    def last_runs_s(self) -> tuple[float, ...]:
+        return tuple([run_s for run_s, _ in self.recent.runs[:LAST_RUNS]])
+
+    def last_runs_after_s(self, file: str) -> tuple[float, ...]:
+        words = self.files.partition(f"{file}=")[2].partition(" ")[0].split(",")
+        return tuple([run_s for run_s in map(text.number, words) if run_s is not None])
 
 
 def forecast_of(job: Job, past_of: Callable[[str], Past | None], secret: str) -> Forecast:
-    """By its command line. Until that has succeeded, its label says what to expect too, but proves nothing."""
-    pasts = [past_of(stored(kind, secret)) for kind in job.origin.kinds]
-    line, label, tool = [*pasts, None, None, None][:3]
-    checkout = job.origin.checkout
-    found = own = line.forecast(checkout) if line else Forecast()
-    if label and not own.succeeded:
-        found = replace(at_least(label.forecast(checkout), own), is_proven=False, line_cpu_s=own.line_cpu_s)
-    if label and checkout not in label.worktrees:
-        found = replace(found, first_cpu_s=label.first_cpu_s)
-    if tool:
-        costs = ((file, tool.file_cpu_s(stored(file, secret))) for file in job.work.changed + job.work.maybe_changed)
-        known = tuple([(file, cpu_s) for file, cpu_s in costs if cpu_s is not None])
-        found = replace(found, tool_cpu_s=tool.recent.most_cpu_s, files=known)
-    return found
+    """Its memory goes by its command line. Until that has succeeded, it goes by its label too."""
+    origin, unknown = job.origin, Past(Forecast(), Forecast())
+    line = past_of(stored(origin.command_kind, secret)) or unknown
+    label = past_of(stored(origin.label_kind, secret)) or unknown
+    found = line.forecast(origin.checkout)
+    if label is not unknown and not found.succeeded:
+        found = at_least(label.forecast(origin.checkout), found)
+    return replace(
+        found,
+        has_run_here=origin.checkout in line.ran_in + label.ran_in,
+        line_runs_s=line.last_runs_s,
+        label_runs_s=label.last_runs_s,
+        file_runs_s=tuple([(file, label.last_runs_after_s(stored(file, secret))) for file in job.work.changed]),
+    )
 
 
 def stored(kind: str, secret: str) -> str:
@@ -57,13 +60,13 @@ def stored(kind: str, secret: str) -> str:
 
 def write(gate: Gate, pasts: Mapping[str, Past | None], secret: str, history: str = "") -> None:
     """Changes these kinds, and no others. None forgets one."""
-    os.makedirs(gate.kinds, 0o700, exist_ok=True)
+    os.makedirs(gate.forecasts, 0o700, exist_ok=True)
     for kind, past in pasts.items():
         if past:
-            files.replace(f"{gate.kinds}/{kind}", wire.pack({"past": codec.encode(past)}))
+            files.replace(f"{gate.forecasts}/{kind}", wire.pack({"past": codec.encode(past)}))
         else:
-            files.unlink(f"{gate.kinds}/{kind}")
-    files.replace(f"{gate.kinds}/{_EDITION}", os.fsencode(f"{secret} {os.urandom(8).hex()} {history}"))
+            files.unlink(f"{gate.forecasts}/{kind}")
+    files.replace(f"{gate.forecasts}/{_EDITION}", os.fsencode(f"{secret} {os.urandom(8).hex()} {history}"))
 
 
 def secret_in(gate: Gate) -> str:
@@ -77,11 +80,11 @@ def history_of(gate: Gate) -> str:
 
 
 def known_kinds(gate: Gate) -> list[str]:
-    return [name for name in files.names(gate.kinds) if name != _EDITION and name.isalnum()]
+    return [name for name in files.names(gate.forecasts) if name != _EDITION and name.isalnum()]
 
 
 def _edition(gate: Gate) -> str:
-    return os.fsdecode(files.read(f"{gate.kinds}/{_EDITION}") or b"")
+    return os.fsdecode(files.read(f"{gate.forecasts}/{_EDITION}") or b"")
 
 
 class Forecasts:
@@ -95,7 +98,7 @@ class Forecasts:
             self._edition, self._found = edition, {}
 
     def of(self, job: Job) -> Forecast:
-        question = (job.origin.checkout, *job.origin.kinds, *job.work.changed, *job.work.maybe_changed)
+        question = (job.origin.checkout, *job.origin.kinds, *job.work.changed)
         if question not in self._found:
             self._found[question] = forecast_of(job, self._past, self._edition.partition(" ")[0])
         return self._found[question]
@@ -104,7 +107,7 @@ class Forecasts:
         return self.of(job).usual_s
 
     def _past(self, kind: str) -> Past | None:
-        if not self._edition or (data := files.read(f"{self._gate.kinds}/{kind}")) is None:
+        if not self._edition or (data := files.read(f"{self._gate.forecasts}/{kind}")) is None:
             return None
         try:
             past: Past = codec.decode(Past, wire.unpack(data).get("past"))

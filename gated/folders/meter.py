@@ -9,13 +9,11 @@ from gated.folders.gate import Gate
 from gated.folders.holders import Holders
 from gated.host import servers
 from gated.host.tree import Root, Tree
-from gated.lean import replace
 from gated.rules.model import Running, Usage
 
 _LEAST_APART_S, _MOST_APART_S = 0.2, 3.0
 _BUSY_CORES = 0.005  # a hung tool's timers use less
 _BUSY_ELSEWHERE_CORES = 0.1  # a server or a simulator that has nothing to do uses less
-_AT_WORK_CORES = 0.05  # a job that wants the CPU gets more than this, even on a crowded machine
 _LOAD_EVERY_S = 10.0
 _MOST_LOADS_BYTES = files.MAX_BYTES
 
@@ -67,15 +65,12 @@ def measure(gate: Gate, holder: Running, tree: Tree | None) -> Usage:
         own_peak_mib=max(memory_mib, last.own_peak_mib),
         cores=cores,
         elsewhere_cpu_s=elsewhere_cpu_s or 0.0,
-        at_work_s=now_s if is_unseen or cores > _AT_WORK_CORES else last.at_work_s,
         driving_s=last.driving_s or (now_s if devices.is_driving else 0.0),
         booted_s=last.booted_s or (now_s if devices.has_booted else 0.0),
         booted_mib=devices.booted_mib,
         warm_cpu_s=devices.warm_cpu_s,
         device_cpu_s=device_cpu_s,
     )
-    if replace(holder, usage=usage).has_proved_heavy:
-        usage = replace(usage, heavy_s=last.heavy_s or now_s)
     records.write_usage(gate, holder.name, usage)
     _note_load(gate)
     return usage

@@ -86,9 +86,15 @@ class Policy:
         return bool(self.values["slots"] == settings.AUTO)
 
     @property
+    def quick_s(self) -> float:
+        """It is 0 if every call needs a slot."""
+        quick = self.values.get("quick", settings.AUTO_QUICK_S if self.auto else settings.OFF)
+        return 0.0 if quick == settings.OFF else float(quick)
+
+    @property
     def nice(self) -> int:
-        """Of heavy jobs."""
-        return int(self.values.get("nice", settings.AUTO_NICE if self.auto else 0))
+        """Of long jobs."""
+        return int(self.values.get("nice", settings.QUICK_NICE if self.quick_s else 0))
 
     @property
     def has_set_nice(self) -> bool:
@@ -129,7 +135,7 @@ class Policy:
     def limit(self, snapshot: Snapshot) -> tuple[int, str]:
         """With where it comes from."""
         if self.fixes_the_limit:
-            slots = settings.AUTO_SLOTS if self.auto else self.values["slots"]
+            slots = settings.auto_slots(self.machine.cores) if self.auto else self.values["slots"]
             return slots, "the daemon" if self.daemon or not self._heed_daemon else settings.file_path()
         # Each job records the limit that it found, so the first one's lasts until the gate is empty.
         jobs = [each.job for each in snapshot.holders if isinstance(each, Running)]
@@ -139,16 +145,16 @@ class Policy:
         return self.values["slots"], "IOS_GATE_MAX" if "slots" in self.variables else "the default"
 
     def capacity(self, snapshot: Snapshot) -> Capacity:
-        values, machine = self.values, self.machine
+        values, machine, slots = self.values, self.machine, self.limit(snapshot)[0]
+        max_jobs = values.get("max_jobs", max(settings.QUICK_JOBS, machine.cores, 2 * slots))
         return Capacity(
-            self.limit(snapshot)[0],
+            slots,
             NO_BRAKE if values["load"] == settings.OFF else values["load"],
             self.pause(),
             self.gate.is_settling(),
             settings.budget_mib(values["memory"], machine.memory_mib) or 0.0,
-            self.auto,
-            values.get("max_jobs", max(settings.AUTO_JOBS, machine.cores)) if self.auto else 0,
-            max(1, machine.cores),
+            self.quick_s,
+            max_jobs if self.quick_s else 0,
         )
 
     def pause(self) -> str:

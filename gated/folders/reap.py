@@ -43,7 +43,7 @@ def bury(gate: Gate, dead: Running, outcome: str, ended_s: float) -> Remains | N
     if dead.damaged:
         faults.report(gate, "history", f"job {dead.job.id} is not in the history: it died with an unreadable record")
     elif files.age_s(f"{gate.done}/{dead.job.id}") is None:
-        records.log_run(gate, dead, outcome, ended_s=ended_s, **cost)
+        records.log_run(gate, dead, outcome, ended_s, **cost)
     if remains := holders.remains(dead):
         records.write_held(gate, remains)
     else:

@@ -3,12 +3,16 @@
 import os
 import sqlite3
 from collections.abc import Callable
+from functools import partial
 
-from gated import codec, host, text, wire
+from gated import codec, host, settings, text, wire
 from gated.folders import faults, files, forecasts
 from gated.folders.gate import Gate
 from gated.history import costs, queries, store
-from gated.rules.model import Forecast, Job, Size
+from gated.lean import replace
+from gated.rules.forecast import PastRun
+from gated.rules.guess import why_long
+from gated.rules.model import Job, Size
 
 
 def is_due(gate: Gate, *, take_over: bool = False, retry: bool = False) -> bool:
@@ -92,8 +96,13 @@ def _insert(database: sqlite3.Connection, note: wire.Message, secret: str) -> se
         own_peak_mib = codec.decode(float, note.get("own_peak_kib", peak_kib)) / 1024
         succeeded = queries.succeeded({"outcome": outcome, "status": status})
         elsewhere, booted = bool(note.get("elsewhere")), bool(note.get("booted")) and not size.must_boot
-        run = Forecast(cpu_s, own_peak_mib, max(0.0, ended_s - started_s), succeeded, elsewhere, booted)
-    expected, proved = _guess_and_truth(job, size, run) if run and size.guess and not is_nested else ("", "")
+        run = PastRun(max(0.0, ended_s - started_s), own_peak_mib, succeeded, elsewhere, booted)
+    is_a_guess = size.quick_s and size.why_long not in ("hold", "slots") and not is_nested
+    expected, proved = _guess_and_truth(job, size, run) if run and is_a_guess else ("", "")
+    if not size.quick_s:  # so that `stats` can say what `auto` would gain
+        past = forecasts.forecast_of(job, partial(costs.past_of, database), secret)
+        reason = "boot" if size.device_mib else why_long(job, past, settings.AUTO_QUICK_S)
+        size = replace(size, quick_s=settings.AUTO_QUICK_S, why_long=reason)
     row = {
         "arrived_at": job.arrived_at,
         "id": job.id,
@@ -117,7 +126,7 @@ def _insert(database: sqlite3.Connection, note: wire.Message, secret: str) -> se
         "cpu_s": None if is_nested else cpu_s,  # the job above counts it
         "peak_bytes": int(peak_kib * 1024) if peak_kib and not is_nested else None,
         "status": status if type(status) is int and abs(status) < 256 else None,
-        "light": size.is_quick and proved != "heavy" if size.guess else costs.would_be_cheap(database, job, secret),
+        "light": size.is_quick and not (run and _is_long(job, size, run)),
         "expected": expected,
         "proved": proved,
     }
@@ -125,15 +134,16 @@ def _insert(database: sqlite3.Connection, note: wire.Message, secret: str) -> se
     verb = "INSERT OR IGNORE" if status is None else "INSERT OR REPLACE"
     columns = ", ".join(f'"{name}"' for name in row)
     database.execute(f"{verb} INTO jobs ({columns}) VALUES ({', '.join('?' * len(row))})", [*row.values()])
-    if not run:
-        return set()
-    costs.learn_files(database, job, size, run, secret)
-    return costs.learn(database, job, run, secret)
+    return costs.learn(database, job, run, secret) if run else set()
 
 
-def _guess_and_truth(job: Job, size: Size, run: Forecast) -> tuple[str, str]:
-    """A run that failed before the mark has proved nothing."""
+def _is_long(job: Job, size: Size, run: PastRun) -> bool:
+    return run.run_s > size.quick_s or run.elsewhere or job.need.works_elsewhere or run.booted or size.must_boot
+
+
+def _guess_and_truth(job: Job, size: Size, run: PastRun) -> tuple[str, str]:
+    """In the history's words, where a long run is `heavy`. A run that failed quickly has proved nothing."""
     expected = "quick" if size.is_quick else "heavy"
-    if run.cpu_s > size.mark_cpu_s or run.elsewhere or job.need.works_elsewhere or run.booted or size.must_boot:
+    if _is_long(job, size, run):
         return expected, "heavy"
     return expected, "quick" if run.succeeded else ""

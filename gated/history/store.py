@@ -53,6 +53,25 @@ _STEPS = (  # each leads to the next format
             PRIMARY KEY (kind, file)
         ) WITHOUT ROWID""",
     ),
+    (
+        """CREATE TABLE changes (
+            kind TEXT NOT NULL, file TEXT NOT NULL, arrived_at REAL NOT NULL, run_s REAL NOT NULL,
+            PRIMARY KEY (kind, file, arrived_at)
+        ) WITHOUT ROWID""",
+        # A file was stored under its tool. Nothing says which of its run's other kinds is the label, so both get it.
+        """INSERT OR IGNORE INTO changes SELECT costs.kind, file, arrived_at, run_s
+            FROM files JOIN costs USING (arrived_at) WHERE costs.kind != files.kind""",
+        "DROP TABLE files",
+        """CREATE TABLE runs (
+            kind TEXT NOT NULL, arrived_at REAL NOT NULL, checkout TEXT NOT NULL, is_first INTEGER NOT NULL,
+            run_s REAL NOT NULL, peak_mib REAL NOT NULL, succeeded INTEGER NOT NULL, elsewhere INTEGER NOT NULL,
+            booted INTEGER NOT NULL,
+            PRIMARY KEY (kind, arrived_at)
+        ) WITHOUT ROWID""",
+        """INSERT INTO runs
+            SELECT kind, arrived_at, checkout, is_first, run_s, peak_mib, succeeded, elsewhere, booted FROM costs""",
+        "DROP TABLE costs",
+    ),
 )
 VERSION = len(_STEPS)
 
@@ -105,18 +124,23 @@ def _transact(work: Callable[[sqlite3.Connection], T], patience_s: float, writes
         database.row_factory = sqlite3.Row
         database.text_factory = lambda data: data.decode(errors="replace")  # a damaged label spoils only itself
         database.create_function("fold", 1, lambda data: text.fold((data or b"").decode(errors="replace")))
-        if 0 <= _version(database) < VERSION:
-            database.execute("BEGIN IMMEDIATE")
-            for version in range(_version(database), VERSION):  # read again, since another may have been quicker
-                for statement in (*_STEPS[version], f"PRAGMA user_version = {version + 1}"):
-                    database.execute(statement)
-            database.commit()
+        migrate(database)
         if (version := _version(database)) != VERSION:
             raise GateError(f"{path()} has format {version}, from a later gated; upgrade this one to use it")
         database.execute("BEGIN IMMEDIATE" if writes else "BEGIN")  # a reader that turns writer does not wait its turn
         result = work(database)
         database.commit()
         return result
+
+
+def migrate(database: sqlite3.Connection) -> None:
+    """Brings an empty file or an older format to the present one, in one transaction."""
+    if 0 <= _version(database) < VERSION:
+        database.execute("BEGIN IMMEDIATE")
+        for version in range(_version(database), VERSION):  # read again, since another may have been quicker
+            for statement in (*_STEPS[version], f"PRAGMA user_version = {version + 1}"):
+                database.execute(statement)
+        database.commit()
 
 
 def _version(database: sqlite3.Connection) -> int:

@@ -1,14 +1,23 @@
 """What a job is expected to cost, from the past runs of its kind.
 
-A kind is judged by its costliest run: plain `make` is mostly quick and sometimes everything.
+Its memory goes by the largest recent peak, since plain `make` is mostly small and sometimes everything.
 """
 
-from gated.lean import Sequence, replace
+from gated.lean import Sequence, Value, replace
 from gated.rules.model import Forecast
 
-RECENT = 20  # runs of a kind that count
+RECENT = 20  # runs of a kind that its memory is taken from
+LAST_RUNS = 5  # runs that say whether it is long
 MARGIN = 1.15  # on the largest peak
 USUAL_OF = 9  # runs that a usual duration is taken from
+
+
+class PastRun(Value):
+    run_s: float = 0.0
+    peak_mib: float = 0.0
+    succeeded: bool = False
+    elsewhere: bool = False  # it started a tool that works outside its processes
+    booted: bool = False  # it started a simulator, which its command line did not show
 
 
 def usual_s(recent_s: Sequence[float]) -> float | None:
@@ -20,32 +29,25 @@ def usual_s(recent_s: Sequence[float]) -> float | None:
     return median_s if alike > len(ordered) / 2 else None
 
 
-def of_runs(runs: list[Forecast]) -> Forecast:
-    """From single runs, the latest first. Only those that succeeded show what is usual: a failure stops anywhere."""
-    heaviest, good = max(runs, key=lambda run: run.cpu_s), [run for run in runs if run.succeeded]
+def of_runs(runs: list[PastRun]) -> Forecast:
+    """The latest is first. Only those that succeeded show what is usual, since a failure stops anywhere."""
+    good = [run for run in runs if run.succeeded]
     *_, second_peak_mib, peak_mib = sorted([0.0, *(run.peak_mib for run in runs)])
     return Forecast(
-        heaviest.cpu_s,
         peak_mib,
-        heaviest.run_s,
+        second_peak_mib,
+        runs=tuple([(run.run_s, run.peak_mib) for run in runs]),
+        usual_s=usual_s([run.run_s for run in good[:USUAL_OF]]),
         succeeded=bool(good),
         elsewhere=any(run.elsewhere for run in runs),
         booted=any(run.booted for run in runs),
-        second_peak_mib=second_peak_mib,
-        most_cpu_s=heaviest.cpu_s,
-        usual_s=usual_s([run.run_s for run in good[:USUAL_OF]]),
-        runs=tuple([(run.cpu_s, run.peak_mib) for run in runs]),
-        line_cpu_s=min(run.cpu_s for run in good or runs),
     )
 
 
 def at_least(forecast: Forecast, other: Forecast) -> Forecast:
-    """`forecast`, with the costs of `other` where those are higher."""
-    heaviest = max(forecast, other, key=lambda each: each.cpu_s)
+    """`forecast`, with the memory of `other` where that is more."""
     return replace(
         forecast,
-        cpu_s=heaviest.cpu_s,
-        run_s=heaviest.run_s,
         booted=forecast.booted or other.booted,
         peak_mib=max(forecast.peak_mib, other.peak_mib),
         second_peak_mib=max(forecast.second_peak_mib, other.second_peak_mib),

@@ -88,7 +88,9 @@ class Ledger:
             for each in jobs
             if self._counts(each.share, each.memory_mib)
         ]
-        self._smallest_mib = min((each.memory_mib for each in jobs if stage_of(each) == "slotted"), default=0)
+        long_jobs = {each.name: each for each in jobs if stage_of(each) in ("slotted", "outgrown")}
+        self._smallest_long_mib = min((each.memory_mib for each in long_jobs.values()), default=0)
+        self._long_mib = _total_mib([each for each in self._parts if each.party.name in long_jobs])
         self.used_mib = _total_mib(self._parts)
         self.taken_mib = _taken_mib(self._parts)
         self._free = free
@@ -171,8 +173,9 @@ class Ledger:
         self._parts.append(_Part(waiter, share.size.expected_mib, share.ancestors, is_at_work=is_at_work))
         self.used_mib = _total_mib(self._parts) if share.ancestors else self.used_mib + share.size.expected_mib
 
-    def reserve(self, waiter: Waiter, wanted_mib: float, *, after_a_holder: bool) -> None:
-        """Keeps memory for a waiter. One that waits for a slot needs less, since the slot's holder frees some too."""
-        wanted_mib -= self._smallest_mib if after_a_holder else 0.0
+    def reserve(self, waiter: Waiter, wanted_mib: float, *, lacks_a_slot: bool) -> None:
+        """Keeps memory for a waiter. If it cannot start before a long job ends, that job will give it some."""
+        if lacks_a_slot or self._long_mib + wanted_mib > self._budget_mib:
+            wanted_mib -= self._smallest_long_mib
         if wanted_mib > self._reserved_mib:
             self._reserved_mib, self._reserver = wanted_mib, waiter

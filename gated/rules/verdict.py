@@ -1,7 +1,7 @@
 """What a waiter is told. Reasons are values: `gated.explain` has the words."""
 
 from gated.lean import Literal, Value
-from gated.rules.model import Guess, Holder, Need, Share, Tag, Waiter, key_lock
+from gated.rules.model import Holder, Need, Share, Tag, Waiter, WhyLong, key_lock
 
 ACT = "act"  # the summary of a verdict that ends the wait
 
@@ -19,6 +19,7 @@ class Short(Value):
     holders: tuple[Tag, ...] = ()  # the first few
     more: int = 0
     behind: Tag | None = None  # the waiter that has the rest reserved
+    is_full: bool = False  # it lacks no slot, but twice as many jobs as there are slots are at work
 
 
 class ShortOfMemory(Value):
@@ -37,6 +38,12 @@ class Crowded(Value):
     max_jobs: int
 
 
+class Booting(Value):
+    """It may boot a simulator, and enough such jobs are at work."""
+
+    holders: tuple[Tag, ...] = ()
+
+
 class Locked(Value):
     lock: str
     spelt: str  # its name, as the waiter gave it
@@ -52,7 +59,7 @@ class PoolTaken(Value):
     by: Tag | None = None
 
 
-Blocked = Short | ShortOfMemory | Crowded | Locked | PoolTaken
+Blocked = Short | ShortOfMemory | Crowded | Booting | Locked | PoolTaken
 
 
 class Remote(Value):
@@ -118,14 +125,13 @@ class Verdict(Value):
     fleet: tuple[str, ...] = ()  # the keys that it should hold, or stand in line for, at etcd
     record_unread: bool = False  # whoever decided could not read it, so the waiter must decide for itself
     may_be_passed: bool = False  # jobs that may never end are enough to keep it out
-    guess: Guess = ""
+    why_long: WhyLong = ""
 
     @property
     def ticketed(self) -> bool:
         """Whether Bash gates should wait behind this job."""
-        return not (
-            self.may_be_passed or isinstance(self.reason, Locked | PoolTaken | Remote | Follows | Away | Skipped)
-        )
+        reserves_no_slot = isinstance(self.reason, Locked | PoolTaken | Booting | Remote | Follows | Away | Skipped)
+        return not (self.may_be_passed or reserves_no_slot)
 
     @property
     def summary(self) -> str:

@@ -5,6 +5,7 @@ import os
 from gated.lean import Container, Value
 
 SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
+_INTERPRETERS = "fish csh tcsh pwsh perl ruby php lua node tsx ts-node java xcrun osascript rscript tclsh expect pypy"
 
 
 class Wrapper(Value):
@@ -70,6 +71,12 @@ def name_of(program: str) -> str:
     """python3.12 is python."""
     name = os.path.basename(program)
     return "python" if name.rstrip("0123456789.").lower() == "python" else name
+
+
+def runs_anything(program: str) -> bool:
+    """Whether it is a shell, an interpreter or a wrapper, so that its name says nothing about the work."""
+    name = os.path.basename(program).rstrip("0123456789.").lower()
+    return name in SHELLS or name in WRAPPERS or name in _INTERPRETERS.split()
 
 
 def started(command: list[str], own_tools: Container[str]) -> list[str]:

@@ -128,7 +128,7 @@ def test_another_build_under_the_server_does_not_keep_it(agent, event, words):
 
 def test_behind_a_prompt_that_nobody_answers_it_rests_and_keeps_its_locks(world):
     soon = "gated.rules.stages.REST_S = 1"
-    world.open('"auto"').start_daemon(patched(soon, program="daemon"))
+    world.open(2, 'quick = "20s"').start_daemon(patched(soon, program="daemon"))
     Agent(world).hook("PreToolUse", **CALL)
     world.call("one").runs()
     world.call("two", through=patched(soon)).runs()

@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.benchmark import builds, changes, fleet, mixed, overhead, runners, watching
+from tests.benchmark import builds, changes, fleet, mixed, modelled, overhead, runners, watching
 
 PARTS = {
     part.__name__: part
@@ -10,7 +10,7 @@ PARTS = {
         *(overhead.calls, overhead.hand_offs, overhead.kills, overhead.crowds, overhead.stampede),
         *(overhead.waiting_cpu, overhead.waiting_memory, changes.changes),
         *(watching.estimates, watching.idling, watching.braking, builds.builds, mixed.mixed, runners.runners),
-        *(fleet.fleet_faults, fleet.fleet_hand_offs),
+        *(modelled.modelled, fleet.fleet_faults, fleet.fleet_hand_offs),
     )
 }
 

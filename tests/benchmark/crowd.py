@@ -1,4 +1,7 @@
-"""Agents that each take steps in a worktree of their own, with no gate, with two slots and with auto."""
+"""Agents that each take steps in a worktree of their own, with no gate, with two slots and with auto.
+
+The steps are about five times shorter than in life, and so is `quick`.
+"""
 
 import random
 import subprocess
@@ -13,12 +16,14 @@ import psutil
 
 from tests.benchmark.builds import COMMIT, busy_repository, cool_down
 from tests.benchmark.contenders import DAEMON, contender
+from tests.benchmark.ratios import ratios, with_range
 from tests.rigs.swift import memory_of
 
 AGENTS = 8
 PAUSE_S = (2, 8)
-GATES = {"no gate": ("no gate", 2), "2 slots": (DAEMON, 2), "auto": (DAEMON, '"auto"')}
-MEASURES = {"Quick step": "s", "Mean step": "s", "All done": "s", "Peak memory": "MiB", "git status, p95": "ms"}
+GATES = {"no gate": ("no gate", 2), "2 slots": (DAEMON, 2), "auto": (DAEMON, '"auto"\nquick = "4s"')}
+SEEDS = range(3)
+MEASURES = ("Quick step", "Mean step", "All done", "Peak memory", "git status, p95")
 
 
 class Workload(NamedTuple):
@@ -34,19 +39,21 @@ def write(path, text):
 
 
 def race(project, workload):
-    """The values of `MEASURES` for each gate."""
+    """The values of `MEASURES` for each gate and seed."""
     each = f"for n in $(seq {AGENTS}); do git worktree add -q ../agent$n; done"
     subprocess.run(["sh", "-c", f"{COMMIT}; {each}"], cwd=project, check=True)
     trees = [project.with_name(f"agent{n + 1}") for n in range(AGENTS)]
-    # No gate comes last, since its load takes minutes to fall.
-    figures = {label: _session(*GATES[label], trees, workload) for label in reversed(GATES)}
-    return {label: figures[label] for label in GATES}
+    figures = {label: [] for label in GATES}
+    for seed in SEEDS:
+        for label, (name, slots) in GATES.items():
+            figures[label].append(_session(name, slots, trees, workload, seed))
+    return figures
 
 
 def rows(figures):
-    for label, values in figures.items():
-        pairs = zip(MEASURES.items(), values, strict=True)
-        yield label, "", "; ".join(f"{measure} {value:.4g} {unit}" for (measure, unit), value in pairs)
+    for label in list(GATES)[1:]:
+        pairs = zip(MEASURES, ratios(figures[label], figures["no gate"]), strict=True)
+        yield label, "", "; ".join(f"{measure} {with_range(each)}" for measure, each in pairs)
 
 
 def _memory_mib(programs):
@@ -57,7 +64,7 @@ def _memory_mib(programs):
     return memory_of(tools) / 2**20
 
 
-def _session(name, slots, trees, workload):
+def _session(name, slots, trees, workload, seed):
     with contender(name, slots) as world:
         del world.env["IOS_GATE_LOAD"]
         repository, steps_s = busy_repository(world), []
@@ -70,7 +77,7 @@ def _session(name, slots, trees, workload):
             return time.perf_counter() - start_s
 
         def work(tree):
-            chance = random.Random(tree.name)
+            chance = random.Random(f"{seed} {tree.name}")
             for step in chance.sample(workload.plan, len(workload.plan)):
                 time.sleep(chance.uniform(*PAUSE_S))
                 steps_s.append((step, timed([*world.prefix, *workload.prepare(tree, step)], tree)))

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tests.benchmark import chart, crowd
+from tests.benchmark import crowd
 from tests.benchmark.crowd import write
 
 PLAN = ["quick"] * 3 + ["test", "rebuild"]  # each agent's, shuffled
@@ -33,7 +33,7 @@ def _prepare(tree, step):
 
 
 def mixed():
-    """Eight agents at work on a Swift package, with no history at first. It also draws mixed.svg"""
+    """Eight agents at work on a Swift package, with no history at first"""
     if not shutil.which("swift"):
         yield "skipped", "", "swift is not on PATH"
         return
@@ -45,4 +45,3 @@ def mixed():
         warm_up = [["swift", "build", "--build-tests"], ["swift", "build"]]  # Swift plans anew for each environment
         figures = crowd.race(project, crowd.Workload(PLAN, _prepare, warm_up, ("swift", "clang", "ld")))
     yield from crowd.rows(figures)
-    chart.write("mixed.svg", crowd.MEASURES, figures, "auto")

@@ -145,16 +145,17 @@ def cpu_s(processes):
 
 
 def waiting_cpu():
-    """CPU of 50 waiters and any daemon, over 60 s"""
-    used = {}
-    for name in (DAEMON, FOLDERS, BASH):
-        with contender(name) as world:
-            _, line = _line_up(world, 50, "")
-            processes = [psutil.Process(each.pid) for each in [*line, world.daemon] if each]
-            before_s = cpu_s(processes)
-            time.sleep(60)
-            used[name] = (cpu_s(processes) - before_s) / 60 * 1000
-    return list(against(used, BASH, "ms a second"))
+    """CPU of the waiters and any daemon, over 30 s"""
+    for count in (8, 100):
+        used = {}
+        for name in (DAEMON, FOLDERS, BASH):
+            with contender(name) as world:
+                _, line = _line_up(world, count, "")
+                processes = [psutil.Process(each.pid) for each in [*line, world.daemon] if each]
+                before_s = cpu_s(processes)
+                time.sleep(30)
+                used[f"{count} waiters, {name}"] = (cpu_s(processes) - before_s) / 30 * 1000
+        yield from against(used, f"{count} waiters, {BASH}", "ms a second")
 
 
 def waiting_memory():

@@ -136,8 +136,8 @@ def test_a_stage_that_gives_up_at_once_waits_for_its_reader_to_arrive(world, sta
     assert (result.returncode, result.stdout) == (143, "")
 
 
-def test_a_job_whose_call_works_elsewhere_has_proved_heavy(world):
-    world.open('"auto"').on_path("gradle", "true")
+def test_a_job_whose_call_works_elsewhere_has_proved_long(world):
+    world.open(2, 'quick = "20s"').on_path("gradle", "true")
     world.on_path("make", "gate-run gradle build; sleep 99")
     world.spawn(["gate-run", "make"])
     assert until(lambda: [job["stage"] for job in world.status()["running"]] == ["slotted"])

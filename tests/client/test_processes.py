@@ -10,7 +10,7 @@ import pytest
 
 from gated import host
 from gated.tools import servers
-from tests.rigs.world import is_gone, is_stopped, patched, until
+from tests.rigs.world import is_gone, is_stopped, patched, until, without_module
 
 on_linux = pytest.mark.skipif(host.space() == "darwin", reason="macOS adopts no orphans")
 
@@ -66,7 +66,7 @@ def await_trace(world, pid, is_in=True):
 def await_a_whole_trace(world):
     """With no daemon, a job measures itself after a trace. So a whole one lies between two measurements."""
     seen = set()
-    until(lambda: seen.update(map(os.readlink, world.gate.glob("jobs/*/usag[e]"))) or len(seen) > 2)
+    until(lambda: seen.update(map(os.readlink, world.gate.glob("jobs/*/measure[d]"))) or len(seen) > 2)
 
 
 def end(world, job, how):
@@ -310,7 +310,7 @@ def test_max_run_ends_a_command_whose_processes_cannot_be_traced(world):
 
 
 def test_a_job_is_stopped_and_measured_without_psutil(world):
-    through = patched("gated.client.running.x = os.sys.modules.update(psutil=None)")
+    through = without_module("psutil")
     job = world.open().call("job", through=through, prelude="sleep 99 & echo $! > pid").runs()
     until(lambda: list(world.gate.glob("jobs/*/usag[e]")))
     job.process.kill()

@@ -1,6 +1,7 @@
 """Simulators, against the stand-in for Xcode's tools in tests/rigs/mac."""
 
 import json
+import os
 import shlex
 import shutil
 import subprocess
@@ -128,7 +129,7 @@ def test_a_shutdown_takes_no_slot_and_a_job_may_shut_down_its_own_device(xcode):
 
 @pytest.mark.slow("it boots stand-in simulators")
 def test_only_a_test_that_boots_nothing_is_quick(xcode):
-    xcode.world.open('"auto"')
+    xcode.world.open(2, 'quick = "20s"')
     warm, cold = xcode.device(), xcode.device("iPad", booted=False)
     xcode.fill()
     on = "xcodebuild test -only-testing:A/b -destination id="
@@ -139,11 +140,9 @@ def test_only_a_test_that_boots_nothing_is_quick(xcode):
 
 @pytest.mark.slow("it boots stand-in simulators")
 def test_a_devices_cpu_time_is_its_tests_own(xcode):
-    xcode.world.open('"auto"')
-    phone = xcode.device()
-    xcode.fill()
+    gate, phone = Gate(str(xcode.world.open().gate)), xcode.device()
     xcode.long_test(f"id={phone}", env={"TEST_CPU_S": "3.5"})
-    assert until(lambda: xcode.world.status()["running"][-1]["stage"] == "outgrown")
+    assert until(lambda: any(records.read_usage(gate, name).cpu_s > 2 for name in os.listdir(gate.held)))
 
 
 @pytest.mark.slow("it boots stand-in simulators")
@@ -163,7 +162,7 @@ def test_a_boot_expects_a_devices_memory_as_last_measured(xcode):
 @pytest.mark.parametrize("through", ["xcodebuild", "bin/xcodebuild"], ids=["nested", "past the shim"])
 def test_a_script_that_has_booted_a_device_needs_a_slot_and_its_memory(xcode, through):
     world = xcode.world
-    world.open('"auto"')
+    world.open(2, 'quick = "20s"')
     xcode.device(booted=False)
     script = world.program("ui", f"TEST_UNTIL=finished {through} test -destination 'name=iPhone 17'")
     first = world.spawn(["gate-run", script])

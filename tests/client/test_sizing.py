@@ -5,32 +5,30 @@ import shutil
 import sqlite3
 import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from gated import settings, text, tools
+from gated import host, settings, text, tools
 from gated.folders import faults
 from gated.folders.forecasts import Forecasts, forecast_of, stored, write
 from gated.folders.gate import Gate
+from gated.folders.policy import Policy
 from gated.history import costs, store
-from gated.rules.model import Forecast, Job, Origin
+from gated.lean import replace
+from gated.rules.forecast import PastRun
+from gated.rules.guess import why_long
+from gated.rules.model import Forecast, Job, Origin, Snapshot, Work
 from tests.rigs.world import RELEASED, patched, until
 
-AUTO = '"auto"'
 HOG = f"{sys.executable} -c 'held = b\"x\" * (100 << 20)'"
 GIT = "git -c user.name=a -c user.email=a@example.com"
 NO_SOCKET = patched("gated.wire.connect = lambda _: open('/nowhere')")
 
 
-def open_auto(world, more="", *, idle=False):
-    """The daemon reads a machine that is always idle, or always busy, whatever the other tests do."""
-    with_daemon, world.with_daemon = world.with_daemon, False
-    world.open(AUTO, more)
-    ticks = f"gated.host.cpu_ticks = lambda: ((now := __import__('time').time()) * {int(not idle)}, now)"
-    if with_daemon or idle:
-        world.start_daemon(patched(ticks, *["gated.rules.lending._STARTING_S = 0"] * idle, program="daemon"))
-    return world
+def open_quick(world, more=""):
+    return world.open(2, f'quick = "20s"\n{more}')
 
 
 def teach(world, name, *options, **how):
@@ -83,7 +81,7 @@ def test_a_job_waits_for_memory_in_order_and_says_so(either):
     first = either.open(3, 'memory = "1G"').call("first", "--memory", "700M").runs()
     second, third = either.call("second", "--memory", "700M").waits(), either.call("third").waits()
     assert "it needs 700 MiB, and other jobs have 700 MiB of the 1.0 GiB memory budget" in second.said
-    assert "Memory: 700 MiB of 1.0 GiB" in either.ctl("status")
+    assert all(words in either.ctl("status") for words in ("Memory: 700 MiB of 1.0 GiB", "700 MiB expected"))
     assert first.finish() == 0 and second.runs() and third.runs()
 
 
@@ -102,23 +100,21 @@ def test_a_holder_that_outgrows_its_forecast_keeps_others_out_and_is_left_alone(
     assert not either.admits("--memory", "100M") and either.admits("--memory", "5M")
 
 
-@pytest.mark.slow("it waits for the gate to measure a job")
-def test_a_cheap_command_passes_with_a_number_of_its_own(either):
+def test_a_command_that_has_been_quick_passes_with_a_number_of_its_own(either):
     show = "echo $GATE_SLOT >> seen"
-    teach(open_auto(either), "cheap", prelude=show)
+    teach(open_quick(either), "quick", prelude=show)
     fill(either)
-    heavy, cheap = either.call("heavy").waits(), either.call("cheap", prelude=show).runs()
+    unknown, quick = either.call("unknown").waits(), either.call("quick", prelude=show).runs()
     assert (either.root / "seen").read_text().split() == ["0", "2"]
-    assert cheap.row("running")["light"] and heavy.is_held_back() and either.status()["slots"] == 2
-    assert "it is no known build" in heavy.said
-    until(lambda: cheap.row("running")["stage"] == "resting")
-    assert "resting" in either.ctl("status") and "resting: sh" in either.ctl("top")
+    assert quick.row("running")["light"] and unknown.is_held_back() and either.status()["slots"] == 2
+    assert "it is no known build" in unknown.said
+    assert "2 of 2 slots in use, 1 quick" in either.ctl("status") and "quick: sh" in either.ctl("top")
 
 
-def test_only_its_own_command_line_in_its_own_worktree_makes_a_command_cheap(world):
+def test_an_unknown_command_goes_by_its_line_or_label_in_its_own_worktree_but_not_by_a_shells_name(world):
     script = f"{GIT} init -q a; cd a; {GIT} commit -q --allow-empty -m a; git worktree add -q ../b; git init -q ../c"
-    open_auto(world).run("sh", "-c", script)
-    for command in (["sh", "-c", "true"], ["--label", "lint", "echo", "one"]):
+    open_quick(world).run("sh", "-c", script)
+    for command in (["sh", "-c", "true"], ["--label", "lint", "sh", "-c", "echo one"], ["echo", "one"]):
         world.run("gate-run", *command, cwd=world.root / "a")
     world.ctl("history")
     fill(world)
@@ -126,13 +122,42 @@ def test_only_its_own_command_line_in_its_own_worktree_makes_a_command_cheap(wor
     def passes(folder, *command):
         return world.run("gate-run", "--timeout", "0", *command, cwd=world.root / folder).returncode == 0
 
-    assert passes("a", "sh", "-c", "true") and passes("a", "--label", "lint", "echo", "one")
+    assert passes("a", "sh", "-c", "true") and passes("a", "echo", "two")
+    assert passes("a", "--label", "lint", "sh", "-c", "echo two") and not passes("a", "sh", "-c", ":")
     assert not passes("b", "sh", "-c", "true") and not passes("c", "sh", "-c", "true")
-    assert not passes("a", "sh", "-c", ":") and not passes("a", "--label", "lint", "echo", "two")
+
+
+@pytest.mark.parametrize(("cores", "slots"), [(1, 2), (7, 2), (8, 3), (10, 4), (24, 9)])
+def test_auto_is_two_fifths_of_the_cores_with_twenty_seconds(monkeypatch, cores, slots):
+    monkeypatch.setattr(host, "cores", lambda: cores)
+    capacity = capacity_with('slots = "auto"')
+    assert (capacity.slots, capacity.quick_s, capacity.max_jobs) == (slots, 20, max(8, cores))
+
+
+@pytest.mark.parametrize(
+    ("written", "quick_s", "max_jobs"),
+    [("", 0, 0), ("slots = 3", 0, 0), ('slots = 500\nquick = "1m"', 60, 1000), ('slots = "auto"\nquick = "off"', 0, 0)],
+)
+def test_with_a_number_of_slots_quick_is_off_unless_it_is_given(written, quick_s, max_jobs):
+    capacity = capacity_with(written)
+    assert (capacity.quick_s, capacity.max_jobs) == (quick_s, max_jobs)
+
+
+def capacity_with(written):
+    (path := Path(settings.file_path())).parent.mkdir(parents=True)
+    path.write_text(written)
+    return Policy(Gate(settings.gate_dir())).capacity(Snapshot(0))
+
+
+def test_setting_the_slots_says_what_becomes_of_quick(world):
+    assert "With quick = 20 s, shorter ones start at once" in world.ctl("set", "slots", "auto")
+    assert "All jobs share 3 slots in strict order, since quick is off" in world.ctl("set", "slots", "3")
+    assert "Long jobs share 3 slots" in world.ctl("set", "quick", "5s") and world.status()["quick_seconds"] == 5
+    assert 'above 0, or "off"' in world.refusal("gatectl", "set", "quick", "soon")
 
 
 def test_a_question_teaches_nothing_of_its_tool(world):
-    open_auto(world).on_path("make", "")
+    open_quick(world).on_path("make", "")
     assert world.run("gate-run", "make", "--version").returncode == 0
     world.ctl("history")
     fill(world)
@@ -154,7 +179,7 @@ def test_a_question_teaches_nothing_of_its_tool(world):
 )
 def test_a_script_whose_tool_works_elsewhere_is_never_light(world, line, is_light):
     """The tools are scripts, so on macOS their processes are named for the shell."""
-    open_auto(world).on_path(line.split()[0], "until ls $GATE_DIR/jobs/*/ | grep -q usage; do sleep 0.05; done; :")
+    open_quick(world).on_path(line.split()[0], "until ls $GATE_DIR/jobs/*/ | grep -q measured; do sleep 0.05; done; :")
     script = world.program("ci", f"{line}; :")
     assert world.run("gate-run", script).returncode == 0
     world.ctl("history")
@@ -169,8 +194,8 @@ def test_a_process_whose_arguments_are_hidden_is_judged_by_what_it_could_be(name
 
 def test_a_label_covers_a_line_that_has_only_failed_but_learns_no_runaway():
     def learn(database):
-        for at, (line, run) in enumerate([("a", (9, 200, 9, True)), ("b", (0, 5, 0)), ("c", (9, 9000, 9))]):
-            costs.learn(database, Job("", arrived_at=at, origin=Origin(kinds=(line, "label"))), Forecast(*run), "")
+        for at, (line, run) in enumerate([("a", (9, 200, True)), ("b", (0, 5)), ("c", (9, 9000))]):
+            costs.learn(database, Job("", arrived_at=at, origin=Origin(kinds=(line, "label"))), PastRun(*run), "")
         return {kind: costs.past_of(database, kind) for kind in costs.all_kinds(database)}
 
     pasts = store.use(learn, print)
@@ -181,13 +206,13 @@ def test_a_label_covers_a_line_that_has_only_failed_but_learns_no_runaway():
 @pytest.mark.parametrize("succeeded", [True, False])
 def test_a_first_run_in_a_fresh_worktree_is_judged_by_first_runs_in_others(succeeded):
     def learn(database):
-        for at, cpu_s in enumerate([90.0] + [0.1] * 30):
+        for at, mib in enumerate([900] + [10] * 30):
             job = Job("", arrived_at=at, origin=Origin(kinds=("make",), checkout="old"))
-            costs.learn(database, job, Forecast(cpu_s, 10, cpu_s, succeeded or at > 0), "secret")
+            costs.learn(database, job, PastRun(1, mib, succeeded or at > 0), "secret")
         return {kind: costs.past_of(database, kind) for kind in costs.all_kinds(database)}
 
     (past,) = store.use(learn, print).values()
-    assert (past.forecast("old").cpu_s, past.forecast("fresh").cpu_s) == (0.1, 90)
+    assert (past.forecast("old").peak_mib, past.forecast("fresh").peak_mib) == (10, 900)
 
 
 def test_a_stored_kind_cannot_be_checked_against_a_guess(world):
@@ -195,7 +220,7 @@ def test_a_stored_kind_cannot_be_checked_against_a_guess(world):
     for _ in range(2):
         teach(world, "job")
         with closing(sqlite3.connect(world.home / ".local/state/gated/history.db")) as database:
-            kinds += database.execute("SELECT kind FROM costs").fetchone()
+            kinds += database.execute("SELECT kind FROM runs").fetchone()
         shutil.rmtree(world.home / ".local/state")
     assert kinds[0] != kinds[1]
 
@@ -204,20 +229,10 @@ def test_a_damaged_summary_gives_no_forecast():
     gate = Gate(settings.gate_dir())
     gate.prepare()
     write(gate, {}, "secret")
-    Path(gate.kinds, stored("make", "secret")).write_bytes(b"\xc1")
+    Path(gate.forecasts, stored("make", "secret")).write_bytes(b"\xc1")
     (forecasts := Forecasts(gate)).refresh()
     assert forecasts.of(Job("", origin=Origin(kinds=("make",)))) == Forecast()
     assert "forecast could not be read" in faults.recent(gate)[0].message
-
-
-def test_an_idle_machine_is_lent_in_order_up_to_max_jobs_and_to_folder_callers_too(world):
-    open_auto(world, "max_jobs = 4", idle=True).ctl("pause")
-    note = "echo $GATE_SLOT >> slots"
-    jobs = [world.call(str(n), prelude=note, through=NO_SOCKET if n % 2 else ["gate-run"]).waits() for n in range(5)]
-    world.ctl("resume")
-    assert [job.runs().row("running")["lent"] for job in jobs[:4]] == [False, False, True, True]
-    assert world.starts[2:] == ["2", "3"] and sorted((world.root / "slots").read_text().split()) == [*"0123"]
-    assert jobs[4].is_held_back() and "lent" in world.ctl("status")
 
 
 def test_promote_moves_a_waiter_to_the_front_and_through_a_pause(either):
@@ -238,9 +253,9 @@ def test_stats_say_how_much_waiting_auto_would_save(world):
     assert stats["wait_light_s"] >= 1.1 and "`gatectl set slots auto` would let pass" in world.ctl("stats")
 
 
-@pytest.mark.parametrize("number", [1, 2, 3])
+@pytest.mark.parametrize("number", [1, 2, 3, 4])
 def test_a_history_of_an_older_format_opens_whole(world, number):
-    """The files, and the JSON beside them, were written by versions 0.1.0, 0.2.0 and 0.3.0."""
+    """The files, and the JSON beside them, were written by versions 0.1.0, 0.2.0, 0.3.0 and 0.4.0."""
     released, state = RELEASED, world.home / ".local/state/gated"
     state.mkdir(parents=True)
     shutil.copy(released / f"history-{number}.db", state / "history.db")
@@ -249,6 +264,25 @@ def test_a_history_of_an_older_format_opens_whole(world, number):
     after = json.loads(world.ctl("history", "--json"))
     kept = [{name: row[name] for name in before[0]} for row in after if row["id"] in {each["id"] for each in before}]
     assert kept == before and len(after) == len(before) + 1 and not list(state.glob("*.damaged-*"))
+
+
+@pytest.mark.parametrize("number", [3, 4])
+def test_what_an_older_history_has_learned_of_lengths_and_peaks_carries_over(number):
+    Path(store.path()).parent.mkdir(parents=True)
+    with closing(sqlite3.connect(shutil.copy(RELEASED / f"history-{number}.db", store.path()))) as database:
+        before = database.execute("SELECT kind, run_s, peak_mib FROM costs").fetchall()
+    pasts = store.use(lambda database: {kind: costs.past_of(database, kind) for kind, _, _ in before}, print)
+    assert before and all((run_s, peak_mib) in pasts[kind].recent.runs for kind, run_s, peak_mib in before)
+
+
+def test_a_file_that_was_costly_in_history_4_makes_its_label_long():
+    """In that history `make` was quick, and then took three seconds after a change to one file."""
+    Path(store.path()).parent.mkdir(parents=True)
+    shutil.copy(RELEASED / "history-4.db", store.path())
+    recorded = json.loads((RELEASED / "history-4.kinds.json").read_text())
+    job = Job("", origin=Origin(kinds=tuple(recorded["kinds"])), work=Work(True, changed=(recorded["file"],)))
+    past = store.use(lambda database: forecast_of(job, partial(costs.past_of, database), recorded["secret"]), print)
+    assert (why_long(job, past, 2), why_long(replace(job, work=Work(True)), past, 2)) == ("file", "")
 
 
 @pytest.mark.slow("it waits for the gate to measure a job")
@@ -298,7 +332,7 @@ def test_a_settings_file_that_has_suspend_opens_and_the_next_write_drops_it(worl
 
 def test_filing_a_job_rewrites_only_its_own_forecast(world):
     def written():
-        return {path.name: path.stat().st_ino for path in world.gate.glob("kinds/*") if path.name != "edition"}
+        return {path.name: path.stat().st_ino for path in world.gate.glob("forecasts/*") if path.name != "edition"}
 
     for name in ("one", "two", "three"):
         teach(world.open(), name)
@@ -314,7 +348,7 @@ def test_a_job_and_a_call_in_it_with_the_same_label_show_their_peak_once():
     def learn(database):
         for at, line in ((2, "inner"), (1, "outer")):
             job = Job("", arrived_at=at, origin=Origin(kinds=(line, "label")))
-            costs.learn(database, job, Forecast(1, 900, 1, succeeded=True), "")
+            costs.learn(database, job, PastRun(1, 900, succeeded=True), "")
         return costs.past_of(database, stored("label", ""))
 
     past = store.use(learn, print).forecast("fresh")

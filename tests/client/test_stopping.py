@@ -120,9 +120,8 @@ def test_ctrl_z_in_the_middle_of_the_claim_is_harmless(world):
 def test_the_descendants_are_stopped_at_whichever_poll_the_commands_end_is_seen(world, polls):
     command = "gated.client.command.Command"
     late = patched(
-        f"{command}.real_poll = {command}.poll",
         f"{command}.send = lambda self, n: (os.kill(self.pid, n), vars(self).update(blind={polls}))",
-        f"{command}.poll = lambda self: self.real_poll() if not vars(self).get('blind') else "
+        f"{command}.poll = lambda self: real(self) if not vars(self).get('blind') else "
         "(__import__('time').sleep(0.05), vars(self).update(blind=self.blind - 1))[1]",
     )
     holder = world.call("holder", through=late, prelude="sleep 99 & echo $! > child").runs()

@@ -19,7 +19,7 @@ from gated.rules.model import Lease, Tag
 from tests.rigs.cluster import Cluster, contend, free_port, machine
 from tests.rigs.parties import decide, holder, kinds, waiter
 from tests.rigs.programs import needs
-from tests.rigs.world import is_gone, patched, until
+from tests.rigs.world import is_gone, patched, until, without_module
 
 KEY = ("--fleet-key", "store")
 F, G = "fleet:f", "fleet:g"
@@ -397,7 +397,7 @@ def test_a_password_is_not_sent_in_the_open(monkeypatch, world):
 
 
 def test_the_extra_is_named_and_replace_is_refused(world):
-    without = patched('sys.modules["urllib3"] = None')
+    without = without_module("urllib3")
     assert "gated[fleet]" in world.refusal(*without, *KEY, "true")
     assert "another machine" in world.refusal("gate-run", *KEY, "--if-busy=replace", "true")
 

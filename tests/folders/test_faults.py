@@ -81,12 +81,11 @@ def test_a_verdict_that_cannot_be_decoded_is_reported(world):
     assert_reported(world, "could not use a verdict from the daemon")
 
 
-def test_so_is_one_that_was_posted(world):
-    holder = world.open().call("holder", through=patched(f"gated.folders.referee.codec = {GARBLE}")).runs()
-    waiter = world.call("waiter").waits()
-    holder.finish()
-    waiter.runs()
-    assert_reported(world, "could not use a verdict from another process")
+def test_so_is_one_that_came_as_a_file(world):
+    world.open().start_daemon(patched(f"gated.daemon.table.codec = {GARBLE}", program="daemon"))
+    result = world.run(*patched("gated.wire.connect = lambda _: open('/nowhere')"), "echo", "ran")
+    assert result.stdout == "ran\n" and "could not use a verdict from the daemon" in result.stderr
+    assert_reported(world, "could not use a verdict from the daemon")
 
 
 @pytest.mark.slow("it has many cases, each with real processes")

@@ -137,7 +137,7 @@ def test_a_refused_priority_is_ignored(mac):
 
 @pytest.mark.parametrize("error", ["SystemError", "RuntimeError"])
 def test_psutils_errors_reach_no_call(mac, error):
-    broken = patched(f"psutil.Process = psutil.pids = lambda *_: exec('raise {error}')")
+    broken = patched(*(f"psutil.{name} = lambda *_: exec('raise {error}')" for name in ("Process", "pids")))
     result = mac.run(*broken, "sh", "-c", "echo ${LC_CTYPE-unset}", env={"LANG": None})
     assert (result.returncode, result.stdout, result.stderr) == (0, "unset\n", "")
 

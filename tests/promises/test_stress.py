@@ -28,7 +28,7 @@ def test_a_short_soak(world):
 
 @pytest.mark.slow("it runs a crowd of real jobs")
 @pytest.mark.needs("make")
-def test_a_short_soak_of_the_quick_places(world):
+def test_a_short_soak_of_quick_starts(world):
     soak = soak_quick.Soak(world, seed=1)
     soak.run(jobs=60)
     assert soak.statuses[0] > 30

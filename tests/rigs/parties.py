@@ -54,7 +54,7 @@ def holder(
     share = Share(
         asked.need.slots, locks, members, borrowed, ancestors=above, kin=above, size=size or Size(), lane=lane
     )
-    return replace(running(asked, share, Claim(started_s=started_s)), numbers=at, usage=usage or Usage())
+    return replace(running(asked, share, Claim(started_s=started_s)), numbers=at, usage=usage or Usage(), seen_s=NOW_S)
 
 
 def decide(holders, line, limit, now_s=NOW_S, readings=None, **capacity):

@@ -1,4 +1,4 @@
-"""Real makes with `auto`, under random SIGKILL and SIGSTOP. Run: python -m tests.rigs.soak_quick [--jobs N] [--seed N]
+"""Real makes with `quick`, under random SIGKILL and SIGSTOP. Run: python -m tests.rigs.soak_quick [--jobs N] [--seed N]
 
 No make may be found stopped, and none may lose a step. Each step takes one of four kernel locks, which shows that no
 more than four jobs run. Those that have the key prove that they were alone with it.
@@ -17,9 +17,8 @@ from pathlib import Path
 
 import psutil
 
-from tests.rigs.world import World, is_gone, patched, until
+from tests.rigs.world import World, is_gone, until
 
-MARKS = ("gated.rules.guess._MOST_MARK_S = 0.1", "gated.rules.lending.ROOMY_PERCENT = -1")
 CALLERS = 8
 MAKEFILE = "%.step: ; @./cc cc.pl $(JOB) $* $(KEY)\n"
 COMPILER = """
@@ -39,7 +38,7 @@ FAULTS = ["kill wrapper", "kill wrapper and guardian", "kill make", "end wrapper
 
 class Soak:
     def __init__(self, world, seed):
-        self.world, self.chance = world.open('"auto"'), random.Random(seed)
+        self.world, self.chance = world.open(2, "quick = 0.4"), random.Random(seed)
         (world.root / "Makefile").write_text(MAKEFILE)
         (world.root / "cc.pl").write_text(COMPILER)
         (world.root / "cc").symlink_to(shutil.which("perl"))
@@ -53,7 +52,7 @@ class Soak:
         goals = [f"{step}.step" for step in range(steps)]
         options = ["--quiet", "--label", "make", *["--key", "shared"] * has_key]
         with (self.world.root / "stderr").open("a") as stderr:
-            command = [*patched(*MARKS), *options, "make", f"JOB={number}", f"KEY={int(has_key)}", *goals]
+            command = ["gate-run", *options, "make", f"JOB={number}", f"KEY={int(has_key)}", *goals]
             self.calls[self.world.spawn(command, stderr=stderr)] = (number, steps)
 
     def harm(self):
@@ -91,7 +90,7 @@ class Soak:
             call.send_signal(signal.SIGTERM if "end" in fault else signal.SIGKILL)
 
     def start_daemon(self):
-        self.world.daemon = self.world.spawn([*patched(*MARKS, program="daemon"), "--log", "gated.log"])
+        self.world.daemon = self.world.spawn(["gated", "--log", "gated.log"])
 
     def tend(self):
         """Returns how many calls are left."""

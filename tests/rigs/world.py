@@ -59,6 +59,12 @@ def patched(*assignments, program="client"):
     return [sys.executable, "-c", "\n".join([*code, f"from gated.{program}.main import main", "main()"])]
 
 
+def without_module(name):
+    """gate-run, where that module cannot be imported."""
+    python, option, code = patched()
+    return [python, option, f"import sys; sys.modules[{name!r}] = None\n{code}"]
+
+
 class Caller:
     """A gated shell that runs `prelude`, logs its start, waits for a line of input and logs its end."""
 

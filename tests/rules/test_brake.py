@@ -61,6 +61,10 @@ def test_nested_and_slotless_calls_are_not_braked():
     assert kinds([holder("h", at=(0,))], line, 1, readings=CRITICAL) == "Go Go"
 
 
+def test_the_owner_goes_first_through_the_brake():
+    assert kinds([], [waiter("agent"), waiter("owner", promoted_s=1)], 2, readings=CRITICAL) == "Braked Go"
+
+
 @pytest.mark.slow("it outlasts one of the gate's own delays")
 def test_held_jobs_say_why_keep_their_rank_and_start_apart(either):
     through = loaded(either, "gated.rules.brake.APART_S = 0.5", slots=3)

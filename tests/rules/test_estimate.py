@@ -9,7 +9,7 @@ from gated.folders import records
 from gated.folders.gate import Gate
 from gated.rules.estimate import starts_in_s
 from gated.rules.forecast import usual_s
-from gated.rules.model import Capacity, Snapshot
+from gated.rules.model import Capacity, Snapshot, Usage
 from tests.rigs.parties import NOW_S, holder, waiter
 from tests.rigs.world import patched, until
 
@@ -72,8 +72,7 @@ def test_a_holder_that_uses_no_cpu_is_flagged_and_left_alone(either):
     hasty = patched("gated.explain.STALLED_S = 1.5")
     assert until(lambda: "no CPU for" in either.run(*hasty, "--timeout", "0", "true").stderr)
     later_s = time.monotonic() + 360  # as if measured then
-    os.symlink(f"{later_s:.2f} {later_s - 360:.2f}", folder / "draft")
-    (folder / "draft").replace(folder / "usage")
+    records.write_usage(Gate(str(either.gate)), folder.name, Usage(later_s, later_s - 360))
     assert "no CPU for 6 min" in either.ctl("status")
     assert holder.finish() == 0
 

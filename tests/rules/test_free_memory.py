@@ -62,13 +62,6 @@ def test_a_boot_on_an_empty_gate(booted, free_mib, kind):
     assert [type(each.reason).__name__ for each in verdicts.values()] == [kind, "Go"][: len(line)]
 
 
-@pytest.mark.parametrize(("device", "kind"), [("a", "Go"), ("c", "Short")])
-def test_a_boot_is_lent_nothing(device, kind):
-    idle = Readings(0.1, 5.0, cpu_since_s=NOW_S, free_mib=9000, may_lend=True)
-    snapshot = Snapshot(NOW_S, (AT_WORK,), (waiter("w", devices=(device,)),), idle, booted=PHONES)
-    assert type(admit(snapshot, Capacity(1, auto=True, **ROOMY)).verdicts["w"].reason).__name__ == kind
-
-
 @pytest.mark.slow("it waits for the gate to measure a job")
 @pytest.mark.parametrize("with_daemon", [True, False])
 def test_a_waiter_names_the_largest_users_and_starts_when_memory_comes_free(world, with_daemon):

@@ -4,15 +4,15 @@ import pytest
 
 from gated.lean import replace
 from gated.rules.estimate import starts_in_s
-from gated.rules.model import ALL_SLOTS, BashWaiter, Capacity, Forecast, Size, Snapshot, Usage, Work
+from gated.rules.model import ALL_SLOTS, BashWaiter, Capacity, Size, Snapshot, Usage, Work
 from gated.rules.room import Room
 from gated.rules.stages import stage_of
-from tests.rigs.parties import NOW_S, holder, kinds, reasons, waiter
+from tests.rigs.parties import NOW_S, decide, holder, kinds, reasons, waiter
 
-AUTO = {"auto": True, "max_jobs": 8, "cores": 4, "memory_mib": 1000.0}
+AUTO = {"quick_s": 20, "max_jobs": 8, "memory_mib": 1000.0}
 FULL = [holder("a", at=(0,)), holder("b", at=(1,))]
-QUICK = Size(100, heavy_mib=300, guess="quick", mark_cpu_s=2)
-HEAVY = Usage(NOW_S, NOW_S, most_cpu_s=3, at_work_s=NOW_S)
+QUICK = Size(100, heavy_mib=300, quick_s=20)
+ELSEWHERE = Usage(NOW_S, NOW_S, elsewhere_s=NOW_S - 5)
 IDLE, RESTED = Usage(NOW_S, NOW_S - 59), Usage(NOW_S, NOW_S - 60)
 
 
@@ -20,12 +20,12 @@ def call(name, *locks, **fields):
     return waiter(name, *locks, work=Work(is_known=True), **fields)
 
 
-def quick(name, number=2, size=QUICK, **fields):
-    return holder(name, at=(number,), size=size, lane="quick", **fields)
+def quick(name, number=2, started_s=NOW_S - 19, **fields):
+    return holder(name, at=(number,), size=QUICK, lane="quick", started_s=started_s, **fields)
 
 
 def outgrown(name, number=2, **fields):
-    return quick(name, number, usage=HEAVY, **fields)
+    return quick(name, number, NOW_S - 20, **fields)
 
 
 @pytest.mark.parametrize(
@@ -37,11 +37,8 @@ def outgrown(name, number=2, **fields):
         (quick("h"), "quick"),
         (quick("h", usage=IDLE), "quick"),
         (quick("h", usage=RESTED), "resting"),
-        (quick("h", usage=HEAVY), "outgrown"),
+        (outgrown("h"), "outgrown"),
         (quick("h", usage=Usage(elsewhere_s=NOW_S)), "outgrown"),
-        (quick("h", size=replace(QUICK, guess="cheap"), usage=IDLE), "resting"),
-        (quick("h", size=replace(QUICK, guess="cheap"), usage=replace(IDLE, at_work_s=NOW_S)), "quick"),
-        (quick("h", size=replace(QUICK, guess="cheap"), usage=replace(IDLE, most_cpu_s=3)), "outgrown"),
     ],
 )
 def test_the_stage(job, stage):
@@ -54,19 +51,19 @@ def test_two_calls_take_the_quick_places_past_the_line_and_a_third_waits():
     assert kinds(FULL, line, 2) == "Short Short Short Short"
 
 
-def test_quick_calls_may_fill_every_place_and_then_a_heavy_one_waits_too():
+def test_quick_calls_may_fill_every_place_and_then_a_long_one_waits_too():
     line = [*(call(name) for name in "vwxy"), waiter("z")]
     assert kinds([], line, 2, **AUTO | {"memory_mib": 0}) == "Go Go Go Go Short"
 
 
-def test_a_job_that_has_proved_heavy_counts_against_later_arrivals_and_never_an_earlier_one():
+def test_a_job_that_has_proved_long_counts_against_later_arrivals_and_never_an_earlier_one():
     holders = [FULL[0], outgrown("m")]
     assert [kinds(holders, [waiter(name)], 2, **AUTO) for name in ("earlier", "newer")] == ["Go", "Short"]
     assert kinds([FULL[0], quick("m")], [waiter("newer")], 2, **AUTO) == "Go"
     assert kinds([*FULL, outgrown("m")], [call("newer")], 2, **AUTO) == "Go"
 
 
-def test_a_claim_is_checked_against_the_jobs_that_have_proved_heavy():
+def test_a_claim_is_checked_against_the_jobs_that_have_proved_long():
     room = Room([FULL[0], outgrown("m")], Capacity(2, **AUTO))
     assert [room.fits(holder(name, at=(1,))) for name in ("earlier", "newer")] == [True, False]
 
@@ -75,23 +72,29 @@ def test_a_claim_leaves_a_bash_gate_no_free_folder_below_the_limit():
     assert not Room(FULL[1:], Capacity(2, **AUTO)).fits(holder("w", at=(2,)))
 
 
-def test_a_quick_start_needs_a_slot_from_the_moment_at_which_it_proved_heavy():
-    jobs = [holder("h", started_s=7), quick("h"), quick("h", usage=replace(HEAVY, heavy_s=NOW_S - 5))]
-    assert [job.needs_a_slot_since_s for job in jobs] == [7, 0, NOW_S - 5]
+def test_a_quick_start_needs_a_slot_from_the_moment_at_which_it_proved_long():
+    jobs = [holder("h", started_s=7), quick("h"), quick("h", usage=ELSEWHERE)]
+    assert [job.long_from_s for job in jobs] == [7, NOW_S + 1, NOW_S - 5]
 
 
-def test_a_job_that_has_proved_heavy_counts_at_the_memory_of_a_heavy_run():
+def test_a_job_that_has_proved_long_counts_at_the_memory_of_a_long_run():
     line = [waiter("w", declared_mib=800)]
     assert [kinds([job], line, 2, **AUTO) for job in (quick("x"), outgrown("x"))] == ["Go", "ShortOfMemory"]
 
 
-def test_a_quick_call_leaves_the_memory_that_an_earlier_waiter_has_reserved():
-    holders = [holder("h", at=(0,), size=Size(600))]
-    line = [waiter("big", declared_mib=500), call("new"), call("known", forecast=Forecast(peak_mib=9, runs=((1, 9),)))]
-    assert kinds(holders, line, 2, **AUTO) == "ShortOfMemory ShortOfMemory ShortOfMemory"
+@pytest.mark.parametrize(("quick_mib", "kind"), [(300, "Go"), (301, "ShortOfMemory")])
+def test_a_quick_call_leaves_what_an_earlier_waiter_will_need_once_a_long_job_has_ended(quick_mib, kind):
+    line = [waiter("big", declared_mib=700), call("later", declared_mib=quick_mib)]
+    assert kinds([holder("h", at=(0,), size=Size(600))], line, 2, **AUTO) == f"ShortOfMemory {kind}"
 
 
-def test_a_resting_job_frees_its_slot_or_its_quick_place_but_only_with_auto():
+def test_it_leaves_all_the_memory_of_a_waiter_that_only_quick_jobs_keep_out():
+    line = [waiter("big", declared_mib=700), call("later", declared_mib=10)]
+    holders = [holder("h", at=(0,), size=Size(250)), quick("x")]
+    assert kinds(holders, line, 2, **AUTO) == "ShortOfMemory ShortOfMemory"
+
+
+def test_a_resting_job_frees_its_slot_or_its_quick_place_but_only_with_quick():
     resting = [holder("a", at=(0,), usage=RESTED), FULL[1], quick("x", usage=RESTED), quick("y", 3)]
     line = [waiter("one"), waiter("two"), call("three"), call("four")]
     assert kinds(resting, line, 2, **AUTO) == "Go Short Go Short"
@@ -119,7 +122,7 @@ def test_max_jobs_memory_and_slots_all_bind_beside_resting_jobs():
     assert kinds([alone], [waiter("w"), call("x")], 2, **AUTO) == "Short Short"
 
 
-@pytest.mark.parametrize("usage", [None, HEAVY, RESTED])
+@pytest.mark.parametrize("usage", [None, ELSEWHERE, RESTED])
 def test_calls_nested_in_a_quick_place_run_there_one_at_a_time(usage):
     line = [waiter("head"), waiter("first", under="x"), call("second", under="x")]
     first, second, head = reasons([*FULL, quick("x", usage=usage)], line, 2, **AUTO)
@@ -143,8 +146,44 @@ def test_with_a_number_of_slots_a_job_from_a_quick_place_counts():
     assert kinds([FULL[0], quick("x")], [waiter("w")], 2) == "Short"
 
 
-def test_an_estimate_counts_an_earlier_job_that_has_proved_heavy():
+def test_an_estimate_counts_an_earlier_job_that_has_proved_long():
     holders = [holder(name, at=(number,), started_s=NOW_S) for number, name in enumerate("ab")]
-    snapshot = Snapshot(NOW_S, (*holders, outgrown("m", started_s=NOW_S)), (waiter("w"),))
+    snapshot = Snapshot(NOW_S, (*holders, quick("m", started_s=NOW_S, usage=ELSEWHERE)), (waiter("w"),))
     lengths_s = {"a": 10, "b": 100, "m": 50, "w": 1}
     assert starts_in_s(snapshot, Capacity(2, **AUTO), lambda job: lengths_s[job.name])["w"] == 50
+
+
+def test_twice_the_slots_work_at_once_and_the_next_is_told_so():
+    capacity = AUTO | {"memory_mib": 0}
+    assert kinds([], [call(name) for name in "tuvwxyz"], 3, **capacity) == "Go Go Go Go Go Go Short"
+    (short,) = reasons([*FULL, quick("x"), quick("y", 3)], [call("z")], 2, **capacity)
+    assert short.is_full and len(short.holders) == 4
+
+
+BOOTS = Size(device_mib=4096, quick_s=20, why_long="boot")
+BOOTING = [holder(name, at=(number,), size=BOOTS) for number, name in enumerate("ab")]
+
+
+def test_two_jobs_that_boot_simulators_work_at_once_and_others_pass_the_third():
+    line = [waiter("third", devices=("c",)), waiter("build"), call("test")]
+    assert kinds(BOOTING, line, 4, quick_s=20) == "Booting Go Go"
+    assert not decide(BOOTING, line, 4, quick_s=20).verdicts["third"].ticketed
+    assert kinds([], [waiter(name, devices=(name,)) for name in "xyz"], 4, quick_s=20) == "Go Go Booting"
+    assert kinds(BOOTING, line[:1], 4) == "Go"
+
+
+def test_a_boot_that_only_a_measurement_shows_counts_and_one_that_rests_does_not():
+    line = [waiter("third", devices=("c",))]
+    assert kinds([BOOTING[0], holder("b", at=(1,), usage=Usage(booted_s=5))], line, 4, quick_s=20) == "Booting"
+    assert kinds([BOOTING[0], replace(BOOTING[1], usage=RESTED)], line, 4, quick_s=20) == "Go"
+
+
+def test_a_job_and_its_call_are_one_boot_and_a_call_in_a_job_does_not_wait_for_boots():
+    inner = holder("inner", borrowed=(0,), above=("a",), size=BOOTS)
+    assert kinds([BOOTING[0], inner], [waiter("w", devices=("c",))], 4, quick_s=20) == "Go"
+    assert kinds([*BOOTING, holder("c", at=(2,))], [waiter("w", devices=("c",), under="c")], 4, quick_s=20) == "Go"
+
+
+def test_a_claim_is_checked_for_boots():
+    third = holder("c", at=(2,), size=BOOTS)
+    assert [Room(others, Capacity(4, quick_s=20)).fits(third) for others in (BOOTING, FULL)] == [False, True]

@@ -1,18 +1,17 @@
-"""Memory, cheap commands, lending and promotion in the admission rule, with no I/O."""
+"""Memory, quick commands and promotion in the admission rule, with no I/O."""
 
 import pytest
 
 from gated.lean import replace
-from gated.rules.forecast import of_runs
+from gated.rules.forecast import PastRun, of_runs
 from gated.rules.memory import Ledger
-from gated.rules.model import ALL_SLOTS, Capacity, Forecast, Readings, Size, Usage
+from gated.rules.model import ALL_SLOTS, Capacity, Forecast, Size, Usage
 from gated.rules.room import Room
 from tests.rigs.parties import NOW_S, decide, holder, kinds, reasons, waiter
 
-AUTO = {"auto": True, "max_jobs": 8, "cores": 4, "memory_mib": 1000.0}
-QUICK = Forecast(0.3, 50, 0.4, succeeded=True, is_proven=True)
-CHEAP = {"size": Size(57.5, 0.3, 0.4, 57.5, "cheap", 1.0), "lane": "quick"}
-IDLE = Readings(0.1, 5.0, cpu_since_s=NOW_S - 0.3, free_mib=9000.0, may_lend=True)
+AUTO = {"quick_s": 20, "max_jobs": 8, "memory_mib": 1000.0}
+QUICK = Forecast(50, runs=((0.4, 50),), has_run_here=True, line_runs_s=(0.4,))
+STARTED_AS_QUICK = {"size": Size(57.5, 57.5, 20), "lane": "quick", "started_s": NOW_S}
 ASLEEP = Usage(at_s=NOW_S, busy_s=NOW_S - 9)
 FULL = [holder("a", at=(0,), usage=ASLEEP), holder("b", at=(1,), usage=ASLEEP)]
 
@@ -68,8 +67,8 @@ def test_a_stage_that_only_waits_gives_no_way_past_a_job_that_runs_alone():
 
 def test_a_claim_is_checked_for_memory_and_max_jobs_too():
     assert not Room([having("h", 700)], Capacity(9, memory_mib=1000)).fits(having("w", 700))
-    assert not Room(FULL, Capacity(2, auto=True, max_jobs=2)).fits(holder("w", at=(2,), **CHEAP))
-    assert Room(FULL, Capacity(2, auto=True, max_jobs=3)).fits(holder("w", at=(2,), **CHEAP))
+    assert not Room(FULL, Capacity(2, quick_s=20, max_jobs=2)).fits(holder("w", at=(2,), **STARTED_AS_QUICK))
+    assert Room(FULL, Capacity(2, quick_s=20, max_jobs=3)).fits(holder("w", at=(2,), **STARTED_AS_QUICK))
 
 
 @pytest.mark.parametrize(
@@ -77,36 +76,21 @@ def test_a_claim_is_checked_for_memory_and_max_jobs_too():
     [
         ({"forecast": QUICK}, "Go"),
         ({}, "Short"),
-        ({"forecast": replace(QUICK, cpu_s=3)}, "Short"),
-        ({"forecast": replace(QUICK, most_cpu_s=3)}, "Short"),
-        ({"forecast": replace(QUICK, peak_mib=300)}, "Short"),
-        ({"forecast": replace(QUICK, is_proven=False)}, "Short"),
+        ({"forecast": replace(QUICK, line_runs_s=(21,))}, "Short"),
+        ({"forecast": replace(QUICK, has_run_here=False)}, "Short"),
         ({"forecast": replace(QUICK, elsewhere=True)}, "Short"),
         ({"forecast": QUICK, "works_elsewhere": True}, "Short"),
-        ({"forecast": QUICK, "declared_mib": 500}, "Short"),
+        ({"forecast": QUICK, "declared_mib": 500}, "Go"),
         ({"forecast": QUICK, "slots": 2}, "Short"),
     ],
 )
-def test_an_unknown_command_is_quick_only_if_it_has_always_been_cheap(fields, kind):
+def test_an_unknown_command_is_quick_only_if_it_has_run_here_and_not_been_long(fields, kind):
     assert kinds(FULL, [waiter("first"), waiter("w", **fields)], 2, **AUTO) == f"Short {kind}"
     assert kinds(FULL, [waiter("w", **fields)], 2) == "Short"
 
 
-def test_cheap_is_measured_against_the_jobs_at_hand():
-    builds = [holder(name, size=Size(expected_cpu_s=600)) for name in "ab"]
-    line = [waiter(f"w{cpu_s}", forecast=replace(QUICK, cpu_s=cpu_s)) for cpu_s in (20, 200)]
-    assert kinds([*builds], line, 2, **AUTO) == "Go Short"
-
-
-def test_a_server_without_a_slot_is_no_measure_of_what_is_cheap_and_is_no_job_for_max_jobs():
-    servers = [holder(str(n), slots=0, usage=Usage(most_cpu_s=9000)) for n in range(8)]
-    (go,) = reasons(servers, [waiter("w", forecast=replace(QUICK, cpu_s=20))], 2, **AUTO)
-    assert go.share.lane == "slot"
-
-
-def test_nothing_is_lent_to_a_hold():
-    hold = waiter("hold")
-    assert kinds(FULL, [replace(hold, job=replace(hold.job, watched=7))], 2, readings=IDLE, **AUTO) == "Short"
+def test_a_server_without_a_slot_is_no_job_for_max_jobs():
+    assert kinds([holder(str(n), slots=0) for n in range(8)], [waiter("w")], 2, **AUTO) == "Go"
 
 
 def test_a_quick_job_that_waits_for_memory_is_not_overtaken():
@@ -122,7 +106,7 @@ def test_locks_a_pause_slots_all_and_max_jobs_bind_quick_jobs():
     assert kinds([], [light], 2, pause="paused", **AUTO) == "Paused"
     assert kinds([holder("all", slots=ALL_SLOTS)], [light], 2, **AUTO) == "Short"
     assert kinds(FULL, [waiter("all", slots=ALL_SLOTS), light], 2, **AUTO) == "Short Short"
-    assert kinds([holder("h", **CHEAP)], [waiter("all", slots=ALL_SLOTS)], 2, **AUTO) == "Short"
+    assert kinds([holder("h", **STARTED_AS_QUICK)], [waiter("all", slots=ALL_SLOTS)], 2, **AUTO) == "Short"
     assert kinds(FULL, [waiter("other", forecast=QUICK), light], 2, **AUTO | {"max_jobs": 3}) == "Go Crowded"
 
 
@@ -132,62 +116,22 @@ def test_a_quick_job_leaves_the_memory_that_an_earlier_waiter_needs(first_mib, k
     assert kinds([having("a", 400), having("b", 400)], line, 2, **AUTO) == f"Short {kind}"
 
 
-def test_an_idle_machine_is_lent_to_the_head_of_the_line_alone():
-    go, short = reasons(FULL, [waiter("head"), waiter("next")], 2, readings=IDLE, **AUTO)
-    assert go.share.extra_slots == 1 and short.limit == 2
-    assert kinds(FULL, [waiter("wide", slots=2), waiter("next")], 2, readings=IDLE, **AUTO) == "Short Short"
-    assert kinds(FULL, [waiter("head")], 2, readings=IDLE) == "Short"
-    assert kinds([holder("all", slots=ALL_SLOTS, usage=ASLEEP)], [waiter("head")], 2, readings=IDLE, **AUTO) == "Short"
-
-
-@pytest.mark.parametrize("change", [{"cpu_percent": 80}, {"cpu_percent": None}, {"free_mib": 50}, {"free_mib": None}])
-def test_nothing_is_lent_without_a_reading_that_shows_room(change):
-    assert kinds(FULL, [waiter("head")], 2, readings=replace(IDLE, **change), **AUTO) == "Short"
-
-
-@pytest.mark.parametrize(
-    "fields",
-    [
-        {"started_s": NOW_S - 0.2, "usage": ASLEEP},
-        {"started_s": NOW_S - 1},
-        {"started_s": NOW_S - 59, "usage": ASLEEP},
-        {"started_s": NOW_S - 59, "usage": ASLEEP, "size": Size(expected_run_s=99, guess="elsewhere")},
-        {"started_s": NOW_S - 5, "usage": ASLEEP, "size": Size(0, 1, 9, guess="many files", mark_cpu_s=2)},
-        {"started_s": NOW_S - 10, "usage": ASLEEP, "size": Size(expected_cpu_s=300, expected_run_s=100)},
-    ],
-    ids=["the reading is older", "not measured yet", "unknown", "elsewhere", "unlike its past", "known to get busy"],
-)
-def test_nothing_is_lent_beside_builds_that_are_only_starting(fields):
-    assert kinds([holder(name, **fields) for name in "ab"], [waiter("head")], 2, readings=IDLE, **AUTO) == "Short"
-
-
-def test_nothing_is_lent_beside_a_hold():
-    hold = replace(FULL[0], job=replace(FULL[0].job, watched=7))
-    assert kinds([hold, FULL[1]], [waiter("head")], 2, readings=IDLE, **AUTO) == "Short"
-
-
-def test_one_idle_moment_is_lent_once():
-    (go,) = reasons(FULL, [waiter("head")], 2, readings=IDLE, **AUTO)
-    first, second = (replace(holder(name, at=(number,)), share=go.share) for name, number in (("x", 2), ("y", 3)))
-    assert Room(FULL, Capacity(2, **AUTO)).fits(first) and not Room([*FULL, first], Capacity(2, **AUTO)).fits(second)
-
-
 def test_the_last_to_be_promoted_goes_first_and_past_a_pause():
     line = [waiter("early"), waiter("once", promoted_s=1), waiter("latest", promoted_s=2)]
     assert kinds([], line, 1, pause="paused") == "Paused Short Go"
 
 
 def test_a_quick_jobs_reader_passes_a_call_that_waits_for_that_job_to_end():
-    writer = holder("writer", at=(2,), writes="pipe", **CHEAP)
+    writer = holder("writer", at=(2,), writes="pipe", **STARTED_AS_QUICK)
     line = [waiter("alone", slots=99), waiter("reader", reads="pipe")]
-    assert kinds([writer], line, 2, auto=True) == "Short Go"
+    assert kinds([writer], line, 2, quick_s=20) == "Short Go"
 
 
 @pytest.mark.parametrize(
     ("peaks_mib", "expected_mib"), [([1200, 100, 90], 115), ([900], 500), ([1200, 1100, 90], 1265), ([800, 100], 920)]
 )
 def test_one_run_does_not_make_a_kind_run_alone_but_two_do(peaks_mib, expected_mib):
-    past = of_runs([Forecast(peak_mib=each) for each in peaks_mib])
+    past = of_runs([PastRun(peak_mib=each) for each in peaks_mib])
     (go,) = reasons([], [waiter("w", forecast=past)], 2, memory_mib=1000)
     assert go.share.size.expected_mib == pytest.approx(expected_mib)
 
@@ -214,5 +158,5 @@ def test_a_wrapper_without_a_slot_counts_beside_its_calls_unless_it_has_declared
 
 @pytest.mark.parametrize(("peaks_mib", "kind"), [([800, 50], "Go"), ([800], "Go"), ([800, 790], "ShortOfMemory")])
 def test_one_run_does_not_keep_a_kind_out_beside_a_server(peaks_mib, kind):
-    line = [waiter("w", forecast=of_runs([Forecast(peak_mib=each) for each in peaks_mib]))]
+    line = [waiter("w", forecast=of_runs([PastRun(peak_mib=each) for each in peaks_mib]))]
     assert kinds([having("server", 200, slots=0)], line, 2, memory_mib=1000) == kind

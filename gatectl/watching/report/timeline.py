@@ -112,7 +112,7 @@ class Chart:
         self, jobs: Callable[[], Iterator[Row]], loads: list[tuple[float, float]], state: Row, since: float, now: float
     ) -> None:
         first, last = now, since
-        self.slots = state["slots"]  # the highest limit of the period; the lanes past it were lent
+        self.slots = state["slots"]  # the highest limit of the period; the lanes past it are over the limit
         for job in jobs():
             self.slots = max(self.slots, job["slot_limit"])
             first = min(first, job["arrived_at"])

@@ -11,11 +11,9 @@ The checks go by what the simulation knows of its processes, and not by the gate
                                    loses an entry.
     a job starts                   The limit, max_jobs, a pause, --slots all and the budget hold. It takes nothing that
                                    an earlier waiter needs, its GATE_SLOT is its own, and the brake has had its say.
-    a job starts as quick          It was expected to be quick, and fewer than two beyond the limit were at work.
-    a job starts as heavy          Fewer than the limit had started as heavy, or had come before it and proved heavy,
+    a job starts as quick          It was expected to be quick, and fewer than twice the slots were at work.
+    a job starts as long           Fewer than the limit had started as long, or had come before it and proved long,
                                    not counting those that had rested.
-    a job is lent a slot           There was a daemon, the machine had room, no hold ran, no unknown job was in its
-                                   first minute, and no other was lent the same moment.
     a call is told to wait         It is not a job's only nested call, waiting for one slot.
     a command gets a signal        Its gate-run was killed, or somebody asked for the stop.
     a call times out               A holder, a dead job's lock, a pause or a waiter that is awake was in its way.
@@ -40,5 +38,5 @@ To see that it can fail, put one of these faults into the code. Each has turned 
                          from the daemon, one borrowed slot for two calls, every nested wait taken for a cycle
     In a scene           release on the wrapper's death, no check of a claim, no slots or memory reserved for a waiter,
                          a timeout behind a suspended waiter, no brake, no search for cycles, quick jobs blind to
-                         --slots all, lending whatever the readings, an outgrown job that counts for nobody
+                         --slots all, an outgrown job that counts for nobody
 """
