@@ -213,6 +213,7 @@ def _short(given: why.Short, now_s: float) -> str:
     if given.more:
         names.append(f"{given.more} more")
     if given.is_full:
+        names += [f"{title(given.behind)} ahead in line"] if given.behind else []
         return f"at most {2 * given.limit} jobs work at once, twice the slots; it waits for {', '.join(names)}"
     words = f"{given.taken} of {text.count(given.limit, 'slot')} held"
     if names:

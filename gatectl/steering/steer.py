@@ -73,7 +73,7 @@ def no_such_job(job_id: str, known: Iterable[str]) -> GateError:
 def promote(
     job_id: Annotated[str, typer.Argument(metavar="ID", help="From `gatectl status`.", autocompletion=ids)],
 ) -> None:
-    """Move a waiter to the front, and let it through a pause."""
+    """Move a waiter to the front, and let it through a pause and the brake."""
     gate = open_gate()
     present = parties(gate)
     job = next((each for each in present if each.tag.id == job_id), None)

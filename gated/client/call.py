@@ -96,7 +96,7 @@ def wait(line: Line, starter: Starter, progress: Progress, options: Options) -> 
             with suppress(OSError):  # the gate folder has been removed
                 pipeline.stop_the_readers(line.gate, line.job, options.load_s)
         _give_up(line, starter, keep=ending.keep)
-        records.log_end(line.gate, line.entries.job, ending.outcome, status=ending.status)
+        records.log_end(line.gate, line.entries.job, ending.outcome, status=ending.status, quick_s=line.policy.quick_s)
     return ending
 
 

@@ -18,7 +18,7 @@ OPTIONS = """\
   --if-busy POLICY   If a key or a --protect is taken: wait (default), replace the older jobs, or skip.
   --skip-exit N      The status of a skipped call (default 75).
   --label TEXT       The job's name in status and history.
-  --first            Go to the front, and through a pause. For the owner, not for agents.
+  --first            Go to the front, and through a pause and the brake. For the owner, not for agents.
   --quiet            No progress lines.
 """
 USAGE = f"""\

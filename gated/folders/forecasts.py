@@ -12,7 +12,8 @@ from gated.lean import Callable, Mapping, Value, digest, replace
 from gated.rules.forecast import LAST_RUNS, at_least
 from gated.rules.model import Forecast, Job
 
-_EDITION = "edition"  # a file with the secret, a number that changes with every write, and the history's path
+_EDITION = "edition"  # a file with the secret, the format and a number that each write changes, and the history's path
+_FORMAT = "2."
 
 
 class Past(Value):
@@ -20,12 +21,12 @@ class Past(Value):
 
     recent: Forecast
     first: Forecast  # of the first runs in each worktree, which start with nothing built
-    succeeded_in: tuple[str, ...] = ()  # worktrees
-    ran_in: tuple[str, ...] = ()
+    worktrees: tuple[str, ...] = ()  # where it has succeeded
+    ran_in: tuple[str, ...] = ()  # and where it has run at all
     files: str = ""  # for a label: its last runs after a change to each file, as `FILE=S,S `. A map is slow to read
 
     def forecast(self, worktree: str) -> Forecast:
-        return self.recent if worktree in self.succeeded_in else at_least(self.recent, self.first)
+        return self.recent if worktree in self.worktrees else at_least(self.recent, self.first)
 
     @property
     def last_runs_s(self) -> tuple[float, ...]:
@@ -60,18 +61,18 @@ def stored(kind: str, secret: str) -> str:
 
 def write(gate: Gate, pasts: Mapping[str, Past | None], secret: str, history: str = "") -> None:
     """Changes these kinds, and no others. None forgets one."""
-    os.makedirs(gate.forecasts, 0o700, exist_ok=True)
+    os.makedirs(gate.kinds, 0o700, exist_ok=True)
     for kind, past in pasts.items():
         if past:
-            files.replace(f"{gate.forecasts}/{kind}", wire.pack({"past": codec.encode(past)}))
+            files.replace(f"{gate.kinds}/{kind}", wire.pack({"past": codec.encode(past)}))
         else:
-            files.unlink(f"{gate.forecasts}/{kind}")
-    files.replace(f"{gate.forecasts}/{_EDITION}", os.fsencode(f"{secret} {os.urandom(8).hex()} {history}"))
+            files.unlink(f"{gate.kinds}/{kind}")
+    files.replace(f"{gate.kinds}/{_EDITION}", os.fsencode(f"{secret} {_FORMAT}{os.urandom(8).hex()} {history}"))
 
 
-def secret_in(gate: Gate) -> str:
-    """That of the history which the forecasts are from, or "" if there are none."""
-    return _edition(gate).partition(" ")[0]
+def are_from(gate: Gate, secret: str) -> bool:
+    """Whether there are forecasts in this version's format, from the history that has this secret."""
+    return _edition(gate).startswith(f"{secret} {_FORMAT}")
 
 
 def history_of(gate: Gate) -> str:
@@ -80,11 +81,11 @@ def history_of(gate: Gate) -> str:
 
 
 def known_kinds(gate: Gate) -> list[str]:
-    return [name for name in files.names(gate.forecasts) if name != _EDITION and name.isalnum()]
+    return [name for name in files.names(gate.kinds) if name != _EDITION and name.isalnum()]
 
 
 def _edition(gate: Gate) -> str:
-    return os.fsdecode(files.read(f"{gate.forecasts}/{_EDITION}") or b"")
+    return os.fsdecode(files.read(f"{gate.kinds}/{_EDITION}") or b"")
 
 
 class Forecasts:
@@ -107,7 +108,7 @@ class Forecasts:
         return self.of(job).usual_s
 
     def _past(self, kind: str) -> Past | None:
-        if not self._edition or (data := files.read(f"{self._gate.forecasts}/{kind}")) is None:
+        if not self._edition or (data := files.read(f"{self._gate.kinds}/{kind}")) is None:
             return None
         try:
             past: Past = codec.decode(Past, wire.unpack(data).get("past"))

@@ -75,7 +75,7 @@ def past_of(database: sqlite3.Connection, kind: str) -> Past | None:
     return Past(
         forecast.of_runs(_runs(recent)),
         forecast.of_runs(_runs(firsts or recent)),
-        succeeded_in=tuple(row["checkout"] for row in firsts if row["succeeded"]),
+        worktrees=tuple(row["checkout"] for row in firsts if row["succeeded"]),
         ran_in=tuple(dict.fromkeys(row["checkout"] for row in rows)),
         files="".join(f"{file}={','.join(runs_s)} " for file, runs_s in by_file.items()),
     )
@@ -141,6 +141,6 @@ def kinds_by_label(database: sqlite3.Connection) -> dict[str, set[str]]:
 def publish(database: sqlite3.Connection, gate: Gate, changed: Iterable[str]) -> None:
     """Brings the gate's forecasts up to date. Do it inside the transaction, so that the last to write is right."""
     key = secret()
-    if forecasts.secret_in(gate) != key:  # as after a reboot
+    if not forecasts.are_from(gate, key):  # as after a reboot or an upgrade
         changed = {*all_kinds(database), *forecasts.known_kinds(gate)}
     forecasts.write(gate, {kind: past_of(database, kind) for kind in changed}, key, store.path())

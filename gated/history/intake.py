@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from gated import codec, host, settings, text, wire
-from gated.folders import faults, files, forecasts
+from gated.folders import faults, files, forecasts, records
 from gated.folders.gate import Gate
 from gated.history import costs, queries, store
 from gated.lean import replace
@@ -66,6 +66,7 @@ def absorb(
         costs.publish(database, gate, changed)
 
     store.use(work, warn, patience_s, writes=True)
+    records.forget_long_runs(gate, set(map(os.path.basename, paths)))
     for path in paths:
         if path not in unread:
             files.unlink(path)
@@ -99,10 +100,10 @@ def _insert(database: sqlite3.Connection, note: wire.Message, secret: str) -> se
         run = PastRun(max(0.0, ended_s - started_s), own_peak_mib, succeeded, elsewhere, booted)
     is_a_guess = size.quick_s and size.why_long not in ("hold", "slots") and not is_nested
     expected, proved = _guess_and_truth(job, size, run) if run and is_a_guess else ("", "")
-    if not size.quick_s:  # so that `stats` can say what `auto` would gain
+    if not (size.quick_s and started_s):  # no guess is on record, but `stats` says how much quick jobs have waited
         past = forecasts.forecast_of(job, partial(costs.past_of, database), secret)
-        reason = "boot" if size.device_mib else why_long(job, past, settings.AUTO_QUICK_S)
-        size = replace(size, quick_s=settings.AUTO_QUICK_S, why_long=reason)
+        quick_s = size.quick_s or settings.AUTO_QUICK_S
+        size = replace(size, quick_s=quick_s, why_long="boot" if size.device_mib else why_long(job, past, quick_s))
     row = {
         "arrived_at": job.arrived_at,
         "id": job.id,

@@ -14,28 +14,29 @@ MOST_AT_WORK = 2
 class Boots:
     def __init__(self, holders: Sequence[Holder], capacity: Capacity) -> None:
         self._applies = capacity.quick_s > 0
+        self._placed = {each.name for each in holders if each.share.slots}
+        self._counted: set[str] = set()  # the names of the users and of their kin, since a job counts once with those
         self.users: list[Holder | Waiter] = []
-        placed = {each.name for each in holders if each.share.slots}
-        counted: set[str] = set()  # a job counts once with all its kin
         for holder in holders:
-            boots = holder.share.size.device_mib or holder.usage.booted_s
-            if boots and stage_of(holder) not in ("slotless", "resting"):
-                family = {holder.name, *holder.share.kin} & placed
-                if counted.isdisjoint(family):
-                    self.users.append(holder)
-                counted |= family
+            if (holder.share.size.device_mib or holder.usage.booted_s) and stage_of(holder) != "resting":
+                self._count(holder, holder.share)
 
-    def shortage(self, share: Share, *, is_in_a_place: bool) -> Booting | None:
-        """A call inside a job that has had its turn does not wait, since that job may have a deadline."""
-        must_wait = self._applies and _boots(share) and not (is_in_a_place or share.unblocks)
-        if must_wait and len(self.users) >= MOST_AT_WORK:
+    def _is_one_more(self, share: Share) -> bool:
+        """A call without a slot counts only as a part of a job that has one, since it may never end."""
+        is_in_a_place = share.slots > 0 or not self._placed.isdisjoint(share.kin)
+        return is_in_a_place and self._counted.isdisjoint(share.kin)
+
+    def _count(self, party: Holder | Waiter, share: Share) -> None:
+        if self._is_one_more(share) and party.name not in self._counted:
+            self.users.append(party)
+            self._counted |= {party.name, *self._placed.intersection(share.kin)}
+
+    def shortage(self, share: Share) -> Booting | None:
+        is_bound = self._applies and share.size.device_mib and self._is_one_more(share) and not share.unblocks
+        if is_bound and len(self.users) >= MOST_AT_WORK:
             return Booting(tuple(each.tag for each in self.users[:MOST_AT_WORK]))
         return None
 
     def give(self, waiter: Waiter, share: Share) -> None:
-        if _boots(share):
-            self.users.append(waiter)
-
-
-def _boots(share: Share) -> bool:
-    return bool(share.slots and share.size.device_mib)
+        if share.size.device_mib:
+            self._count(waiter, share)

@@ -32,7 +32,7 @@ class Brake:
             self._pressure = Braked("cpu", readings.load or 0, max_load, readings.cpu_percent or 0)
 
     def delay(self, waiter: Waiter, *, quick: bool) -> Braked | None:
-        """Why the waiter must still wait, or None. Call it in serving order: a heavy job delays those behind it."""
+        """Why the waiter must still wait, or None. Call it in serving order: a long job delays those behind it."""
         in_time = self._now_s < min((waiter.braked_s or self._now_s) + LONGEST_S, waiter.job.deadline_s)
         if quick:  # it would add little to the CPU's load
             return self._pressure if in_time and self._pressure == Braked("memory") else None

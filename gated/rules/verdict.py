@@ -19,7 +19,7 @@ class Short(Value):
     holders: tuple[Tag, ...] = ()  # the first few
     more: int = 0
     behind: Tag | None = None  # the waiter that has the rest reserved
-    is_full: bool = False  # it lacks no slot, but twice as many jobs as there are slots are at work
+    is_full: bool = False  # it lacks no slot, but twice as many jobs as slots work, or have a place reserved
 
 
 class ShortOfMemory(Value):

@@ -5,7 +5,10 @@ import os
 from gated.lean import Container, Value
 
 SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
-_INTERPRETERS = "fish csh tcsh pwsh perl ruby php lua node tsx ts-node java xcrun osascript rscript tclsh expect pypy"
+_INTERPRETERS = (
+    "ash busybox csh fish pwsh tcsh awk expect java julia lua node nodejs osascript perl php pypy rscript ruby tclsh "
+    "ts-node tsx xcrun zx"
+)
 
 
 class Wrapper(Value):

@@ -66,7 +66,7 @@ def await_trace(world, pid, is_in=True):
 def await_a_whole_trace(world):
     """With no daemon, a job measures itself after a trace. So a whole one lies between two measurements."""
     seen = set()
-    until(lambda: seen.update(map(os.readlink, world.gate.glob("jobs/*/measure[d]"))) or len(seen) > 2)
+    until(lambda: seen.update(map(os.readlink, world.gate.glob("jobs/*/usag[e]"))) or len(seen) > 2)
 
 
 def end(world, job, how):

@@ -179,7 +179,7 @@ def test_a_question_teaches_nothing_of_its_tool(world):
 )
 def test_a_script_whose_tool_works_elsewhere_is_never_light(world, line, is_light):
     """The tools are scripts, so on macOS their processes are named for the shell."""
-    open_quick(world).on_path(line.split()[0], "until ls $GATE_DIR/jobs/*/ | grep -q measured; do sleep 0.05; done; :")
+    open_quick(world).on_path(line.split()[0], "until ls $GATE_DIR/jobs/*/ | grep -q usage; do sleep 0.05; done; :")
     script = world.program("ci", f"{line}; :")
     assert world.run("gate-run", script).returncode == 0
     world.ctl("history")
@@ -229,7 +229,7 @@ def test_a_damaged_summary_gives_no_forecast():
     gate = Gate(settings.gate_dir())
     gate.prepare()
     write(gate, {}, "secret")
-    Path(gate.forecasts, stored("make", "secret")).write_bytes(b"\xc1")
+    Path(gate.kinds, stored("make", "secret")).write_bytes(b"\xc1")
     (forecasts := Forecasts(gate)).refresh()
     assert forecasts.of(Job("", origin=Origin(kinds=("make",)))) == Forecast()
     assert "forecast could not be read" in faults.recent(gate)[0].message
@@ -332,7 +332,7 @@ def test_a_settings_file_that_has_suspend_opens_and_the_next_write_drops_it(worl
 
 def test_filing_a_job_rewrites_only_its_own_forecast(world):
     def written():
-        return {path.name: path.stat().st_ino for path in world.gate.glob("forecasts/*") if path.name != "edition"}
+        return {path.name: path.stat().st_ino for path in world.gate.glob("kinds/*") if path.name != "edition"}
 
     for name in ("one", "two", "three"):
         teach(world.open(), name)

@@ -30,7 +30,7 @@ def test_while_the_daemon_answers_a_client_reads_neither_the_line_nor_a_sensor(w
     for options in (["--key", "k", "--if-busy", "skip"], ["--timeout", "0"]):
         refused = world.run(*THIN, *options, "true", stdout=subprocess.DEVNULL)  # a pipe might have readers to stop
         assert refused.returncode == 75 and "held by big (" in refused.stderr
-    until(lambda: [path for path in world.gate.glob("jobs/*/*") if path.name == "measured"])
+    until(lambda: [path for path in world.gate.glob("jobs/*/*") if path.name == "usage"])
     assert (holder.finish(), waiter.ends()) == (0, 0)
     assert world.run(*THIN, *THIN, "echo", "nested").stdout == "nested\n"
 

@@ -35,7 +35,9 @@ def test_the_slots_of_an_earlier_limit_were_not_lent():
 
 def test_running_jobs_take_only_the_slots_that_are_their_own():
     now = {"waited_seconds": 0, "seconds": 100, "slot_seconds": 100, "borrowed_slots": 0}
-    running = [job("outer", **now), job("nested", **now) | {"borrowed_slots": 1}, job("light", light=True, **now)]
+    nested = job("nested", **now) | {"borrowed_slots": 1}
+    light = job("light", light=True, **now) | {"slot_seconds": 0}
+    running = [job("outer", **now), nested, light]
     drawn = chart(timeline.unfinished(STATE | {"running": running}, 100))
     assert (labels(drawn.lanes), labels(drawn.slotless)) == ([["outer"], []], [["nested"], ["light"]])
 

@@ -57,7 +57,7 @@ def test_every_way_of_ending_is_told_apart(either):
 
 def test_a_job_is_filed_by_itself_with_its_cpu_and_memory(either):
     assert either.open().run("gate-run", "--key", "größe", sys.executable, "-c", HEAVY, "s3cret").returncode == 0
-    until(lambda: (either.gate / "forecasts/edition").exists() and not list((either.gate / "done").iterdir()))
+    until(lambda: (either.gate / "kinds/edition").exists() and not list((either.gate / "done").iterdir()))
     (job,) = history(either)
     assert (job["keys"], job["worktree"]) == (["größe"], str(either.root))
     assert job["cpu_s"] >= 0.25 and 80e6 < job["peak_bytes"] < 300e6 and job["run_s"] >= 0.25

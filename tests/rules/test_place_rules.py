@@ -138,7 +138,7 @@ def test_a_nested_call_for_several_slots_waits_for_real_ones():
 
 
 def test_a_call_that_outlives_its_job_keeps_the_quick_place_and_takes_no_slot():
-    orphan = holder("orphan", borrowed=(2,), lane="quick", size=QUICK)
+    orphan = holder("orphan", borrowed=(2,), lane="quick", size=QUICK, started_s=NOW_S)
     assert kinds([FULL[0], orphan, quick("y", 3)], [waiter("w"), call("z")], 2, **AUTO) == "Go Short"
 
 
@@ -178,10 +178,27 @@ def test_a_boot_that_only_a_measurement_shows_counts_and_one_that_rests_does_not
     assert kinds([BOOTING[0], replace(BOOTING[1], usage=RESTED)], line, 4, quick_s=20) == "Go"
 
 
-def test_a_job_and_its_call_are_one_boot_and_a_call_in_a_job_does_not_wait_for_boots():
+def test_a_job_and_its_call_are_one_boot_and_a_call_waits_only_for_other_jobs_boots():
     inner = holder("inner", borrowed=(0,), above=("a",), size=BOOTS)
     assert kinds([BOOTING[0], inner], [waiter("w", devices=("c",))], 4, quick_s=20) == "Go"
-    assert kinds([*BOOTING, holder("c", at=(2,))], [waiter("w", devices=("c",), under="c")], 4, quick_s=20) == "Go"
+    line = [
+        waiter(f"in {job}", devices=(job,), under=job, slots=slots) for job, slots in [("a", 1), ("c", 1), ("c", 0)]
+    ]
+    assert [kinds([*BOOTING, holder("c", at=(2,))], [each], 4, quick_s=20) for each in line] == [
+        "Go",
+        "Booting",
+        "Booting",
+    ]
+
+
+def test_a_quick_call_that_a_reservation_keeps_out_is_not_told_that_it_needs_a_slot():
+    _, short = reasons([quick("x", 0), quick("y", 1)], [waiter("big", declared_mib=900), call("z")], 2, **AUTO)
+    assert short.is_full and short.behind.id == "big"
+
+
+def test_a_promoted_waiter_reserves_the_slots_that_it_would_be_given():
+    line = [waiter("early"), waiter("promoted", slots=2, promoted_s=1)]
+    assert kinds([FULL[0], outgrown("m")], line, 2, **AUTO) == "Short Short"
 
 
 def test_a_claim_is_checked_for_boots():
