@@ -9,7 +9,6 @@ from gated.lean import NoReturn, signal
 
 SHIM = "gate-shim"  # what every shim is a link to
 RETIRED_SHIM = "gate-pass"  # what stays in place of a shim whose path CMake may have noted
-_SWIFT_PM = ("swift", "swift-build", "swift-package", "swift-run", "swift-test")
 
 
 def search_path() -> list[str]:
@@ -33,13 +32,16 @@ def places(name: str) -> list[str]:
     return [name] if "/" in name else [f"{folder}/{name}" for folder in search_path() if name]
 
 
+def first_on_path(name: str) -> str:
+    """The program's path, or "" if there is none."""
+    return next(filter(is_program, places(name)), "")
+
+
 def find(name: str) -> str:
     """The program's path, or an error with the status that a shell would give."""
-    paths = places(name)
-    for path in paths:
-        if is_program(path):
-            return path
-    for path in paths:
+    if found := first_on_path(name):
+        return found
+    for path in places(name):
         if os.path.isfile(path) or (path == name and os.path.exists(path)):
             raise GateError(f"{path} is not executable", 126)
     raise GateError(f"{name}: command not found", 127)
@@ -65,25 +67,7 @@ def _exec(path: str, command: list[str], utility: bool) -> NoReturn:
     os.execv(path, command)
 
 
-def put_the_shims_last(name: str) -> None:
-    """For a tool that looks for itself on PATH, and must not find its shim."""
-    folders = os.environ.get("PATH", "").split(":")
-    shims_last = sorted(folders, key=lambda folder: is_shim(os.path.join(folder, name)))
-    if shims_last != folders:
-        os.environ["PATH"] = ":".join(shims_last)
-
-
-def _put_the_real_swift_first() -> None:
-    """Except on macOS, Swift Build looks for its toolchain around the first `swift` on PATH, and fails at a shim."""
-    from gated import host
-
-    if host.SWIFT_SEARCHES_PATH:
-        put_the_shims_last("swift")
-
-
 def become(path: str, command: list[str], *, utility: bool = False) -> NoReturn:
-    if os.path.basename(path) in _SWIFT_PM and not is_shim(path):
-        _put_the_real_swift_first()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     try:

@@ -1,42 +1,20 @@
-"""The script that every shim is a link to.
+"""Writes the script that every shim is a link to.
 
-It is a shell script, for two reasons. `arch -x86_64 TOOL` demands that architecture of a script's interpreter, which
-Apple's programs have and a Python seldom has. And when gated or its Python is gone, a shell can still run the tool.
+It is a Python script, because macOS removes the DYLD_* variables from any shell in /bin. Apple's own tools lose those
+in any case, and they need something else: `arch -x86_64 TOOL` demands that architecture of a script's interpreter,
+which /usr/bin/env has and a Python seldom has. So their shims lead to a copy that starts through `env`.
 """
 
 import os
 import shlex
-import subprocess
-from functools import cache
+import sys
 from pathlib import Path
 
-import gated
-from gated.agents import shim, tether
+from gated import launch
+from gated.agents import session, shim
 
-_SCRIPT = """\
-{opening}
-# Written by `gatectl shims install`.
-if [ -x {python} ] && [ -e {installed} ]; then
-    exec {python} -I -c {code} "$0" "$@"
-fi
-
-# gated is gone. Take the shims off PATH, and run the real tool.
-[ -z "${{{saved_locale}-}}" ] || LC_ALL=${saved_locale}
-unset {saved}
-if [ "${{0##*/}}" = {program} ]; then
-    [ "$1" = --as ] || exit 127
-    shift
-    exec "$@"
-fi
-gate_rest=$PATH: PATH=
-while [ "$gate_rest" ]; do
-    gate_folder=${{gate_rest%%:*}} gate_rest=${{gate_rest#*:}}
-    [ "${{gate_folder:-.}}/${{0##*/}}" -ef "$0" ] || PATH=$PATH:$gate_folder
-done
-PATH=${{PATH#:}}
-exec "${{0##*/}}" "$@"
-"""
-
+_APPLES_OWN = ("xcodebuild", "xcrun")
+_MOST_FIRST_LINE_BYTES = 200  # Linux reads 256
 
 _RETIRED = """\
 #!/bin/sh
@@ -51,41 +29,39 @@ exit 127
 """
 
 
-def text(python: str, installed: Path) -> str:
-    """`installed` is a file that lasts as long as gated does, also through a change of Python's version.
+def usual_path() -> Path:
+    return Path(shim.folder()).with_name(launch.SHIM)
 
-    Python starts in isolation, since PYTHONHOME and PYTHONPATH are meant for the tool.
+
+def path_for_apple() -> Path:
+    return usual_path().with_name("for-apple") / launch.SHIM
+
+
+def path_for(tool: str) -> Path:
+    is_in_the_system = sys.platform == "darwin" and shim.candidates(tool)[:1] == [f"/usr/bin/{tool}"]
+    return path_for_apple() if tool in _APPLES_OWN or is_in_the_system else usual_path()
+
+
+def link_target(launcher: Path, installation: Path) -> str:
+    """A path to the launcher that passes through the installation's folder.
+
+    Once gated is uninstalled, such a link leads nowhere. Every search of PATH then skips it, and finds the real tool.
     """
-    home = str(Path(gated.__file__).parent.parent)  # isolation hides a user's own site-packages
-    code = f"import sys; del sys.argv[0]; sys.path.append({home!a}); from gated.agents.shim import main; main()"
-    return _SCRIPT.format(
-        opening=_opening(),
-        python=shlex.quote(python),
-        installed=shlex.quote(str(installed)),
-        code=shlex.quote(code),
-        saved=" ".join([tether.SHELL, *(shim.SAVED + name for name in shim.SET_BY_BASH)]),
-        saved_locale=f"{shim.SAVED}LC_ALL",
-        program=shim.PROGRAM,
-    )
+    installation = installation.resolve()
+    return f"{installation}/{os.path.relpath(launcher.resolve(), installation)}"
 
 
-@cache
-def _opening() -> str:
-    """`env` saves the variables that bash will change, and the shim puts them back.
-
-    The line has no room for those that matter only to an interactive or traced bash, such as PS2 and PS4.
-    Without bash, or an `env` that has -S, it falls back on sh, which may add PWD and SHLVL.
-    Unlike dash, bash passes on variables with unusual names. With -p it reads no start-up file and no functions.
-    `env -S` reads \\_ as a space, which the kernel of macOS would split at.
-    """
-    words = [f"{shim.SAVED}{name}=${{{name}}}" for name in shim.SET_BY_BASH]
-    line = r"\_".join([*words, "LC_ALL=", "/bin/bash", "-p"])  # bash would warn of a locale that is not installed
-    works = subprocess.run(["/usr/bin/env", "-S", line, "-c", ":"], capture_output=True).returncode == 0
-    return f"#!/usr/bin/env -S {line}" if works else "#!/bin/sh"
+def text(python: str, *, through_env: bool) -> str:
+    """Python starts in isolated mode, since PYTHONHOME and PYTHONPATH are meant for the tool."""
+    if shlex.quote(python) == python and len(os.fsencode(python)) < _MOST_FIRST_LINE_BYTES:
+        opening = f"#!/usr/bin/env -S {python} -I" if through_env else f"#!{python} -I"
+    else:  # no first line can name it. To Python, the shell's line is the start of a string
+        opening = f"#!/bin/sh\nr''':' 2>/dev/null; exec {shlex.quote(python)} -I \"$0\" \"$@\" #'''"
+    return f"{opening}\n# Written by `gatectl shims install`.\n{session.python_code('gated.agents.shim')}\n"
 
 
-def write(path: Path, python: str, installed: Path) -> None:
-    _write(path, text(python, installed))
+def write(path: Path, python: str, *, through_env: bool = False) -> None:
+    _write(path, text(python, through_env=through_env))
 
 
 def write_retired(path: Path) -> None:
@@ -93,6 +69,7 @@ def write_retired(path: Path) -> None:
 
 
 def _write(path: Path, script: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     draft.write_bytes(os.fsencode(script))
     draft.chmod(0o755)

@@ -12,7 +12,7 @@ from gatectl.checking import doctor
 from gatectl.edit import save_all
 from gatectl.gate import announce, open_gate
 from gatectl.installing import agents, programs, service, services, shims
-from gatectl.installing.agents import startup
+from gatectl.installing.agents import other_folders, startup
 from gatectl.installing.agents.plan import Plan
 from gatectl.installing.agents.record import Record
 from gatectl.output import say
@@ -92,6 +92,8 @@ def _remove_all(*, dry_run: bool) -> None:
     manager = services.find()
     if has_a_service := bool(manager and manager.file.exists()):
         say("- the service", "red")
+    for folder in (each for name in agents.AGENTS for each in other_folders.of(name) if each.is_set_up):
+        say(f"{folder.settings.parent} is set up too, and stays so until you run: {folder.setup_command} --remove")
     if dry_run:
         say("Nothing was changed." if has_changed or names or has_a_service else "There is nothing to change.")
         return
@@ -158,6 +160,7 @@ def _carry_out(plans: list[Plan], *, dry_run: bool, remove: bool) -> bool:
             open_gate().prepare()  # a sandbox can open only folders that exist
             os.makedirs(settings.lock_dir(), 0o700, exist_ok=True)
             shims.link(new_shims)
+            shims.forget_removals()
         save_all(edits)
     if new_shims:
         say(shim.folder(), "bold")

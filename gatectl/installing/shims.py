@@ -12,7 +12,8 @@ from gatectl.installing import launcher, programs
 from gatectl.output import say
 from gatectl.watching import columns
 from gated import GateError, launch, settings, text, tools
-from gated.agents import session, shim
+from gated.agents import shim
+from gated.client import shim_folders
 
 Tools = Annotated[list[str] | None, typer.Argument(metavar="[TOOL]...", autocompletion=lambda: _known())]
 _NOTED_BY_CMAKE = ("make", "gmake", "ninja")  # with their full path, in every build folder
@@ -24,8 +25,9 @@ def installed() -> list[Path]:
 
 
 def is_outdated(path: Path) -> bool:
-    """Whether another version or installation made this shim."""
-    return path.read_bytes() != os.fsencode(launcher.text(sys.executable, programs.path_of(shim.PROGRAM)))
+    """Whether another version or installation made this launcher."""
+    texts = (launcher.text(sys.executable, through_env=each) for each in (False, True))
+    return path.read_bytes() not in map(os.fsencode, texts)
 
 
 def present() -> list[str]:
@@ -35,29 +37,26 @@ def present() -> list[str]:
 
 def link(names: list[str]) -> None:
     """Also points the shims that exist at this installation."""
-    program = programs.lasting_path_of(shim.PROGRAM)
+    installation = programs.lasting_path_of(shim.PROGRAM).parent
     folder = Path(shim.folder())
     folder.mkdir(parents=True, exist_ok=True)
-    launcher.write(Path(shim.launcher()), sys.executable, program)  # even with no shim, for tools called by path
+    launcher.write(launcher.usual_path(), sys.executable)  # even with no shim, for an agent's functions
+    launcher.write(launcher.path_for_apple(), sys.executable, through_env=True)
     for path in {*installed(), *(folder / name for name in names)}:
         if path.exists() and not (launch.is_shim(str(path)) or launch.is_retired_shim(str(path))):
             raise GateError(f"{path} is not a shim; move it out of that folder")
-        _link(path, shim.launcher())
-    for name in session.OFF_PATH:
-        _link(_spare(name), shim.launcher())
-    for name in shim.USUAL:
-        if launch.is_shim(str(folder / name)):
-            shutil.rmtree(_spare(name).parent, ignore_errors=True)
-        elif not shim.candidates(name):
-            _link(_spare(name), shim.launcher())
+        _link(path, launcher.link_target(launcher.path_for(path.name), installation))
+        _removal_note(path.name).unlink(missing_ok=True)
+    shim_folders.for_jobs(str(folder))  # now, since a sandboxed job could not make it
+    shutil.rmtree(folder.with_name("spare-shims"), ignore_errors=True)  # 0.4.0 made these
 
 
-def has_a_spare(name: str) -> bool:
-    return launch.is_shim(str(_spare(name)))
+def _removal_note(name: str) -> Path:
+    return Path(shim_folders.removal_note(name, shim.folder()))
 
 
-def _spare(name: str) -> Path:
-    return Path(shim.spares(shim.folder()), name, name)
+def forget_removals() -> None:
+    shutil.rmtree(_removal_note("any").parent, ignore_errors=True)
 
 
 def _link(path: Path, target: Path | str) -> None:
@@ -70,14 +69,11 @@ def _link(path: Path, target: Path | str) -> None:
 
 def unlink(names: list[str]) -> list[Path]:
     """Those, or else all. Returns the paths that are kept for CMake, and now only run the real tool."""
-    retired = Path(shim.launcher()).with_name(launch.RETIRED_SHIM)
-    paths = [
-        path
-        for path in [*installed(), *map(_spare, [*shim.USUAL, *session.OFF_PATH])]
-        if not names or path.name in names
-    ]
+    retired = launcher.usual_path().with_name(launch.RETIRED_SHIM)
     kept = []
-    for path in (path for path in paths if launch.is_shim(str(path))):
+    for path in installed():
+        if names and path.name not in names:
+            continue
         if path.name in _NOTED_BY_CMAKE and shim.candidates(path.name) and shim.candidates("cmake"):
             launcher.write_retired(retired)
             _link(path, retired)
@@ -106,7 +102,7 @@ def install(names: Tools = None) -> None:
         say("No known tool is on PATH, so no shim was made. `gatectl shims list` names them.")
         return
     say(f"Shims in {shim.folder()}: {', '.join(path.name for path in installed())}")
-    say('`gatectl setup` puts them on an agent\'s PATH. For a shell: export PATH="$(gatectl shims path):$PATH"')
+    say('`gatectl setup` gives them to an agent\'s scripts. For a shell: export PATH="$(gatectl shims path):$PATH"')
 
 
 def list_() -> None:
@@ -130,6 +126,9 @@ def remove(names: Tools = None) -> None:
     """Remove shims: by default, all."""
     chosen = [path.name for path in installed() if not names or path.name in names]
     kept = unlink(names or [])
+    for name in {*chosen, *(name for name in names or [] if name in _known())}:
+        _removal_note(name).parent.mkdir(parents=True, exist_ok=True)
+        _removal_note(name).touch()
     say(f"Removed: {', '.join(chosen)}" if chosen else "There is no such shim.")
     for path in kept:
         say(f"{path} now only runs the real tool. It stays for CMake folders that have noted its path.")

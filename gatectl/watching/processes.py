@@ -57,7 +57,7 @@ class Processes:
         for command in (line, line[1:]) if wrappers.name_of(line[0]) in _INTERPRETERS else (line,):
             if command and (program := wrappers.name_of(command[0])) in _KNOWN:
                 call = tools.read([*_ALIASES.get(program, command[:1]), *command[1:]])
-                if call.heavy:
+                if call.heavy and call.name != "git":  # its hooks show as builds of their own
                     return call
         return None
 

@@ -1,125 +1,107 @@
-"""Whether a shell call may end up waiting at the gate. It errs towards yes, since more time does little harm."""
-
-import os
-import re
-import shlex
+"""Decides from a command's words whether the gate has anything to do with it, before the command runs."""
 
 from gated import launch, tools
-from gated.agents import shim
-from gated.lean import Iterator, suppress
-from gated.tools.tool import folders_with, is_endless
-from gated.tools.wrappers import LAUNCHERS, SHELLS, WRAPPERS
+from gated.agents.syntax import Command, Reader
+from gated.client import shim_folders
+from gated.lean import Literal, suppress
+from gated.tools import wrappers
 
-_GATES = ("gate-run", "ios-build-gate")
-_LEADERS = ("!", "{", "if", "then", "else", "elif", "do", "while", "until", "command", "exec", "noglob")
-_SEPARATORS = "();|&`\n"
-_INTERPRETERS = (
-    *SHELLS,
-    "fish",
-    "python",
-    "node",
-    "ruby",
-    "perl",
-    "php",
-    "tsx",
-    "zx",
-    "pwsh",
-    "dart",
-    "source",
-    ".",
-    "eval",
-)
+# A tool goes through the launcher, which judges its real arguments. A script only gets the shims on its PATH.
+Kind = Literal["tool", "script", ""]
+
 TASK_RUNNERS = (
     "just task mise rake bundle fastlane make gmake npm npx pnpm yarn bun bunx deno turbo nx lerna moon tox nox poe "
     "invoke inv hatch pdm pipenv pixi rye mage melos mint mix composer fvm asdf devbox nix-shell "
-    "pre-commit prek lefthook"
+    "pre-commit prek lefthook wasm-pack maturin trunk cross carthage hyperfine watchexec entr parallel watch "
+    "setsid gate-run ios-build-gate"
 )
-_SYSTEM_FOLDERS = ("/bin/", "/usr/bin/")  # their scripts, such as `which`, build nothing
+# These report or record where tools are, so they must not find a shim.
+_REPORTERS = "gatectl gated sudo configure config.status which brew pyenv rbenv nodenv xcode-select"
+_SYSTEM_FOLDERS = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/libexec/")
+_BUILTINS = (
+    "! . : [ alias autoload bg bind bindkey break builtin bye caller case cd chdir command compgen complete compopt "
+    "continue coproc declare dirs disable disown do done echo elif else emulate enable end esac eval exec exit export "
+    "false fc fg fi float for foreach function functions getln getopts hash help history if in integer jobs kill let "
+    "limit local log logout mapfile nocorrect noglob popd print printf pushd pushln pwd r read readarray readonly "
+    "rehash repeat return sched select set setopt shift shopt source suspend test then time times trap true ttyctl "
+    "type typeset ulimit umask unalias unfunction unhash unlimit unset unsetopt until vared wait whence where while "
+    "zcompile zformat zle zmodload zparseopts zstyle"
+)
+_NEVER = {*_REPORTERS.split(), *_BUILTINS.split()}
+# With these arguments, a program that otherwise builds nothing runs a command of the user's.
+_RUNNING_ARGUMENTS = {
+    "find": {"-exec", "-execdir"},
+    "fd": {"-x", "-X", "--exec", "--exec-batch"},
+    "git": {"bisect", "foreach", "merge", "rebase"},
+}
+# These are called often, and seldom for a build. So they go through the launcher only with one of these arguments.
+_BUILDING_ARGUMENTS = {"git": {"commit", "push"}, "node": {"--test"}}
 
 
-def shimmed_tools(shims: str) -> set[str]:
-    installed = os.listdir(shims) if os.path.isdir(shims) else ()
-    return {*shim.USUAL, "gradlew", "mvnw", "xcrun", "mise", *installed}
-
-
-def may_queue(script: str, shimmed: set[str]) -> bool:
-    try:
-        return any(_may_queue(words, shimmed) for words in _commands(script))
-    except ValueError:  # an open quote, as in a here-document
-        names = {os.path.basename(word) for word in script.split()}
-        return "./" in script or not names.isdisjoint({*_GATES, *_INTERPRETERS, *TASK_RUNNERS.split(), *shimmed})
-
-
-def _may_queue(words: list[str], shimmed: set[str]) -> bool:
-    if any(may_queue(word.partition("$(")[2], shimmed) for word in words if "$(" in word):
-        return True
-    while words and (words[0] in _LEADERS or "=" in words[0]):
-        words = words[1:]
-    if words[:1] == ["find"] and "-exec" in words:
-        words = words[words.index("-exec") + 1 :]
-    if not words or (name := os.path.basename(words[0])) not in WRAPPERS or name in LAUNCHERS:
-        return bool(words) and _may_start_a_build(words, shimmed)
-    # A wrapper's own options are unknown, so any word after it may be the program, or a script for `-c`.
-    return any(
-        may_queue(word, shimmed) if " " in word else _may_start_a_build(words[index:], shimmed)
-        for index, word in enumerate(words[1:], 1)
-    )
-
-
-def _may_start_a_build(command: list[str], shimmed: set[str]) -> bool:
-    name = os.path.basename(command[0])
-    if name in shimmed:
-        return _tool_may_queue(command)
-    if name == "git":
-        return not {"commit", "push", "merge", "rebase"}.isdisjoint(command) and _has_git_hooks()
-    if name.rstrip("0123456789.") in _INTERPRETERS or name in (*_INTERPRETERS, *TASK_RUNNERS.split()):
-        return command[1:] not in (["--version"], ["--help"])
-    return name in _GATES or command[0].startswith("$") or _is_the_users_own(command[0])
-
-
-def _tool_may_queue(command: list[str]) -> bool:
-    call = shim.classify(command)
-    if os.path.basename((inner := tools.launched(command))[0]) not in tools.TOOLS and inner != command:
-        return True  # a launcher runs the user's own code
-    if call.queues or call.question or any(is_endless(word) for word in call.operands if word != "run"):
-        return call.queues
-    runs_own_code = (
-        call.operands[:1] in (["run"], ["xtask"], ["make"], ["generate"], ["develop"])
-        or tools.launched(command) != command
-    )
-    return runs_own_code or call.name in TASK_RUNNERS.split()
-
-
-def _is_the_users_own(program: str) -> bool:
-    """A program that is called by its path, or a script on PATH."""
-    if "/" in program:
-        return not program.startswith(_SYSTEM_FOLDERS)
-    path = next(filter(launch.is_program, launch.places(program)), "")
-    with suppress(OSError), open(path, "rb") as file:  # there is no such program
-        return file.read(2) == b"#!" and not path.startswith(_SYSTEM_FOLDERS)
+def may_queue(text: str, shims: str) -> bool:
+    """Whether a shell call may end up waiting at the gate. It errs towards yes."""
+    for command in Reader().read(text).commands:
+        words = [each.text for each in command.words]
+        if not command.words[0].is_literal:
+            return True
+        is_there = "/" in words[0] or words[0] in TASK_RUNNERS.split() or launch.first_on_path(words[0])
+        kind = kind_of(command, shims)
+        if (kind == "tool" or (kind and is_there)) and not _is_light_for_certain(words):
+            return True
     return False
 
 
-def _has_git_hooks() -> bool:
-    if not folders_with(".git", ""):
-        return False
-    with os.popen("git rev-parse --git-path hooks 2>/dev/null") as answer:
-        folder = answer.read().strip()
-    return os.path.isdir(folder) and any(not name.endswith(".sample") for name in os.listdir(folder))
+def _is_light_for_certain(words: list[str]) -> bool:
+    """Or it may never end, as a dev server does."""
+    from gated.agents import shim
+    from gated.tools.tool import is_endless
+
+    call = shim.classify(words[wrappers.position_of_the_program(words) :])
+    if call.name == "git":
+        return not shim.is_a_job(call, words)
+    if call.queues or words[1:] in (["--version"], ["--help"]):
+        return not call.queues
+    return not call.is_task or any(is_endless(word) for word in call.operands if word != "run")
 
 
-def _commands(script: str) -> Iterator[list[str]]:
-    """The simple commands of a shell script, without comments and redirections."""
-    script = re.sub(r"(^|\s)#.*|\\\n", r"\1", script)
-    lexer = shlex.shlex(re.sub(r"(\s\d|&)?[<>]+&?", " > ", script), posix=True, punctuation_chars=_SEPARATORS)
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
-    words: list[str] = []
-    for word in lexer:
-        if word and not word.strip(_SEPARATORS):
-            yield words
-            words = []
-        elif words[-1:] == [">"]:
-            words.pop()
-        else:
-            words.append(word)
-    yield words
+def kind_of(command: Command, shims: str) -> Kind:
+    words = [each.text for each in command.words]
+    return _kind(words, shims, is_literal=all(each.is_literal for each in command.words))
+
+
+def _kind(words: list[str], shims: str, *, is_literal: bool) -> Kind:
+    program, name = words[0], wrappers.name_of(words[0])
+    if not program or program in _NEVER or name in _REPORTERS.split():
+        return ""
+    if name in wrappers.PLAIN and name != "setsid":  # which must leave the caller's session without delay
+        start = wrappers.position_of_the_program(words)
+        if not start:  # as with `flock FILE -c SCRIPT`
+            return "script" if "-c" in words else ""
+        # A variable of unknown value may be the program, or an option before it.
+        return _kind(words[start:], shims, is_literal=is_literal) if words[start] else "tool"
+    if name == "arch" and words[1:]:
+        return "tool"
+    if shim_folders.is_gated(program, shims) and _may_build(name, words, is_literal=is_literal):
+        return "tool"
+    if name in _RUNNING_ARGUMENTS:
+        return "" if _RUNNING_ARGUMENTS[name].isdisjoint(words) else "script"
+    if name in TASK_RUNNERS.split() or wrappers.is_interpreter(name) or _is_the_users_own(program):
+        return "script"
+    return ""
+
+
+def _may_build(name: str, words: list[str], *, is_literal: bool) -> bool:
+    if name == "python":
+        return tools.launched(words)[0] in tools.TOOLS or ("-m" in words and not is_literal)
+    return name not in _BUILDING_ARGUMENTS or not _BUILDING_ARGUMENTS[name].isdisjoint(words)
+
+
+def _is_the_users_own(program: str) -> bool:
+    """A program that is called by its path, a script on PATH, or a program that the call may yet put there."""
+    if "/" in program:
+        return not program.startswith(_SYSTEM_FOLDERS)
+    if not (path := launch.first_on_path(program)):
+        return True
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(2) == b"#!" and not path.startswith(_SYSTEM_FOLDERS)
+    return False

@@ -1,10 +1,10 @@
-"""gate-hook SHIMS: Claude Code's hook.
+"""gate-hook SHIMS: the hook for Claude Code and OpenCode.
 
-At the start of a session it puts the shims on PATH. Before a shell call that may queue, it raises the call's time
-limit. After a call, it tells the model of any command that did not run or was stopped. Around a call of an MCP
-tool that builds, it holds a place.
+At the start of a Claude Code session it writes the shell's start-up line. After a call, it tells the model of any
+command that did not run or was stopped. Around a call of an MCP tool that builds, it holds a place. For OpenCode,
+which kills a call at its time limit, it raises the limit of a call that may queue.
 
-Permission rules must keep their meaning, so it never changes a command or approves one. It always exits with 0.
+It never changes a call's input in Claude Code, where that would undo other hooks. It always exits with 0.
 """
 
 import json
@@ -18,8 +18,8 @@ from gated.folders.gate import Gate
 from gated.lean import Any, suppress
 
 PROGRAM = "gate-hook"
-_CEILING_MS = 600_000  # here Claude Code moves a call to the background, unless a variable says otherwise
-_LONGEST_MS = 7_200_000  # the most that it gives a call in all, and well over the gate's usual longest wait
+_LONG_LIMIT_MS = 7_200_000  # well over the gate's usual longest wait
+_FROM_OPENCODE = ""  # its plugin names no event
 _MOST_ENDINGS = 5  # Claude Code cuts a long text short
 _MEANING = "A pipe may have hidden this. Do not take such a command's empty output, or a status of 0, for success."
 
@@ -30,7 +30,7 @@ def main() -> None:
     with suppress(Exception):  # whatever goes wrong here must not stand in the agent's way
         shims = sys.argv[1] if len(sys.argv) > 1 else shim.folder()
         event = json.loads(sys.stdin.buffer.read())
-        name = event.get("hook_event_name", "PreToolUse")
+        name = event.get("hook_event_name", _FROM_OPENCODE)
         if answer := _answer(name, event, shims):
             print(json.dumps({"hookSpecificOutput": {"hookEventName": name, **answer}}))
 
@@ -40,8 +40,10 @@ def _answer(name: str, event: Event, shims: str) -> Event | None:
         os.chdir(event.get("cwd") or ".")
     if name == "SessionStart":
         _start_session(shims)
+    elif name == _FROM_OPENCODE:
+        return _with_a_long_limit(event["tool_input"], shims)
     elif name == "PreToolUse":
-        return _before_a_shell_call(event, shims) if event["tool_name"] == "Bash" else _before_an_mcp_call(event)
+        return None if event["tool_name"] == "Bash" else _before_an_mcp_call(event)
     else:
         if files.names(Gate(settings.gate_dir()).held):
             from gated.agents import mcp
@@ -76,24 +78,10 @@ def _append_once(path: str, script: bytes) -> None:
             file.write(b"\n" + script)
 
 
-def _limit_ms(in_background: bool) -> int:
-    default_ms, most_ms = (
-        text.whole_number(os.environ.get(f"BASH_{which}_TIMEOUT_MS", "")) for which in ("DEFAULT", "MAX")
-    )
-    ceiling_ms = max(default_ms or 0, most_ms or _CEILING_MS)
-    if ceiling_ms < _CEILING_MS and not in_background:  # the user has asked for short calls
-        return ceiling_ms
-    return max(ceiling_ms, _LONGEST_MS)
-
-
-def _before_a_shell_call(event: Event, shims: str) -> Event | None:
-    """The answer replaces the whole input, so every other field is copied."""
-    call = event["tool_input"]
-    limit_ms = _limit_ms(bool(call.get("run_in_background")))
-    if (call.get("timeout") or 0) >= limit_ms:
+def _with_a_long_limit(call: Event, shims: str) -> Event | None:
+    if (call.get("timeout") or 0) >= _LONG_LIMIT_MS or not calls.may_queue(call["command"], shims):
         return None
-    may_queue = calls.may_queue(call["command"], calls.shimmed_tools(shims))
-    return {"updatedInput": call | {"timeout": limit_ms}} if may_queue else None
+    return {"updatedInput": {"timeout": _LONG_LIMIT_MS}}
 
 
 def _after_a_call(event: Event, shims: str) -> Event | None:
@@ -101,7 +89,7 @@ def _after_a_call(event: Event, shims: str) -> Event | None:
     if not files.names(gate.unheard):
         return None
     command = "" if call.get("run_in_background") else call.get("command", "")
-    has_built = calls.may_queue(command, calls.shimmed_tools(shims))
+    has_built = calls.may_queue(command, shims)
     found = unheard.collect(gate, event["session_id"], event.get("agent_id", ""), after_a_build=has_built)
     if not (endings := list(dict.fromkeys(found))):
         return None

@@ -1,37 +1,31 @@
-"""gate-shim. Linked under a build tool's name, it queues that tool's builds and lets all else straight through."""
+"""gate-shim, the launcher. It stands in front of one call of a build tool, and then becomes the tool or its gate-run.
+
+A shim is a link to it under the tool's name. An agent's shell calls it as `gate-shim --as PROGRAM ARG...`.
+
+- A build becomes a job.
+- A task, such as `npm run dev`, runs with the shims on its PATH, so that its own builds queue.
+- Any other call, such as a question or a configure step, runs with the plain environment.
+"""
 
 import os
 import sys
 
-from gated import GateError, host, launch, settings, text, tools
-from gated.agents import tether, trail
+from gated import GateError, host, launch, settings, tools
+from gated.client import shim_folders
 from gated.lean import NoReturn, digest, suppress
+from gated.tools import wrappers
 from gated.tools.tool import by_own_rule
-from gated.tools.wrappers import LAUNCHERS
 
 PROGRAM = launch.SHIM
 # Tools that get no shim by default: some are never called by these names, and one for Python or Node could mislead.
-_UNUSUAL = "gradlew mvnw docker-tools simctl maestro sccache python node mise bin/test script/test"
-USUAL = tuple(name for name in dict.fromkeys([*tools.TOOLS, *LAUNCHERS]) if name not in _UNUSUAL.split())
-# The launcher is a bash script. It saves these variables under a prefix, before bash changes them.
-SET_BY_BASH, SAVED = ("_", "IFS", "LC_ALL", "OLDPWD", "PS1", "PWD", "SHELLOPTS", "SHLVL"), "GATE_WAS_"
+_UNUSUAL = "gradlew mvnw docker-tools simctl maestro sccache python node mise git bin/test script/test"
+USUAL = tuple(name for name in dict.fromkeys([*tools.TOOLS, *wrappers.LAUNCHERS]) if name not in _UNUSUAL.split())
 _READERS_OF_A_BUILD_FOLDER = ("cmake", "ctest", "cpack", "make", "gmake", "ninja")
-_MOST_ROUNDS = 5  # that one program may be called with the same work, each inside the last
-_MOST_WORDS = 64  # a variable's length is limited
+_SAVED = "GATE_WAS_"  # the launcher that 0.4.0 wrote is a bash script, which saves variables under this prefix
 
 
 def folder() -> str:
     return os.path.join(settings.xdg_folder("XDG_DATA_HOME", "~/.local/share"), "gated", "shims")
-
-
-def launcher() -> str:
-    """What a shim is a link to. `LAUNCHER --as PATH ARG...` gates a tool that is called by path."""
-    return os.path.join(os.path.dirname(folder()), PROGRAM)
-
-
-def spares(shims: str) -> str:
-    """It has a folder for each usual tool that has no shim, with a shim for when an environment brings that tool."""
-    return os.path.join(os.path.dirname(shims), "spare-shims")
 
 
 def candidates(name: str) -> list[str]:
@@ -43,63 +37,6 @@ def candidates(name: str) -> list[str]:
         if launch.is_program(path) and not (launch.is_shim(path) or launch.is_retired_shim(path)):
             found.setdefault(os.path.realpath(path), path)
     return list(found.values())
-
-
-def _real_tool(name: str, arguments: list[str]) -> str:
-    """A wrapper may search PATH too, and call this shim again. A variable then tells how far the search had got.
-
-    A wrapper hands back the same call, at most with more options or settings, and the search goes on. A call with
-    more targets stays with the same program, for a few rounds. Any other is the tool's own, and starts a new search.
-    The variable is the same for identical calls.
-
-    Without the variable, the trail tells the same. But a cleared environment also hides the marks by which a tool's own
-    call is known, so then every call gets its few rounds.
-    """
-    found = candidates(name)
-    place = _place(name)
-    words = list(map(_disguised, arguments))
-    if len(found) == 1 and tools.hashes_environment([name]):
-        place, words = "any", []  # there is nothing to choose, and a build and a test must share their caches
-    index, rounds = 0, 1
-    inherited = os.environ.get(tools.LOOP_GUARD, "")
-    match (inherited or trail.find()).split():
-        case [tool, where, at, count, *before] if [tool, where] == [name, place]:
-            if (added := _added(before, words)) is not None:
-                index, rounds = text.whole_number(at) or 0, (text.whole_number(count) or 0) + 1
-                is_handed_back = inherited and (not added or added[0].startswith("-"))
-                if rounds > _MOST_ROUNDS or (is_handed_back and index + 1 < len(found)):
-                    index, rounds = index + 1, 1
-    if index >= len(found):
-        raise GateError(f"{name}: command not found", 127)
-    os.environ[tools.LOOP_GUARD] = " ".join([name, place, str(index), str(rounds), *words[:_MOST_WORDS]])
-    trail.leave(os.environ[tools.LOOP_GUARD])
-    return found[index]
-
-
-def _disguised(word: str) -> str:
-    """An argument may be a password, so only its digest is passed on. That of an option or a setting starts with -."""
-    is_an_option = word.startswith(("-", "+")) or "=" in word
-    return f"-{digest(word, 2)}" if is_an_option else digest(word, 2)
-
-
-def _place(name: str) -> str:
-    """What a tool changes before it calls itself, and a wrapper does not."""
-    marks = tools.entry(name).marks.split() if name in tools.TOOLS else []
-    here = ""
-    with suppress(OSError):  # it may have been removed
-        here = os.getcwd()
-    return digest("\0".join([here, *(os.environ.get(mark, "") for mark in marks)]), 3)
-
-
-def _added(before: list[str], words: list[str]) -> list[str] | None:
-    """The words beyond those of `before`, if all of those are there in order."""
-    missing, added = before[::-1], []
-    for word in words:
-        if missing and missing[-1] == word:
-            missing.pop()
-        else:
-            added.append(word)
-    return None if missing else added
 
 
 def own_rule(name: str) -> tuple[str, ...]:
@@ -133,56 +70,125 @@ def classify(command: list[str]) -> tools.Call:
         raise
 
 
-def _command(name: str, arguments: list[str]) -> list[str]:
-    if name != PROGRAM:
-        return [_real_tool(name, arguments), *arguments]
-    if len(arguments) < 2 or arguments[0] != "--as":
-        raise GateError(f"{PROGRAM} runs under a tool's name, or as `{PROGRAM} --as PATH [ARG...]`")
-    return [launch.find(arguments[1]), *arguments[2:]]
+def is_a_job(call: tools.Call, command: list[str]) -> bool:
+    if call.name == "git" and call.heavy:
+        from gated.tools import git
+
+        return git.will_run_a_hook(command[0], call)
+    if call.name == "simctl" and call.heavy:  # a device that is up already needs no boot
+        from gated.host import simulators
+        from gated.rules.devices import meant_by
+
+        return not any(each.is_booted for each in meant_by(call.operands[1], simulators.listing())[:1])
+    return call.queues
 
 
-def _boots_nothing(call: tools.Call) -> bool:
-    """For `simctl boot` of a device that is up already."""
-    if call.name != "simctl" or not call.heavy:
-        return False
-    from gated.host import simulators
-    from gated.rules.devices import meant_by
+def _is_inside_a_job() -> bool:
+    from gated.client import nesting
+    from gated.folders.gate import Gate
 
-    return any(each.is_booted for each in meant_by(call.operands[1], simulators.listing())[:1])
+    return nesting.is_inside_a_job(Gate(settings.gate_dir()))
 
 
 def _is_from_a_build_folder(name: str) -> bool:
     """CMake notes the full path of each tool that it finds. That must not gate a shell with no shims on its PATH."""
-    if name == PROGRAM or any(map(launch.is_shim, launch.places(name))) or folder() in launch.search_path():
+    if name == PROGRAM or any(map(launch.is_shim, launch.places(name))) or shim_folders.on_path():
         return False
     return any((process := host.inspect(pid)) and process.name in _READERS_OF_A_BUILD_FOLDER for pid in host.lineage())
 
 
-def _undo_bash() -> None:
-    for name in SET_BY_BASH:
-        if saved := os.environ.pop(SAVED + name, None):
-            os.environ[name] = saved
-        elif saved is not None:
-            os.environ.pop(name, None)
+def _own_shims() -> str:
+    """The folder of this launcher's shims. The caller may have another HOME than the one that they are in."""
+    for above in (os.path.dirname(sys.argv[0]), os.path.dirname(os.path.dirname(sys.argv[0]))):
+        if os.path.isdir(f"{above}/shims") and os.path.exists(f"{above}/{PROGRAM}"):
+            return os.path.abspath(f"{above}/shims")
+    return shim_folders.on_path() or folder()
+
+
+def _command(name: str, arguments: list[str]) -> list[str]:
+    """The call as it would be without the shims. It keeps the word that was typed, if that leads to the real tool."""
+    if name == PROGRAM:
+        if len(arguments) < 2 or arguments[0] != "--as":
+            raise GateError(f"{PROGRAM} runs under a tool's name, or as `{PROGRAM} --as PATH [ARG...]`")
+        if not launch.is_shim(launch.find(arguments[1])):
+            return arguments[1:]
+        name, arguments = os.path.basename(arguments[1]), arguments[2:]
+    if not (found := candidates(name)):
+        raise GateError(f"{name}: command not found", 127)
+    return [found[0], *arguments]
+
+
+def _path_for_a_task(command: list[str], call: tools.Call, shims: str) -> str:
+    """A wrapper that searches PATH for its tool finds the shim, and so hands the same task back.
+
+    The second round gets no shims, which ends that loop. Only a process with the shims on its PATH can loop, so PATH
+    itself carries the note of the running task.
+    """
+    if os.path.basename(command[0]) == "arch":  # it could not start a shim whose Python lacks that architecture
+        return shim_folders.plain_path()
+    if not launch.is_shim(f"{shims}/{os.path.basename(command[0])}"):
+        return shim_folders.plain_path(shims)
+    here = ""
+    with suppress(OSError):  # it may have been removed
+        here = os.getcwd()
+    guard = shim_folders.guard(shims, digest("\0".join([command[0], here, *call.operands]), 4))
+    return shim_folders.plain_path() if guard in launch.search_path() else shim_folders.plain_path(shims, guard)
+
+
+def _become(command: list[str], path: str) -> NoReturn:
+    program = launch.find(command[0])
+    if path != os.environ.get("PATH", os.defpath):
+        os.environ["PATH"] = path
+    for variable in tools.withheld(command):
+        os.environ.pop(variable, None)
+    launch.undo_locale()
+    launch.become(program, command)
+
+
+def _become_a_wrapper(command: list[str], shims: str) -> NoReturn:
+    """A wrapper such as `env` may change what the tool's call means, so the launcher goes between the two."""
+    start = wrappers.position_of_the_program(command)
+    if start and shim_folders.is_gated(command[start], shims):
+        in_front = [*command[:start], shim_folders.launcher(shims), "--as", *command[start:]]
+        _become(in_front, shim_folders.plain_path())
+    _become(command, shim_folders.plain_path(shims) if start else shim_folders.plain_path())
+
+
+def _restore_the_environment(command: list[str]) -> None:
+    for name in [each for each in os.environ if each.startswith(_SAVED)]:
+        if saved := os.environ.pop(name):
+            os.environ[name.removeprefix(_SAVED)] = saved
+        else:
+            os.environ.pop(name.removeprefix(_SAVED), None)
+    if os.environ.get("_") == sys.argv[0]:  # a shell puts the path of the program there
+        os.environ["_"] = launch.find(command[0])
+
+
+def _options_of_gate_run(name: str, command: list[str], shims: str) -> list[str]:
+    """A call that is no job becomes its tool here."""
+    if wrappers.name_of(command[0]) in wrappers.PLAIN and name == PROGRAM:
+        _become_a_wrapper(command, shims)
+    call = classify(command)
+    may_queue = not _is_from_a_build_folder(name)
+    if may_queue and is_a_job(call, command):
+        if not _is_inside_a_job():
+            return ["--label", call.label, "--slots", "1" if call.heavy else "0"]
+        if call.name in tools.WITHOUT_OWN_LOCKS:
+            return ["--label", call.label, "--slots", "0", "--quiet"]
+    if call.cleans:
+        from gated.client import changes
+
+        changes.note_a_clean(call)
+    is_task = may_queue and call.is_task
+    _become(command, _path_for_a_task(command, call, shims) if is_task else shim_folders.plain_path())
 
 
 def main() -> NoReturn:
-    _undo_bash()
     try:
-        tether.end_with_the_subshell()
-        command = _command(name := os.path.basename(sys.argv[0]), sys.argv[1:])
-        call = classify(command)
-        if name == "mise":  # it links its own shims to the first mise on PATH, which must not be one of ours
-            launch.put_the_shims_last(name)
-        if not call.queues or _boots_nothing(call) or _is_from_a_build_folder(name):
-            if call.cleans:
-                from gated.client import changes
-
-                changes.note_a_clean(call)
-            for variable in tools.withheld(command):
-                os.environ.pop(variable, None)
-            launch.undo_locale()
-            launch.become(command[0], command)
+        name, shims = os.path.basename(sys.argv[0]), _own_shims()
+        command = _command(name, sys.argv[1:])
+        _restore_the_environment(command)
+        options = _options_of_gate_run(name, command, shims)
     except (GateError, OSError, ImportError) as error:
         from gated.client.progress import refuse
 
@@ -190,4 +196,4 @@ def main() -> NoReturn:
         sys.exit(getattr(error, "status", 125))
     from gated.client import main as gate_run
 
-    gate_run.main(["--label", call.label, "--slots", "1" if call.heavy else "0", "--", *command], shimmed=True)
+    gate_run.main([*options, "--", *command], shims=shims)

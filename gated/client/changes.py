@@ -10,15 +10,13 @@ import select
 import time
 
 from gated import GateError, settings, tools
-from gated.client import origin
+from gated.client import nesting, origin
 from gated.folders import files
 from gated.folders.gate import Gate
-from gated.folders.holders import Holders
 from gated.folders.policy import Policy
 from gated.lean import Iterator, digest, replace, signal, suppress
 from gated.rules.guess import MANY_FILES
-from gated.rules.kin import Family
-from gated.rules.model import Job, Snapshot, Work
+from gated.rules.model import Job, Work
 
 PATIENCE_S = 1.0  # with Git, and with the files that it lists
 _EXITING_S = 0.0005  # from the end of its output to its exit
@@ -77,8 +75,8 @@ def work_ahead(policy: Policy, job: Job, call: tools.Call) -> Work:
 
 
 def _may_be_quick(gate: Gate, job: Job) -> bool:
-    """A recursive make has hundreds of nested calls. They run in their job's place whatever has changed."""
-    above = Family(Snapshot(job.arrived_s, Holders(gate).all)).ancestors(job)
+    """A nested call runs in its job's place whatever has changed."""
+    above = nesting.holders_above(gate, job)
     return job.need.slots == 1 and not job.need.works_elsewhere and not any(each.share.slots for each in above)
 
 

@@ -9,7 +9,7 @@ import select
 
 import msgpack
 
-from gated import host, wire
+from gated import wire
 from gated.client.command import Command
 from gated.client.line import Line
 from gated.client.signals import Signals, detach
@@ -55,22 +55,14 @@ class Guardian:
             while self._unsent:
                 self._unsent = self._unsent[os.write(self._lifeline, self._unsent) :]
 
-    def reap_orphans(self) -> None:
-        """Those that gate-run has adopted. A guardian that was killed goes with them."""
-        while (pid := host.ended_child()) and (pid != self.command.pid or self.command.status is not None):
-            if pid == self.pid:
-                self._wait(0)
-            else:
-                os.waitpid(pid, 0)
-
-    def _wait(self, options: int) -> None:
+    def wait(self, options: int = 0) -> None:
         if self._status is None:
             pid, state = os.waitpid(self.pid, options)
             self._status = os.waitstatus_to_exitcode(state) if pid else None
 
     def report_death(self) -> str:
         """Reports that it has ended without being dismissed, and returns the message once."""
-        self._wait(os.WNOHANG)
+        self.wait(os.WNOHANG)
         if self._status is None or self._is_reported:
             return ""
         self._is_reported = True
@@ -86,7 +78,7 @@ class Guardian:
 
     def reap(self) -> None:
         """Apart from `dismiss`, so that other work can be done while it dies."""
-        self._wait(0)
+        self.wait()
         os.close(self._lifeline)
 
     def _guard(self, line: Line, pipe: int) -> None:

@@ -9,7 +9,7 @@ from gated import GateError
 from gated.lean import NoReturn, signal
 
 
-def main(arguments: list[str] | None = None, *, shimmed: bool = False, hold: bool = False) -> NoReturn:
+def main(arguments: list[str] | None = None, *, shims: str = "", hold: bool = False) -> NoReturn:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # before the imports, so that Ctrl-C shows no traceback
     began_s = time.monotonic()
@@ -24,7 +24,7 @@ def main(arguments: list[str] | None = None, *, shimmed: bool = False, hold: boo
             pass  # a closed stream's number must not go to a file of ours; exec closes it again
         os.close(spare)
         given = options.parse(sys.argv[1:] if arguments is None else arguments, hold=hold)
-        given.shimmed, given.load_s = shimmed, time.monotonic() - began_s
+        given.shims, given.load_s = shims, time.monotonic() - began_s
         if hold:
             from gated.client.hold import acquire
         status = call.call(given, acquire if hold else None)

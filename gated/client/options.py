@@ -63,8 +63,13 @@ class Options:
         self.is_over: Callable[[Running], bool] = lambda _: False  # asked now and then, about that call
         self.is_still_building: Callable[[Running], bool] = lambda _: False  # then the hold outlasts the call
         self.device_pools: list[str] = []  # those of `pools` that a test's destination has named
-        self.shimmed = False  # the command is a build tool, since a shim says so
+        self.shims = ""  # the folder of shims, if the call comes from one of them or from their launcher
         self.load_s = 0.0  # how long this program took to load
+
+    @property
+    def shimmed(self) -> bool:
+        """Then the command is a build tool, and its caller has not asked for the gate."""
+        return bool(self.shims)
 
     def has_placeholder(self, value: str) -> bool:
         """Whether a pool's member will be filled in."""

@@ -4,13 +4,14 @@ import os
 import time
 
 from gated import GateError, codec, host, settings, text, tools, wire
-from gated.client import changes, destinations, origin
+from gated.client import changes, destinations, origin, shim_folders
 from gated.client.options import MAX_LABEL, Options
 from gated.folders import receipts
 from gated.folders.policy import Policy
 from gated.lean import Container, replace
 from gated.rules.locks import Locks
 from gated.rules.model import FLEET, PATH, Job, Need, Running, Ties, key_lock
+from gated.tools.tool import folders_with
 from gated.tools.wrappers import runs_anything
 
 _MAX_RECORD_BYTES = 48 * 1024
@@ -21,12 +22,17 @@ def new_id() -> str:
     return "".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in os.urandom(6))
 
 
+def _call_of(options: Options) -> tools.Call:
+    call = tools.read(options.command or options.stands_for or ["hold"])
+    if call.runs_a_program and not options.shimmed:  # its caller has asked for a slot for the program itself
+        call.heavy = False
+    return call
+
+
 def job_of(options: Options, policy: Policy, job_id: str) -> Job:
     """It has no name yet, since that holds its rank."""
     pools = destinations.draw_on_pools(options, policy.table("pools"))
-    call, now_s = tools.read(options.command or options.stands_for or ["hold"]), time.monotonic()
-    if call.runs_a_program and not options.shimmed:  # its caller has asked for a slot for the program itself
-        call.heavy = False
+    call, now_s = _call_of(options), time.monotonic()
     label, scheme = options.label or text.plain(call.label)[:MAX_LABEL], text.plain(call.scheme)[:MAX_LABEL]
     is_known = options.shimmed or call.name in tools.TOOLS
     is_a_build_by_its_shim = options.shimmed and options.slots > 0  # that may go by the user's own rule
@@ -34,7 +40,10 @@ def job_of(options: Options, policy: Policy, job_id: str) -> Job:
     # A known tool's question or unknown task shares its label with that tool's builds, and says nothing about them.
     is_named = bool(options.label or (options.command and not is_known)) and not runs_anything(label)
     own_label = label if call.heavy or is_named else ""
-    source = origin.describe(options.command or ["hold", label], own_label, call.product if builds else "")
+    line = options.command or ["hold", label]
+    if call.name == "git" and call.heavy:  # no two commits have the same message
+        line = [call.label]
+    source = origin.describe(line, own_label, call.product if builds else "")
     timeout_s = policy.timeout_s if options.timeout_s is None else options.timeout_s
     job = Job(
         name="",
@@ -108,12 +117,26 @@ def members(holder: Running) -> dict[str, str]:
 
 
 def variables(holder: Running, options: Options) -> dict[str, str]:
-    """The command's GATE_* variables. An empty one is to be unset."""
+    """The variables that the gate changes for the command. An empty one is to be unset."""
     found = {"GATE_JOB": holder.job.id}
     if holder.slot_numbers or not holder.share.ancestors:  # or else it is in the slot of the job above
         found["GATE_SLOT"] = "".join(map(str, holder.slot_numbers[:1]))
     found |= dict.fromkeys(tools.withheld(options.command), "")
+    found |= _without_shims(options)
     return found | pool_variables(holder, but=options.device_pools)  # a variable that varies costs Xcode its caches
+
+
+def _without_shims(options: Options) -> dict[str, str]:
+    """A job's own builds are part of it, and meet no shim. A `gate-run --slots 0` keeps its caller's PATH."""
+    shims = options.shims or shim_folders.on_path()
+    if not shims or not (options.slots or options.shimmed):
+        return {}
+    call = _call_of(options)
+    path = shim_folders.path_for_a_job(options.command, call, shims) if options.slots else shim_folders.plain_path()
+    found = {"PATH": path} if path != os.environ.get("PATH", os.defpath) else {}
+    if call.may_run_xcodebuild and folders_with("Package.swift", ""):  # no shim will keep this from Swift's caches
+        found["GATE_JOB"] = ""
+    return found
 
 
 def pool_variables(holder: Running, but: Container[str] = ()) -> dict[str, str]:

@@ -12,9 +12,9 @@ _FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.S
 _PYTHON_IGNORES = {signal.SIGPIPE, signal.SIGXFSZ}  # from its start, so the caller's setting is lost
 _UNCAUGHT = {signal.SIGKILL, signal.SIGSTOP, signal.SIGTTIN, signal.SIGTTOU}
 _CAUGHT: set[int] = signal.valid_signals() - _FAULTS - _PYTHON_IGNORES - _UNCAUGHT  # type: ignore[assignment]
-_HARMLESS = {signal.SIGCHLD, signal.SIGCONT, signal.SIGTSTP, signal.SIGURG, signal.SIGWINCH}
+HARMLESS = {signal.SIGCHLD, signal.SIGCONT, signal.SIGTSTP, signal.SIGURG, signal.SIGWINCH}
 if sys.platform == "darwin":
-    _HARMLESS |= {signal.SIGINFO, signal.SIGIO}
+    HARMLESS |= {signal.SIGINFO, signal.SIGIO}
 _MAX_FD = 4096
 FROM_TERMINAL = {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGWINCH}  # it sends these to the whole group
 
@@ -51,7 +51,7 @@ class Signals:
 
     def is_deadly(self, number: int) -> bool:
         """Whether it would end the command before the command had any say."""
-        return number not in _HARMLESS and self.is_heeded(number)
+        return number not in HARMLESS and self.is_heeded(number)
 
     def fork(self) -> int:
         """The child starts with signals blocked, or its handlers would write to the parent's pipe."""

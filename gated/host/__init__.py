@@ -24,7 +24,6 @@ IGNORES_CASE = _system.IGNORES_CASE
 MAXRSS_BYTES = _system.MAXRSS_BYTES
 NO_ROUTE_ADVICE = _system.NO_ROUTE_ADVICE
 REPORTED_SIGNALS = _system.REPORTED_SIGNALS
-SWIFT_SEARCHES_PATH = _system.SWIFT_SEARCHES_PATH
 TICK_S = _system.TICK_S
 adopt_orphans = _system.adopt_orphans
 arguments = _system.arguments

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     import _socket
 
 DEFAULT_LOCK_DIR = "~/Library/Caches/ci-locks"
-SWIFT_SEARCHES_PATH = False  # for its toolchain. Here it asks Xcode
 IGNORES_CASE = True  # volumes do unless formatted otherwise, and a needless wait is the safe mistake
 MAXRSS_BYTES = 1
 # From macOS 15 on, this is how the system refuses the local network. Terminal is exempt, but a CI runner is not.

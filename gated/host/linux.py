@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 assert sys.platform == "linux"
 
 DEFAULT_LOCK_DIR = "~/.cache/ci-locks"
-SWIFT_SEARCHES_PATH = True  # for its toolchain
 IGNORES_CASE = False
 MAXRSS_BYTES = 1024
 NO_ROUTE_ADVICE = ""

@@ -263,8 +263,9 @@ def is_gate_run(pid: int, name: str) -> bool:
     """gate-run is a Python, so only its arguments tell. Where a sandbox hides them, any Python may be one."""
     if (arguments := host.arguments(pid)) is None:
         return name.lower().startswith(("python", "gate-run"))
-    runs_the_script = any(os.path.basename(os.path.realpath(each)) == "gate-run" for each in arguments[:2])
-    # A shim and a hold start as `python [OPTION] -c CODE`, and that code imports the client.
+    scripts = [each for each in arguments[:3] if each != "-I"][:2]
+    runs_the_script = any(os.path.basename(os.path.realpath(each)) in ("gate-run", "gate-shim") for each in scripts)
+    # A hold starts as `python [OPTION] -c CODE`, and that code imports the client.
     runs_the_code = any("from gated." in each for each in arguments[:4])
     return runs_the_script or runs_the_code
 

@@ -15,11 +15,12 @@ _FAMILIES = {
     "apple": "xcodebuild swift fastlane tuist flutter simctl maestro swiftlint",
     "cargo": "cargo sccache",
     "containers": "docker docker-compose docker-tools podman nerdctl nix",
+    "git": "git",
     "javascript": "npm pnpm yarn bun deno node turbo nx next vitest jest playwright tsc eslint mise",
     "jvm": "gradle gradlew mvn mvnw mvnd sbt",
     "languages": "go golangci-lint dotnet zig mix dart pytest mypy pyright tox nox uv pre-commit prek",
     "mcp": "xcodebuildmcp mobilebuildmcp",
-    "native": "make gmake ninja cmake ctest bazel bazelisk buck2",
+    "native": "make gmake ninja cmake ctest meson bazel bazelisk buck2",
     "ruby": "rake rails rspec cucumber rubocop bin/test script/test",
 }
 TOOLS = {name: family for family, names in _FAMILIES.items() for name in names.split()}
@@ -31,8 +32,10 @@ _HASHERS = (
     "xcodebuild xcrun swift swift-build swift-test swift-run swift-package swiftly "
     "fastlane tuist flutter carthage pod mint xcodebuildmcp mobilebuildmcp"
 )
-LOOP_GUARD = "GATE_SHIM"
 VARYING = ("GATE_JOB", "GATE_SLOT")  # what those must not be given
+# Two of these fail in one folder or on one device. Cargo, SwiftPM and the others wait for locks of their own.
+WITHOUT_OWN_LOCKS = ("xcodebuild", "simctl")
+_RUNNERS_OF_XCODEBUILD = ("make", "gmake", "fastlane", "rake", "mise", "git", "pre-commit", "prek")
 
 
 class DeviceUse(Value):
@@ -49,12 +52,14 @@ class Call:
 
     def __init__(self, name: str, tool: "Tool | None" = None) -> None:
         self.name, self.tool = name, tool
+        self.arguments: list[str] = []
         self.words: list[str] = []  # its subcommands, as the tool's entry spells them
         self.operands: list[str] = []  # its arguments that are no options, as typed
         self.options: dict[str, list[str]] = {}  # each with its values; also settings, such as OBJROOT=x
         self.question = False  # it only asks, or it may never end
         self.heavy = False
         self.chore = False  # it is light, but changes what builds write
+        self.is_task = tool is None  # it is no build, but runs the project's own code, which may start one
 
     def value(self, *spellings: str) -> str:
         """The last value of an option."""
@@ -93,6 +98,11 @@ class Call:
         return self.heavy and bool(self.tool and self.tool.has_a_run) and self.words in (["run"], ["r"])
 
     @property
+    def may_run_xcodebuild(self) -> bool:
+        """A script, or a tool that the gate does not know, may run anything."""
+        return self.is_task or self.name not in TOOLS or self.name in _RUNNERS_OF_XCODEBUILD
+
+    @property
     def is_incremental(self) -> bool:
         return bool(self.tool and self.tool.incremental)
 
@@ -129,7 +139,12 @@ def entry(name: str) -> "Tool":
 
 def read(command: list[str]) -> Call:
     name, *arguments = _started(command)
-    return entry(name).read(name, arguments) if name in TOOLS else Call(name)
+    call = entry(name).read(name, arguments) if name in TOOLS else Call(name)
+    if launched([name, *arguments]) != [name, *arguments]:  # a launcher of a program that is not known
+        call.is_task = not call.heavy
+    elif name not in TOOLS and (name == "xcrun" or name in wrappers.LAUNCHERS):
+        call.is_task = name == "python"
+    return call
 
 
 def launched(command: list[str], through: Container[str] = wrappers.LAUNCHERS) -> list[str]:
@@ -145,7 +160,9 @@ def _started(command: list[str]) -> list[str]:
     name, inner = os.path.basename(command[0]), launched(command)
     if (path := command[0].removeprefix("./")) in TOOLS:
         name = path
-    if name in STARTERS:
+    if name == "arch":
+        inner = wrappers.started(command, ())
+    elif name in STARTERS:
         inner = __import__(f"{__name__}.{STARTERS[name]}", fromlist=["started"]).started(command[1:])
     if inner and inner != command and os.path.basename(inner[0]) in TOOLS:
         return _started(inner)
@@ -171,6 +188,8 @@ def working_elsewhere(name: str, arguments: list[str] | None) -> set[str]:
 
 def _clients_in(command: list[str]) -> set[str]:
     """The tools that it names which hand their work to a server. It may be a script."""
+    if os.path.basename(command[0]) == "git":  # a commit's message may name any tool
+        return set()
     words = {os.path.basename(word) for argument in _started(command) for word in argument.split()}
     if "java" in words:
         from gated.tools import jvm
@@ -185,11 +204,8 @@ def hashes_environment(command: list[str]) -> bool:
 
 
 def withheld(command: list[str]) -> tuple[str, ...]:
-    """The variables that this command must not inherit. A loop guard that was set for it does not vary."""
-    if not hashes_environment(command):
-        return ()
-    is_its_own = os.environ.get(LOOP_GUARD, "").partition(" ")[0] == _program(command)
-    return VARYING if is_its_own else (*VARYING, LOOP_GUARD)
+    """The variables that this command must not inherit."""
+    return VARYING if hashes_environment(command) else ()
 
 
 def _program(command: list[str]) -> str:

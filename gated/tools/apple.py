@@ -106,7 +106,6 @@ TOOLS = {
         many=True,
         bare=True,
         incremental=True,
-        marks="TARGET_NAME",
         expand=_without_a_bare_sdk,
         passes=_xcode_passes,
         outputs=_xcode_outputs,
@@ -136,6 +135,7 @@ TOOLS = {
         "android/build android/test android/beta android/release "
         "run/gym run/scan run/build_app run/run_tests",
         light="lanes list actions action env init docs match gym/init scan/init snapshot/init",
+        tasks="*",
         skip=HELP + "-v",
         valued="--env --scheme",
         elsewhere="test tests scan run_tests snapshot capture_screenshots",

@@ -132,9 +132,11 @@ TOOLS = {
         heavy=_COMPILERS + " package publish nextest/archive llvm-cov tarpaulin mutants udeps semver-checks expand "
         "bloat criterion kani zigbuild lipo deb chef/cook hack/check hack/clippy hack/doc hack/build hack/test "
         "hack/nextest miri/test miri/nextest fuzz/build insta/test tauri/build tauri/*/build */build */test */clippy",
-        light="metadata tree fmt fetch add remove rm update search info new init uninstall binstall version "
-        "help watch bacon llvm-cov/report llvm-cov/clean llvm-cov/show-env llvm-cov/run fuzz/list fuzz/run",
+        light="metadata tree fmt fetch add remove rm update search info new init uninstall binstall version pkgid "
+        "locate-project help watch bacon llvm-cov/report llvm-cov/clean llvm-cov/show-env llvm-cov/run "
+        "fuzz/list fuzz/run",
         chores="clean",
+        tasks="* watch bacon",
         skip="-h --help -V --list --explain",
         valued="-C -Z --config --color --target-dir --manifest-path --profile --cargo-profile --path --target -p "
         "--package -F --features -j --jobs -E -P -t --version --exclude --exclude-features --skip -o --output-dir "
@@ -142,7 +144,6 @@ TOOLS = {
         clusters=True,
         incremental=True,
         apart=True,
-        marks="CARGO CARGO_MANIFEST_DIR",
         expand=_without_aliases,
         passes=_passes,
         has_a_run=True,

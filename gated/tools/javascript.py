@@ -12,8 +12,8 @@ _SCRIPTS = (
     "*:build *:test *:lint *:typecheck *:type-check *:e2e *:check"
 )
 _INTERACTIVE = "test:ui test:open test:debug e2e:ui e2e:open e2e:debug test:e2e:ui test:e2e:open test:e2e:debug"
+_QUESTIONS = "audit bin config doctor env info list ls outdated pm root view why"
 _SCRIPT_SKIP = HELP + "--watch --watchAll --watch-all --ui --listTests"
-_NPM_MARKS = "npm_lifecycle_event npm_package_json"
 
 
 def _scripts(*leaders: str, names: str = _SCRIPTS) -> str:
@@ -44,19 +44,19 @@ TOOLS = {
         heavy="test t tst install-test it install-ci-test cit " + _scripts("run/", "run-script/"),
         endless=_scripts("run/", "run-script/", names=_INTERACTIVE),
         light="run install ci start",
+        tasks="run/* run-script/* start restart install i ci rebuild",
         skip=_SCRIPT_SKIP,
         valued="--prefix -C -w --workspace --loglevel",
         forwards=True,
-        marks=_NPM_MARKS,
     ),
     "pnpm": Tool(
         heavy="t tst " + _scripts("", "run/", "run-script/", "recursive/", "recursive/run/"),
         endless=_scripts("", "run/", "run-script/", "recursive/", "recursive/run/", names=_INTERACTIVE),
-        light="run install start",
+        light=f"run install start {_QUESTIONS}",
+        tasks="* run/* install start",
         skip=_SCRIPT_SKIP,
         valued="-C --dir -F --filter --filter-prod --reporter --loglevel",
         forwards=True,
-        marks=_NPM_MARKS,
     ),
     "yarn": Tool(
         heavy=_scripts("", "run/", "workspace/*/", "workspace/*/run/", "workspaces/run/", "workspaces/foreach/run/"),
@@ -69,33 +69,37 @@ TOOLS = {
             "workspaces/foreach/run/",
             names=_INTERACTIVE,
         ),
-        light="run install start",
+        light=f"run install start {_QUESTIONS}",
+        tasks="* run/* install start",
         skip=_SCRIPT_SKIP,
         valued="--cwd --include --exclude --from",
         forwards=True,
-        marks=_NPM_MARKS,
     ),
     "bun": Tool(
         heavy=_scripts("", "run/"),
         endless=_scripts("", "run/", names=_INTERACTIVE),
-        light="run install",
+        light=f"run install {_QUESTIONS}",
+        tasks="* run/* install",
         skip=_SCRIPT_SKIP + " --hot",
         valued="--cwd -F --filter -t --test-name-pattern --preload",
         passes=_bun_runs_a_file,
         forwards=True,
-        marks=_NPM_MARKS,
     ),
     "deno": Tool(
         heavy="test check lint compile bench " + _scripts("task/"),
         endless=_scripts("task/", names=_INTERACTIVE),
         light="task",
+        tasks="task/* run",
         skip=_SCRIPT_SKIP,
         valued="--cwd -c --config",
     ),
-    "node": Tool(heavy="--test", skip=_SCRIPT_SKIP, valued="--import -r --require --loader --env-file --test-reporter"),
+    "node": Tool(
+        heavy="--test", tasks="*", skip=_SCRIPT_SKIP, valued="--import -r --require --loader --env-file --test-reporter"
+    ),
     "turbo": Tool(
         heavy=_scripts("") + " *#build *#test *#lint",
         endless="dev start watch " + _INTERACTIVE,
+        tasks="*",
         skip=_SCRIPT_SKIP + " --dry --dry-run --graph",
         valued="-F --filter --cwd --concurrency",
         many=True,
@@ -104,6 +108,7 @@ TOOLS = {
         heavy="run-many affected " + _scripts("", "run/", names=f"{_SCRIPTS} *:build:* *:test:*"),
         skip=_SCRIPT_SKIP + " --graph",
         valued="-t --target --targets -p --projects -c --configuration --base --head",
+        tasks="*",
         passes=_nx_serves,
     ),
     "next": Tool(heavy="build lint", skip=HELP),
@@ -111,6 +116,8 @@ TOOLS = {
         heavy=_scripts("", "run/", "r/"),
         passes=lambda call: any(is_endless(task) for before, task in pairwise(call.operands) if before == ":::"),
         endless=_scripts("", "run/", "r/", names=_INTERACTIVE),
+        light="activate bin-paths doctor env hook-env install ls reshim settings trust use where which",
+        tasks="*",
         skip=_SCRIPT_SKIP + " -n --dry-run",
         valued=WRAPPERS["mise"].valued,
         forwards=True,

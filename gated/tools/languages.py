@@ -7,6 +7,7 @@ TOOLS = {
     "go": Tool(
         heavy="build run test install vet",
         light="mod get list env fmt version help generate clean",
+        tasks="generate",
         skip=HELP + "-n",
         valued="-C -o -run -bench -tags -ldflags -gcflags -fuzz -fuzztime",
         incremental=True,
@@ -25,7 +26,7 @@ TOOLS = {
         endless="test.watch test.interactive",
         skip=HELP + "--listen-on-stdin",
     ),
-    "dart": Tool(heavy="test compile analyze run/build_runner/build run/build_runner/test", skip=HELP),
+    "dart": Tool(heavy="test compile analyze run/build_runner/build run/build_runner/test", tasks="run", skip=HELP),
     "dotnet": Tool(
         heavy="build test publish pack msbuild vstest",
         light="run watch restore clean new add tool format",
@@ -56,7 +57,12 @@ TOOLS = {
         bare=True,
         passes=lambda call: any(map(is_endless, call.listed("-s", "-e", "--session", "--sessions"))),
     ),
-    "uv": Tool(heavy="run/build-* run/test-*", skip=HELP, valued=WRAPPERS["uv"].valued),  # a project's own scripts
+    "uv": Tool(
+        heavy="run/build-* run/test-*",  # a project's own scripts
+        tasks="sync build pip/install",
+        skip=HELP,
+        valued=WRAPPERS["uv"].valued,
+    ),
     "pre-commit": Tool(heavy="run", skip=HELP),
     "prek": Tool(heavy="run", skip=HELP),
 }

@@ -40,6 +40,7 @@ TOOLS = {
     "make": Tool(
         heavy="* all build* test* *test *tests check install release lint",
         light="clean distclean realclean maintainer-clean clean-all mrproper help fmt format cmTC_*",
+        tasks="*",
         endless="logs *-logs up *-up shell *-shell console repl preview livehtml",
         skip="-h --help -v --version -n --dry-run --just-print --recon -q --question",
         valued="-C --directory -f --file --makefile -I -o -W -O",
@@ -48,7 +49,6 @@ TOOLS = {
         bare=True,
         incremental=True,
         apart=True,
-        marks="MAKELEVEL",
         passes=is_cmakes_own,
         is_unbuilt=lambda call: call.has("-B", "--always-make"),
     ),
@@ -79,6 +79,7 @@ TOOLS = {
         files=True,
         bare=True,
     ),
+    "meson": Tool(heavy="compile test install dist", skip=HELP + "--list --clean", valued="-C", incremental=True),
     "bazel": _BAZEL,
     "bazelisk": _BAZEL,
     "buck2": _BAZEL,

@@ -8,6 +8,7 @@ TOOLS = {
         heavy="default ci test* spec* *:test *:spec build* compile* lint rubocop assets:precompile",
         skip=HELP + "-V -T --tasks -D --describe -P --prereqs -n --dry-run",
         light="*",
+        tasks="*",
         valued="-f --rakefile -C --directory -I -r",
         many=True,
         bare=True,

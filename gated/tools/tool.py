@@ -23,6 +23,7 @@ class Tool(Value):
     light: str = ""  # those that never queue
     chores: str = ""  # light ones that take the locks of `outputs`
     endless: str = ""  # targets that may never end, and whose names don't say so
+    tasks: str = ""  # subcommands that run the project's own code; `*` is any that is not listed as light
     skip: str = ""  # options that make any call a question, or endless
     valued: str = ""  # options whose value is the next argument
     many: bool = False  # it takes several subcommands, or targets
@@ -36,7 +37,6 @@ class Tool(Value):
     incremental: bool = False  # it redoes only what has changed, so the changed files say what a call will cost
     apart: bool = False  # its subcommands build different things, so one's success says nothing of another
     elsewhere: str = ""  # words with which it hands its work to a server, or to a device that it does not name
-    marks: str = ""  # variables that it changes for what it runs, by which a shim tells it from a wrapper
     expand: Callable[[list[str]], list[str]] | None = None  # rewrites the arguments first, as for an alias
     passes: Callable[[Call], bool] | None = None  # what `skip` cannot say
     outputs: Callable[[Call], list[str]] | None = None
@@ -49,7 +49,7 @@ class Tool(Value):
         kinds = {"endless": self.endless, "chore": self.chores, "light": self.light, "heavy": self.heavy}
         listed = {pattern: kind for kind, patterns in kinds.items() for pattern in patterns.split()}
         words = self._sort(self.expand(arguments) if self.expand else arguments, listed, call)
-        call.operands = words
+        call.arguments, call.operands = arguments, words
         tasks = [words] if words and not self.many else [[word] for word in words]
         found = [self._judge(task, listed) for task in tasks]
         seen = {kind for kind, _ in found}
@@ -59,7 +59,17 @@ class Tool(Value):
         if not call.question and "endless" not in seen:
             call.heavy = "heavy" in seen or (self.bare and not words)
             call.chore = "chore" in seen and not call.heavy
+        call.is_task = not (call.heavy or call.chore or asks) and any(map(self._is_a_task, tasks or [[""]]))
         return call
+
+    def _is_a_task(self, words: list[str]) -> bool:
+        for pattern in self.tasks.split():
+            if pattern == "*":
+                if words[0] and words[0] not in self.light.split():
+                    return True
+            elif _fits(words, pattern.split("/")):
+                return True
+        return False
 
     def _sort(self, arguments: list[str], listed: dict[str, str], call: Call) -> list[str]:
         """Gives the call its options, and returns the other words."""

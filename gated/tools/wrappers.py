@@ -6,8 +6,8 @@ from gated.lean import Container, Value
 
 SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
 _INTERPRETERS = (
-    "ash busybox csh fish pwsh tcsh awk expect java julia lua node nodejs osascript perl php pypy rscript ruby tclsh "
-    "ts-node tsx xcrun zx"
+    "ash busybox csh fish pwsh tcsh expect java julia lua node nodejs osascript perl php pypy rscript ruby tclsh "
+    "ts-node tsx zx"
 )
 
 
@@ -53,19 +53,23 @@ WRAPPERS = {
     "arch": Wrapper(valued="-arch -d -e"),
     "conda": Wrapper("run", "-n --name -p --prefix"),
     "direnv": Wrapper("exec/*"),
-    "env": Wrapper(valued="-u --unset -C --chdir -P"),
-    "flock": Wrapper("*", "-w -E"),
+    "env": Wrapper(valued="-u --unset -C --chdir -P -S --split-string -a --argv0"),
+    "flock": Wrapper("*", "-w --wait --timeout -E -c --command"),
     "op": Wrapper("run"),
     "rbenv": Wrapper("exec"),
     "stdbuf": Wrapper(valued="-i -o -e"),
     "sudo": Wrapper(valued="-u --user -g --group"),
     "taskpolicy": Wrapper(valued="-c -d -g -t -l"),
-    "time": Wrapper(valued="-o -f"),
-    "xargs": Wrapper(valued="-I -n -P", runs_more=True),
+    "time": Wrapper(valued="-o --output -f --format"),
+    "xargs": Wrapper(valued="-I -J -E -L -R -a -d -n -s -P", runs_more=True),
     **dict.fromkeys(("timeout", "gtimeout"), Wrapper(valued="-s --signal")),
-    **dict.fromkeys(("caffeinate", "dotenv", "nice", "nohup", "setsid", "unbuffer", "xvfb-run"), Wrapper()),
+    "dotenv": Wrapper(valued="-e -f -v -c"),
+    "xvfb-run": Wrapper(valued="-e -f -n -p -s -w"),
+    **dict.fromkeys(("caffeinate", "nice", "nohup", "setsid", "unbuffer"), Wrapper()),
 }
 LAUNCHERS = tuple([name for name, each in WRAPPERS.items() if each.finds_it])
+# The launcher may stand between one of these and its program. `arch` demands an architecture that Python may lack.
+PLAIN = tuple([name for name in WRAPPERS if name not in (*LAUNCHERS, "arch", "sudo")])
 OF_ONE_COMMAND = tuple([name for name, each in WRAPPERS.items() if not each.runs_more])
 _PACKAGES = {"@playwright/test": "playwright"}  # whose program has another name
 
@@ -76,33 +80,54 @@ def name_of(program: str) -> str:
     return "python" if name.rstrip("0123456789.").lower() == "python" else name
 
 
-def runs_anything(program: str) -> bool:
-    """Whether it is a shell, an interpreter or a wrapper, so that its name says nothing about the work."""
+def is_interpreter(program: str) -> bool:
     name = os.path.basename(program).rstrip("0123456789.").lower()
-    return name in SHELLS or name in WRAPPERS or name in _INTERPRETERS.split()
+    return name in (*SHELLS, "python", *_INTERPRETERS.split())
+
+
+def runs_anything(program: str) -> bool:
+    """Whether its name says nothing about the work."""
+    return is_interpreter(program) or name_of(program) in (*WRAPPERS, "awk", "xcrun")
 
 
 def started(command: list[str], own_tools: Container[str]) -> list[str]:
     """The command that this wrapper runs, or none. Only one of `own_tools` may stand in place of a script."""
-    name, arguments = name_of(command[0]), command[1:]
+    name = name_of(command[0])
     if name == "python":
-        return _module(arguments)
+        return _module(command[1:])
     wrapper = WRAPPERS[name]
+    if not (start := _position(command, wrapper, own_tools)):
+        return []
+    if wrapper.needs_dashes and "--" in command and {"run", "r"}.isdisjoint(command[:start]):
+        return command[command.index("--") + 1 :]
+    program = _program(command[start]) if wrapper.finds_it else command[start]
+    return [program, *(word for word in command[start + 1 :] if word != "--")]
+
+
+def position_of_the_program(command: list[str]) -> int:
+    """The index of the program that comes after all plain wrappers. It is 0 if there is no wrapper, or no program."""
+    start = 0
+    while (name := name_of(command[start])) in PLAIN:
+        if not (step := _position(command[start:], WRAPPERS[name], ())):
+            return 0
+        start += step
+    return start
+
+
+def _position(command: list[str], wrapper: Wrapper, own_tools: Container[str]) -> int:
     before: list[str] = []
-    rest = iter(arguments)
-    for argument in rest:
+    rest = enumerate(command[1:], 1)
+    for index, argument in rest:
         if argument in wrapper.valued.split():
-            next(rest, "")
+            next(rest, None)
         elif not _is_a_setting(argument, wrapper):
-            program = _program(argument) if wrapper.finds_it else argument
             if _is_among(before, wrapper.runs) and not _is_among([*before, argument], wrapper.runs):
-                if wrapper.needs_dashes and "--" in arguments:
-                    return arguments[arguments.index("--") + 1 :]
-                return [program, *(word for word in rest if word != "--")]
+                return index
+            program = _program(argument)
             if program in own_tools and program not in WRAPPERS and _is_among(before, wrapper.scripts):
-                return [program, *(word for word in rest if word != "--")]
+                return index
             before.append(argument)
-    return []
+    return 0
 
 
 def _is_a_setting(word: str, wrapper: Wrapper) -> bool:

@@ -34,7 +34,7 @@ def test_it_keeps_the_tools_of_an_environment_that_came_after_setup(world, shell
     assert world.run(shell, "-c", "linter", env=variables).stdout == "linted\n"
 
 
-def test_what_it_starts_keeps_the_path_that_it_is_given_and_has_no_trap(world, shell):
+def test_what_it_starts_keeps_the_path_that_it_is_given(world, shell):
     variables = set_up(world)
     (world.home / ".zshenv").write_text(". ~/.local/share/gated/session.sh\n")
     world.program("script", 'echo "$PATH$BASH_ENV$ZDOTDIR"; trap')
@@ -47,3 +47,11 @@ def test_the_users_own_start_up_files_are_still_read(world, shell):
     variables = set_up(world, BASH_ENV=f"{world.root}/mine/.zshenv", ZDOTDIR=f"{world.root}/mine")
     result = world.run(shell, "-c", f"echo $MINE; {shell} -c 'echo $MINE'; cargo build", env=variables)
     assert (result.returncode, result.stdout) == (75, "read\nread\n")
+
+
+def test_a_function_from_the_login_files_is_known_to_the_gate(world, shell):
+    variables = set_up(world)
+    for name in (".bash_profile", ".zlogin"):
+        (world.home / name).write_text(f"PATH={world.root}/bin:$PATH\nbuild() {{ cargo build; }}\n")
+    result = world.run(shell, "-lc", 'echo "$ZDOTDIR"; build', env=variables)
+    assert (result.returncode, result.stdout) == (75, "\n")

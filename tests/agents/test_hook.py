@@ -1,4 +1,4 @@
-"""The Claude Code hook, with payloads in the documented shapes."""
+"""The hook for Claude Code and OpenCode, with payloads in the documented shapes."""
 
 import json
 import signal
@@ -12,10 +12,9 @@ from tests.rigs.world import patched, until
 COMMON = {"session_id": "abc", "transcript_path": "/t.jsonl", "cwd": "/src", "permission_mode": "default"}
 
 
-def before(world, command, env=None, **more):
-    call = {"command": command, "description": "Build", **more}
-    event = COMMON | {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_use_id": "t1", "tool_input": call}
-    result = world.run("gate-hook", feed=json.dumps(event), env=env)
+def before(world, command, **more):
+    """As OpenCode's plugin asks."""
+    result = world.run("gate-hook", feed=json.dumps({"tool_input": {"command": command, **more}}))
     assert (result.returncode, result.stderr) == (0, "")
     return json.loads(result.stdout) if result.stdout else None
 
@@ -54,10 +53,17 @@ def before(world, command, env=None, **more):
         "cat > x <<EOF\nit's\nEOF\nmake",
     ],
 )
-def test_a_command_that_may_queue_gets_more_time_and_nothing_else(world, command):
-    kept = {"command": command, "description": "Build", "dangerouslyDisableSandbox": False}
-    expected = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": kept | {"timeout": 7_200_000}}}
-    assert before(world, command, timeout=5000, dangerouslyDisableSandbox=False) == expected
+def test_a_command_that_may_queue_gets_more_time_in_opencode(world, command):
+    assert before(world, command, timeout=5000)["hookSpecificOutput"]["updatedInput"] == {"timeout": 7_200_000}
+
+
+def test_no_limit_is_lowered(world):
+    assert before(world, "make", timeout=9_000_000) is None
+
+
+def test_no_call_of_claude_code_is_changed(world):
+    event = COMMON | {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "make"}}
+    assert world.run("gate-hook", feed=json.dumps(event)).stdout == ""
 
 
 @pytest.mark.parametrize(
@@ -180,24 +186,6 @@ def test_only_the_owner_is_told_how_to_end_a_pause(world, command):
 
 
 @pytest.mark.parametrize(
-    ("ceiling", "background", "limit"),
-    [
-        (None, True, 7_200_000),
-        ("1800000", False, 7_200_000),
-        ("9000000", False, 9_000_000),
-        ("5000", False, 5000),
-        ("5000", True, 7_200_000),
-    ],
-)
-def test_it_follows_the_users_ceiling_and_shims_and_never_lowers_a_limit(world, ceiling, background, limit):
-    world.ctl("shims", "install", "make")
-    how = {"env": {"BASH_MAX_TIMEOUT_MS": ceiling}, "run_in_background": background}
-    answer = before(world, "make", **how)["hookSpecificOutput"]["updatedInput"]
-    assert (answer["timeout"], answer["run_in_background"]) == (limit, background)
-    assert before(world, "make", timeout=limit + 1, **how) is None
-
-
-@pytest.mark.parametrize(
     "payload", ["", "{", "[]", '{"tool_name": "Bash", "tool_input": {"command": 7}}', "\udcff"], ids=ascii
 )
 def test_its_own_errors_never_block(world, payload):
@@ -205,12 +193,12 @@ def test_its_own_errors_never_block(world, payload):
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 
 
-def test_a_new_session_gets_the_shims_on_its_path(world):
+def test_a_new_session_keeps_its_path_and_what_other_hooks_wrote(world):
     script = world.root / "session.sh"
     script.write_text("export OTHER=1")
     event = json.dumps(COMMON | {"hook_event_name": "SessionStart", "source": "startup"})
     assert world.run("gate-hook", "/it's $here", feed=event, env={"CLAUDE_ENV_FILE": str(script)}).stdout == ""
-    assert world.run("sh", "-c", '. ./session.sh; echo "$OTHER $PATH"').stdout == f"1 /it's $here:{world.env['PATH']}\n"
+    assert world.run("sh", "-c", '. ./session.sh; echo "$OTHER $PATH"').stdout == f"1 {world.env['PATH']}\n"
     assert world.gate.is_dir() and world.locks.is_dir()
 
 
@@ -229,20 +217,3 @@ def test_a_session_queues_the_builds_of_tools_that_are_called_by_path(world, she
     result = world.run(*shell.split(), "-c", lines, env={"IOS_GATE_TIMEOUT": "0"})
     assert (result.returncode, result.stdout) == ((75, "tasks|-Pa=b c|") if queues else (0, "tasks|-Pa=b c|test|"))
     assert len(contents) == 1
-
-
-@pytest.mark.slow("it has many cases, each with real processes")
-@pytest.mark.parametrize("shell", ["bash", "zsh"])
-@pytest.mark.parametrize("shims", [[], ["xcrun"]], ids=["no shim", "shim"])
-def test_a_session_queues_what_xcrun_starts(world, shell, shims):
-    def session(lines, before=""):
-        script = f"set -eu; {before}\n. ./session.sh; . ./session.sh; {lines}"
-        return world.run(needs(shell), "-c", script).stdout
-
-    world.open().run("gate-hook", feed='{"hook_event_name": "SessionStart"}', env={"CLAUDE_ENV_FILE": "session.sh"})
-    world.ctl("shims", "install")
-    assert session("command -v xcrun || echo absent", before="PATH=/nowhere") == "absent\n"
-    world.on_path("xcrun", 'echo "$1:" $(ls "$GATE_DIR/slots")')
-    world.ctl("shims", "install", *shims)
-    assert session("xcrun xcodebuild test; xcrun simctl list") == "xcodebuild: slot.0\nsimctl:\n"
-    assert session("xcrun swift build", before="xcrun() { echo mine; }") == "mine\n"

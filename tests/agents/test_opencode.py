@@ -7,17 +7,24 @@ import pytest
 
 CALL = """
 import { spawnSync } from "node:child_process"
-import { Gated } from "./gated.mjs"
-const hooks = await Gated({}), args = { command: process.argv[2] }, output = { env: {} }
-await hooks["tool.execute.before"]({ tool: "bash" }, { args })
-await hooks["shell.env"]({ cwd: "." }, output)
-const { status } = spawnSync("bash", ["-c", args.command], { env: { ...process.env, ...output.env } })
+import plugin from "./gated.mjs"
+const call = { command: process.argv[3], env: {} }
+if (process.argv[2] === "1") {
+  const hooks = await plugin.server({})
+  await hooks["tool.execute.before"]({ tool: "bash" }, { args: call })
+  await hooks["shell.env"]({ cwd: "." }, call)
+} else {
+  await plugin.setup({ shell: { hook: async (name, change) => name === "create.before" && change(call) } })
+}
+const { env, ...args } = call
+const { status } = spawnSync("bash", ["-c", args.command], { env: { ...process.env, ...env } })
 console.log(JSON.stringify({ ...args, status }))
 """
 
 
 @pytest.mark.needs("node")
-def test_a_build_queues_and_gets_more_time_and_no_command_is_changed(world):
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_a_build_queues_and_gets_more_time_and_no_command_is_changed(world, version):
     world.open().on_path("cargo", "true")
     world.program("gradlew", "true")
     world.ctl("setup", "opencode")
@@ -26,7 +33,7 @@ def test_a_build_queues_and_gets_more_time_and_no_command_is_changed(world):
     world.call("holder").runs()
 
     def call(line):
-        return json.loads(world.run("node", "call.mjs", line, env={"IOS_GATE_TIMEOUT": "0"}).stdout)
+        return json.loads(world.run("node", "call.mjs", version, line, env={"IOS_GATE_TIMEOUT": "0"}).stdout)
 
     for line in ("cargo build", "./gradlew test", "node --test"):
         assert call(line) == {"command": line, "status": 75, "timeout": 7_200_000}

@@ -161,7 +161,7 @@ def test_codex_queues_in_any_folder_and_its_scripts_get_none_of_the_shell_code(d
     for file in (".bash_profile", ".zprofile"):
         desk.write(f"home/{file}", f"PATH={desk.world.root}/tools:$PATH\n")
     desk.write("project/ios/README", "")
-    nested = f"{shell} -c 'typeset -f _gate_keep_up || echo clean'"
+    nested = f"{shell} -c 'typeset -f xcodebuild || echo clean'"
     build, script = results(
         desk.codex(
             "echo ${ZSH_VERSION+zsh}${BASH_VERSION+bash}.; xcodebuild test", nested, workdir=str(desk.project / workdir)
@@ -182,7 +182,7 @@ def test_claudes_model_is_told_of_a_build_that_did_not_run(desk, start, sandbox)
 
 
 def test_doctor_says_what_claude_does_with_an_alias(desk):
-    desk.write("home/.bashrc", f"alias xcodebuild={desk.world.root}/tools/xcodebuild\n")
+    desk.write("home/.bashrc", "alias xcodebuild='command xcodebuild'\n")
     assert PASSED in results(desk.claude("xcodebuild test"))[0]
     assert "claude would bypass the gate" in desk.doctor()
 
@@ -210,12 +210,6 @@ shell_environment_policy.inherit = "core"
 def test_doctor_says_what_codex_does_when_it_filters_variables(desk, policy, queues):
     (build,) = results(desk.codex("./gradlew test", settings=f"{WORKSPACE}shell_environment_policy.{policy}\n"))
     assert (QUEUED in build, "codex is set up" in desk.doctor()) == (queues, queues)
-
-
-def test_a_background_build_outlives_the_limit_that_it_asked_for(desk):
-    build = {"command": "SECONDS_TO_RUN=4 ./gradlew test", "run_in_background": True, "timeout": 1000}
-    results(desk.claude(build, {"command": "until [ -e finished ]; do sleep 0.1; done", "timeout": 20_000}))
-    assert (desk.project / "finished").exists()
 
 
 def test_a_foreground_build_goes_on_in_the_background_at_the_limit(desk):

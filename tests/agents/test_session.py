@@ -1,17 +1,19 @@
-"""An agent's shell keeps the shims in front, and otherwise behaves as it would without the gate.
+"""In an agent's shell a build queues, and every line gives the same result as in a plain shell.
 
 The bash 3.2 of macOS is tried too, if it is /bin/bash or BASH32 names it. Apple's source of it builds on Linux.
 """
 
 import json
 import os
+import shlex
 import shutil
+import signal
 import subprocess
 import sys
 
 import pytest
 
-from tests.rigs.programs import missing
+from tests.rigs.programs import missing, needs
 from tests.rigs.world import PROGRAMS, is_gone, until
 
 SHELLS = {
@@ -19,133 +21,190 @@ SHELLS = {
     "zsh": shutil.which("zsh"),
     "bash-3.2": os.environ.get("BASH32") or (sys.platform == "darwin" and "/bin/bash"),
 }
-with_a_trap = pytest.mark.parametrize("shell", ["bash", "zsh"], indirect=True)
+TOOL = 'echo "$0 $*"; [ -z "$SHOW" ] || eval "$SHOW"; exit ${STATUS:-0}'
+SERVER = "trap 'sleep 0.2; echo stopped; exit' TERM; echo $$ > $HOME/pid; while :; do sleep 0.05; done"
+IS_UP = "until [ -s $HOME/pid ]; do sleep 0.01; done"
+
+
+class Session:
+    """Runs a line as Claude Code does, or with no gate. Only the environment `venv` has mypy."""
+
+    def __init__(self, world, shell):
+        self.world, self.shell, self.own = world, shell, ""
+        world.open().env |= {"PATH": f"{world.root}/bin:/usr/bin:/bin", "IOS_GATE_TIMEOUT": "0"}
+        for path in ("bin/cargo", "bin/make", "bin/npm", "bin/xcodebuild", "bin/xcrun", "bin/node", "other/cargo"):
+            world.program(path, TOOL)
+        for path in ("venv/bin/mypy", "venv/bin/python", "app/gradlew", "script"):
+            world.program(path, TOOL)
+        world.program("venv/bin/activate", f"export PATH={world.root}/venv/bin:$PATH; hash -r")
+        world.program("bin/gate-run", f'exec {PROGRAMS}/gate-run "$@"')
+        world.program("bin/timeout", 'shift; exec "$@"')  # a Mac has none
+        assert world.run(PROGRAMS / "gatectl", "shims", "install").returncode == 0
+        event = json.dumps({"hook_event_name": "SessionStart"})
+        world.run(PROGRAMS / "gate-hook", feed=event, env={"CLAUDE_ENV_FILE": str(world.root / "session")})
+
+    def command(self, line, start_up):
+        self.world.program("own", f"shopt -s expand_aliases 2>/dev/null\n{self.own}")
+        return [self.shell, "-c", f". ./own; {start_up}\n: && eval {shlex.quote(line)} && :"]
+
+    def run(self, line, **env):
+        return self.world.run(*self.command(line, (self.world.root / "session").read_text()), env=env)
+
+    def run_plainly(self, line):
+        return self.world.run(*self.command(line, "\n:\n"))
+
+    def queues(self, line):
+        self.world.call("holder").runs()
+        return "did not run" in self.run(line).stderr
 
 
 @pytest.fixture(params=SHELLS)
-def shell(request, world):
-    """Runs a line as an agent would, while the gate is full. Only the environment `venv` has pytest."""
-    program = SHELLS[request.param] or missing(request.param, "BASH32 may name a bash 3.2.")
-    world.open().env["PATH"] = f"{world.root}/bin:/usr/bin:/bin"
-    for path in ("bin/cargo", "other/cargo", "venv/bin/pytest"):
-        world.program(path, f"echo {path}")
-    for path in ("app/gradlew", "bin/xcrun"):
-        world.program(path, "echo $$ > $HOME/../pid; exec sleep 99")
-    world.program("bin/gate-run", f'exec {PROGRAMS}/gate-run "$@"')
-    if shutil.which("pytest", path=world.env["PATH"]):
-        missing("no-system-pytest", "/usr/bin must have no pytest.")
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", world.root / "venv"], check=True)
-    assert world.run(PROGRAMS / "gatectl", "shims", "install").returncode == 0
-    event = json.dumps({"hook_event_name": "SessionStart"})
-    world.run(PROGRAMS / "gate-hook", feed=event, env={"CLAUDE_ENV_FILE": str(world.root / "session")})
-    world.call("holder").runs()
-    return lambda line: world.run(program, "-c", f". ./session && eval '{line}'", env={"IOS_GATE_TIMEOUT": "0"})
+def session(request, world):
+    return Session(world, SHELLS[request.param] or missing(request.param, "BASH32 may name a bash 3.2."))
+
+
+in_bash = pytest.mark.parametrize("session", ["bash"], indirect=True)
+BUILDS = [
+    "cargo build",
+    "app/gradlew test",
+    "cd app && ./gradlew build",
+    ". venv/bin/activate && mypy",
+    "said=$(. venv/bin/activate; timeout 9 env A=1 mypy)",
+    "venv/bin/python -m mypy .",
+    'PY=venv/bin/python; "$PY" -m mypy',
+    "for tool in cargo; do $tool build; done",
+    "export PATH=$PWD/other:/usr/bin:/bin; cargo build",
+    "cp app/gradlew . && ./gradlew build",
+    "xcrun xcodebuild test",
+    "node --test",
+    "time make",
+    "echo all | xargs make",
+    "nohup app/gradlew build & wait $!",
+    "build() { make; }; build | cat",
+    "SHOW='cargo build' ./script",
+    "SHOW='SHOW= cargo build' npm run dev",
+    "sh -c make",
+    "find script -exec make ';'",
+    "cat <<END && make\nit's\nEND",
+]
 
 
 @pytest.mark.slow("it has many cases, each with real processes")
-@pytest.mark.parametrize(
-    "line",
-    [
-        ". venv/bin/activate && pytest -k login",
-        "source venv/bin/activate; env pytest",
-        "(cd venv && . bin/activate && pytest)",
-        "said=$(. venv/bin/activate; pytest)",
-        "cd app && ./gradlew build",
-        "(cd app && ./gradlew build)",
-        "pushd app >/dev/null; ./gradlew build",
-        "cp app/gradlew . && ./gradlew build",
-        "hash -r; xcrun xcodebuild test",
-        ". venv/bin/activate; xcrun xcodebuild test",
-    ],
-)
-def test_a_build_queues_after_an_activation_or_a_change_of_folder(shell, line):
-    assert shell(line).returncode == 75
+def test_a_build_queues_however_it_is_spelt(session):
+    session.world.call("holder").runs()
+    assert [line for line in BUILDS if "did not run" not in session.run(line).stderr] == []
 
 
-@with_a_trap
-@pytest.mark.parametrize(
-    "line",
-    [
-        "use() { export PATH=$PWD/other:$PATH; true; }; use && cargo build",
-        "export PATH=$PWD/other:/usr/bin:/bin; cargo build",
-    ],
-)
-def test_a_build_queues_after_any_change_of_path(shell, line):
-    assert shell(line).returncode == 75
-
-
-@pytest.mark.parametrize("shell", ["bash", "bash-3.2"], indirect=True)
-def test_a_failed_build_in_a_pipe_keeps_its_status(shell):
-    assert shell('cd app; sh -c "exit 65" | cat && exit ${PIPESTATUS[0]}').returncode == 65
-
-
-@pytest.mark.slow("it has many cases, each with real processes")
-@pytest.mark.parametrize(
-    "start",
-    ["cd app; ./gradlew bootRun", "(cd app && ./gradlew bootRun) >/dev/null", "xcrun simctl io booted recordVideo"],
-)
-def test_killing_a_server_in_the_background_ends_it(shell, world, start):
-    shell(f"{start} >/dev/null 2>&1 & until [ -s {world.root}/pid ]; do sleep 0.01; done; kill $!")
-    assert until(lambda: is_gone(world.number_in("pid")))
-
-
-def test_killing_a_wrapper_that_waits_takes_it_out_of_the_line(shell, world):
-    line = "cd app; IOS_GATE_TIMEOUT=99 ./gradlew build 2>../said & until [ -s ../said ]; do sleep 0.01; done; kill $!"
-    shell(line)
-    assert until(lambda: "did not run" in (world.root / "said").read_text())
-
-
-def test_a_server_outlives_the_shell_that_started_it(shell, world):
-    shell("cd app; (./gradlew bootRun >/dev/null 2>&1 &)")
-    pid = world.number_in("pid")
-    assert shell(f"sleep 0.3; kill -0 {pid}").returncode == 0
-
-
-@with_a_trap
-@pytest.mark.parametrize("start", ["(cd app && exec 2>&1 && xcrun log)", "xcrun log"])
-def test_the_pid_of_a_background_job_is_the_one_that_it_would_be_without_the_gate(shell, world, start):
-    result = shell(f"{start} >/dev/null 2>&1 & until [ -s pid ]; do sleep 0.01; done; echo $!; kill $(cat pid)")
-    assert int(result.stdout) == world.number_in("pid")
+SAME = [
+    'echo "$PATH"; trap',
+    "command -v cargo; type cargo; cargo build",
+    "for tool in cargo mypy; do command -v $tool; done; cargo build",
+    'have() { command -v "$1"; }; have cargo && cargo build',
+    "export PATH=/usr/bin:/bin; command -v xcodebuild || echo none",
+    "SHOW='echo $PATH; command -v npm' cargo build",
+    "SHOW='echo $PATH' cargo --version; SHOW='echo $PATH' cargo metadata",
+    "SHOW='command -v cargo' make",
+    "SHOW='command -v cargo || echo none' PATH=/nowhere ./script",
+    "SHOW='echo $_' env cargo fmt",
+    "STATUS=65 make | cat; echo ${PIPESTATUS[0]}${pipestatus[1]}",
+    "set -e; STATUS=3 make || echo $?; STATUS=4 ./script || echo $?; STATUS=5 make; echo not reached",
+    "set -u; make; echo $_",
+    "(make a; echo after) & wait; make b & wait; make c; echo end",
+    "(trap 'echo cleaned' EXIT; make) & wait",
+    "echo 'make a; echo between' > steps; (. ./steps); make b & wait",
+    "set -a; cargo fmt; env | grep cargo",
+    "(export POSIXLY_CORRECT=1; app/gradlew tasks)",
+    "for each in a b; do make $each; break; done",
+    "echo input | SHOW=cat cargo build",
+    "cargo() { echo mine; }; cargo build",
+    "for path in a b; do echo $path; done",
+    "no-such-program",
+    "mypy",
+    f"SHOW={shlex.quote(SERVER)} app/gradlew bootRun & {IS_UP}; kill $!; wait $!; echo waited; rm $HOME/pid",
+    f"SHOW={shlex.quote(SERVER)} ./script & {IS_UP}; SHOW= ./script; kill $!; wait $!; echo waited; rm $HOME/pid",
+    f"f() {{ SHOW={shlex.quote(SERVER)} make & }}; f; {IS_UP}; kill $!; wait $!; echo waited; rm $HOME/pid",
+]
 
 
 @pytest.mark.slow("it has many cases, each with real processes")
-@pytest.mark.parametrize("shell", ["bash", "bash-3.2"], indirect=True)
-@pytest.mark.parametrize("mode", ["set -a", "export POSIXLY_CORRECT=1", "set -m"])
-def test_a_mode_of_the_shell_breaks_no_wrapper_and_leaks_nothing(shell, world, mode):
-    world.program("lib/gradlew", "echo ran")
-    result = shell(f"({mode}; cd lib; ./gradlew tasks; env | grep -e _gate_ -e gradlew; true)")
-    assert (result.stdout, result.stderr) == ("ran\n", "")
+def test_a_line_gives_the_same_result_as_with_no_gate(session):
+    for line in SAME:
+        gated, plain = session.run(line), session.run_plainly(line)
+        assert (gated.returncode, gated.stdout, gated.stderr) == (plain.returncode, plain.stdout, plain.stderr), line
 
 
-def test_a_wrapper_is_found_only_where_it_is(shell):
-    found = "command -v ./gradlew >/dev/null && echo yes || echo no"
-    assert shell(f"{found}; cd app; {found}; cd ..; {found}; (cd app; {found})").stdout == "no\nyes\nno\nyes\n"
+def test_the_users_aliases_and_functions_are_followed_and_kept(session):
+    session.own = "alias m='make -s'; alias cargo='cargo -q'; npm() { echo mine; }; b() { app/gradlew build; }"
+    assert session.run("cargo fmt; npm test").stdout == session.run_plainly("cargo fmt; npm test").stdout
+    assert session.queues("m all") and session.run("b").returncode == session.run("cargo build").returncode == 75
 
 
-@with_a_trap
-def test_the_environments_own_tool_runs_and_a_lookup_gives_a_path(shell):
-    line = "PATH=$PWD/other:$PATH; cargo --version; . venv/bin/activate; $(command -v pytest) --version"
-    assert shell(line).stdout == "other/cargo\nvenv/bin/pytest\n"
+def test_time_still_reports(session):
+    assert session.run("time make").stderr.strip()
 
 
-def test_a_tool_that_is_not_there_is_not_found(shell):
-    line = "command -v pytest || echo none; . venv/bin/activate; deactivate; command -v pytest || echo none"
-    assert shell(line).stdout == "none\nnone\n"
+def test_killing_a_build_that_waits_takes_it_out_of_the_line(session):
+    session.world.call("holder").runs()
+    session.run("IOS_GATE_TIMEOUT=99 make 2>said & until [ -s said ]; do sleep 0.01; done; kill $!; wait")
+    assert "did not run" in (session.world.root / "said").read_text()
 
 
-def test_the_shell_behaves_as_before(shell):
-    line = "set -eu; echo a b; echo $_; PATH=/x:$PATH; (exit 3) || echo $?; set +e; (exit 4); echo $?; set -x; : traced"
-    result = shell(line)
-    assert result.stdout == "a b\nb\n3\n4\n" and "traced" in result.stderr and "gate" not in result.stderr
+def test_a_call_of_one_command_becomes_that_command(session):
+    world = session.world
+    how = {"BASH_ENV": "session", "ZDOTDIR": str(world.root), "SHLVL": "1", "SHOW": SERVER}
+    (world.root / ".zshenv").symlink_to("session")
+    call = world.spawn([session.shell, "-c", "make"], env=how)
+    pid = world.number_in("home/pid")
+    assert world.run(PROGRAMS / "gate-run", "true").returncode == 75
+    call.send_signal(signal.SIGTERM)
+    assert until(lambda: is_gone(pid))
 
 
-@with_a_trap
-def test_a_tool_that_is_installed_after_the_activation_queues(shell, world):
-    (world.root / "venv/bin/pytest").rename(world.root / "wheel")
-    assert shell(". venv/bin/activate; install wheel venv/bin/pytest; pytest").returncode == 75
+@in_bash
+@pytest.mark.parametrize("gone", [sys.executable, "gated.agents.functions"])
+def test_the_call_just_runs_when_gated_is_gone(session, gone):
+    start_up = session.world.root / "session"
+    start_up.write_text(start_up.read_text().replace(gone, "gone"))
+    session.world.call("holder").runs()
+    result = session.run("set -e; make")
+    assert (result.returncode, result.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("shell", ["bash"], indirect=True)
-def test_a_return_trap_fires_only_for_its_own_function(shell):
-    line = 'log() { :; }; work() { trap "echo cleaned" RETURN; log; echo worked; }; work'
-    assert shell(line).stdout == "worked\ncleaned\n"
+@in_bash
+def test_a_tool_whose_shim_was_removed_does_not_queue(session):
+    session.world.run(PROGRAMS / "gatectl", "shims", "remove", "make")
+    assert not session.queues("make") and session.run("cargo build").returncode == 75
+
+
+@in_bash
+def test_a_commit_is_a_job_only_where_a_hook_will_run(session):
+    world, commit = session.world, "git -c user.name=a -c user.email=a@example.com commit --allow-empty -qm 'gradle -n'"
+    subprocess.run([needs("git"), "init", "-q", world.root], check=True)
+    assert not session.queues(commit)
+    world.program("hooks/pre-commit", "cargo build")
+    session.run("git config core.hooksPath hooks")
+    assert session.run(commit).returncode == 75 and session.run(f"cd app && git -C .. {commit[4:]}").returncode == 75
+    assert session.run(f"{commit} --no-verify").returncode == session.run(f"{commit} -n").returncode == 0
+
+
+@in_bash
+def test_a_jobs_own_builds_run_side_by_side_but_two_xcodebuilds_take_turns_at_a_folder(session):
+    world = session.world
+    world.program("bin/cargo", "touch $2; until [ -e a -a -e b ]; do sleep 0.01; done")
+    world.program("bin/xcodebuild", 'mkdir inside || echo overlap; sleep 0.5; rmdir inside; echo "$PATH" > seen')
+    build = "xcodebuild build -derivedDataPath out"
+    world.program("bin/make", f"cargo build a & cargo build b; wait; {build} & {build}; wait")
+    result = session.run("make", IOS_GATE_TIMEOUT="30")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+    assert (world.root / "seen").read_text() == world.env["PATH"] + "\n"
+
+
+@in_bash
+@pytest.mark.needs("cmake", "cc")
+def test_a_real_build_leaves_the_same_cache_and_output(session):
+    world = session.world
+    world.env["PATH"] = f"{PROGRAMS}:{os.environ['PATH']}"
+    world.ctl("shims", "install")
+    world.program("CMakeLists.txt", "cmake_minimum_required(VERSION 3.16)\nproject(a C)\nfind_program(OTHER ctest)")
+    line = "rm -rf out; cmake -B out >/dev/null && cmake --build out && cat out/CMakeCache.txt"
+    assert session.run(line).stdout == session.run_plainly(line).stdout != ""

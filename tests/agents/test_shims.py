@@ -1,13 +1,14 @@
 """Shims queue builds, and nothing else."""
 
 import shlex
+import shutil
 import sys
 
 import pytest
 
 from gatectl.installing import launcher
 from gated import tools
-from tests.rigs.world import PROGRAMS, until
+from tests.rigs.world import PROGRAMS, RELEASED, until
 
 
 def shimmed(world, *names):
@@ -37,10 +38,11 @@ def test_a_shim_finds_the_tool_at_run_time_and_never_itself(world):
 
 
 def test_a_question_sees_the_callers_environment_and_needs_no_gate(world):
-    world.on_path("tuist", "env | grep -v -e ^GATE_SHIM= -e ^__CF_USER_TEXT_ENCODING=; kill -PIPE $$")
-    shims = shimmed(world, "tuist")
-    how = {"env": {"LANG": None, "GATE_DIR": "/nonexistent/gate"}}
-    direct, shim = (world.run(f"{folder}/tuist", "version", **how) for folder in (world.root / "bin", shims))
+    world.on_path("tuist", "env | grep -v -e ^__CF_USER_TEXT_ENCODING=; kill -PIPE $$")
+    env = {"LANG": None, "GATE_DIR": "/nonexistent/gate", "IOS_GATE_TIMEOUT": "0"}
+    direct = world.run("tuist", "version", env=env)
+    shimmed(world, "tuist")
+    shim = world.run("tuist", "version", env=env)
     assert (sorted(shim.stdout.split()), shim.returncode) == (sorted(direct.stdout.split()), direct.returncode)
 
 
@@ -99,19 +101,20 @@ def test_a_tool_that_hashes_its_environment_is_seen_behind_its_runners(line, has
 )
 def test_swift_gets_no_variable_that_varies(world, line):
     world.open().on_path("swift", "env")
+    (world.root / "Package.swift").touch()
     shimmed(world, "swift")
     first, second = (world.run(*shlex.split(line)).stdout for _ in range(2))
-    assert first == second and "HOME=" in first and "GATE_SLOT" not in first
+    assert first == second and "HOME=" in first
 
 
 @pytest.mark.slow("it has many cases, each with real processes")
 @pytest.mark.parametrize(
     "line", ["swift build", "swift package resolve", "gate-run swift build", "gate-run bin/swift build"]
 )
-def test_except_on_macos_swift_finds_itself_on_path_and_not_its_shim(world, line):
+def test_swift_finds_itself_on_path_and_not_its_shim(world, line):
     world.open().on_path("swift", "command -v swift")
-    shims = shimmed(world, "swift")
-    assert world.run(*line.split()).stdout == f"{shims if world.is_mac else world.root / 'bin'}/swift\n"
+    shimmed(world, "swift")
+    assert world.run(*line.split()).stdout == f"{world.root}/bin/swift\n"
 
 
 def test_a_call_under_swift_is_nested_without_the_variable(either):
@@ -129,42 +132,35 @@ def test_python_settings_reach_the_tool_and_spare_its_shim(world, variable, word
     assert world.run("cargo", word, env={variable: "theirs", "HOME": str(world.root)}).stdout == "theirs\n"
 
 
-def added_by_a_shim(world, shim, env):
-    """The differences that it makes to the environment. On macOS, starting Python adds one variable."""
-    direct, through = (set(world.run(program, "-0", env=env).stdout.split("\0")) for program in ("env", shim))
+def changed_by_a_shim(world, env):
+    """The variables in which it makes a difference. On macOS, starting Python adds one."""
+    world.on_path("tuist", "")
+    (world.root / "bin/tuist").unlink()
+    (world.root / "bin/tuist").symlink_to(shutil.which("env"))
+    (world.root / "tuist").symlink_to("gate-shim")
+    direct, through = (set(world.run(each, "-0", env=env).stdout.split("\0")) for each in ("bin/tuist", "./tuist"))
+    assert len(direct) > 1
     return {each.partition("=")[0] for each in direct ^ through} - {"__CF_USER_TEXT_ENCODING"}
 
 
-@pytest.mark.parametrize("folder", ["plain", 'it\'s a "$b" \\c', "long " * 50])
+@pytest.mark.parametrize("folder", ['it\'s a "$b" \\c', "long" * 60], ids=["signs", "long"])
 def test_the_launcher_starts_a_python_at_any_path(world, folder):
     (world.root / folder).symlink_to(sys.prefix)
-    launcher.write(world.root / "gate-shim", f"{world.root}/{folder}/bin/python", world.root)
-    (world.root / "env").symlink_to("gate-shim")
-    assert added_by_a_shim(world, "./env", {"PYTHONHOME": "/nowhere"}) == {"GATE_SHIM"}
+    launcher.write(world.root / "gate-shim", f"{world.root}/{folder}/bin/python")
+    assert changed_by_a_shim(world, {"PYTHONHOME": "/nowhere"}) <= {"PWD", "SHLVL", "_"}
 
 
-@pytest.mark.parametrize(
-    "env",
-    [
-        {"odd.name": "1", "CARGO_BIN_EXE_my-app": "x", "BASH_FUNC_exec%%": "() {  false\n}"},
-        {
-            "PWD": "/stale",
-            "OLDPWD": "/gone #1",
-            "SHLVL": "0",
-            "IFS": ":",
-            "LC_ALL": "C",
-            "_": "a 'b",
-            "PS1": "\\w ${x}\n",
-        },
-        {"SHELLOPTS": "xtrace", "BASH_ENV": "exits"},
-    ],
-    ids=["odd names", "what a shell sets", "what a shell obeys"],
-)
-def test_the_launchers_shell_leaves_no_trace(world, env):
-    world.program("exits", "exit 1")
-    launcher.write(world.root / "gate-shim", sys.executable, world.root)
-    (world.root / "env").symlink_to("gate-shim")
-    assert added_by_a_shim(world, "./env", env) == {"GATE_SHIM"}
+@pytest.mark.parametrize("through_env", [False, True])
+def test_the_launcher_leaves_no_trace(world, through_env):
+    env = {"odd.name": "1", "PWD": "/stale", "SHLVL": "0", "IFS": ":", "_": "a 'b", "SHELLOPTS": "xtrace", "LANG": None}
+    launcher.write(world.root / "gate-shim", sys.executable, through_env=through_env)
+    assert changed_by_a_shim(world, env) == set()
+
+
+def test_the_launcher_that_the_last_release_wrote_leaves_no_trace(world):
+    text = (RELEASED / "setup-4/share/gate-shim.txt").read_text().replace("/opt/gated/bin", str(PROGRAMS))
+    world.program("gate-shim", "").write_text(text)
+    assert changed_by_a_shim(world, {"LC_ALL": "C", "SHLVL": "0"}) == set()
 
 
 def test_a_shim_is_silent_about_a_locale_that_is_not_installed(world):
@@ -174,17 +170,16 @@ def test_a_shim_is_silent_about_a_locale_that_is_not_installed(world):
     assert (result.stdout, result.stderr) == ("xx_XX.UTF-8\n", "")
 
 
-@pytest.mark.parametrize(("python", "installed"), [("/gone/python", "/"), (sys.executable, "/gone/gate-shim")])
-def test_a_shim_runs_the_real_tool_when_gated_is_gone(world, python, installed):
-    world.on_path("cargo", 'echo "real $*"; exit 3')
-    world.program("wrap/cargo", HANDS_BACK.format('"$@"'))
-    world.env["PATH"] = f"{world.root}/wrap:{world.env['PATH']}"
-    script = (world.root / shimmed(world, "cargo", "tuist")).with_name("gate-shim")
-    launcher.write(script, python, installed)
-    for command in (["cargo"], [script, "--as", "bin/cargo"]):
-        result = world.run(*command, "build", "a b")
-        assert (result.returncode, result.stdout, result.stderr) == (3, "real build a b\n", "")
-    assert world.run("tuist").returncode == 127
+def test_once_gated_is_gone_a_search_of_path_skips_its_shims(world):
+    world.on_path("cargo", 'echo "real $*"')
+    link = world.root / shimmed(world, "cargo") / "cargo"
+    (world.root / "installation").mkdir()
+    target = launcher.link_target(link.resolve(), world.root / "installation")
+    link.unlink()
+    link.symlink_to(target)
+    assert world.run("sh", "-c", "command -v cargo").stdout == f"{link}\n"
+    (world.root / "installation").rmdir()
+    assert world.run("sh", "-c", "cargo build").stdout == "real build\n"
     assert "an installation that is gone" in world.run("gatectl", "doctor").stdout
 
 
@@ -223,7 +218,7 @@ def test_xcrun_gets_a_shim_only_by_name(world):
 
 
 @pytest.mark.parametrize("tool", ["xcodebuild", "xcrun"])
-def test_the_interpreter_of_a_shim_is_the_systems_own(world, tool):
+def test_the_interpreter_of_an_apple_tools_shim_is_the_systems_own(world, tool):
     """`arch -x86_64` demands that architecture of a script's interpreter, and only Apple's programs have them all."""
     first_line = (world.root / shimmed(world, tool) / tool).read_text().splitlines()[0]
     assert first_line.split()[0] == "#!/usr/bin/env" and len(first_line) < 256  # which is all that Linux reads
@@ -254,16 +249,22 @@ def test_a_wrapper_that_adds_to_the_call_does_so_once(world, form):
     assert world.run("cargo", "build").stdout == form.replace("$*", "build") + "\n"
 
 
-@pytest.mark.slow("it has many cases, each with real processes")
-@pytest.mark.parametrize("word", ["build", "--version"])
-@pytest.mark.parametrize("how", ["exec", ""])
-def test_a_wrapper_that_clears_the_environment_makes_no_loop(world, word, how):
+@pytest.mark.parametrize("word", ["build", "--version", "xtask"])
+def test_a_wrapper_that_clears_the_environment_makes_no_loop(world, word):
     kept = " ".join(f'{name}="${name}"' for name in world.env)
     world.open().on_path("cargo", 'echo "real $*"')
-    world.program("wrap/cargo", f'echo >> "$LOG"; [ $(wc -l < "$LOG") -lt 9 ] && {how} env -i {kept} cargo "$@"')
+    world.program("wrap/cargo", HANDS_BACK.replace("exec", f"exec env -i {kept}").format('"$@"'))
     world.env["PATH"] = f"{world.root}/wrap:{world.env['PATH']}"
     shimmed(world, "cargo")
     assert world.run("cargo", word).stdout == f"real {word}\n"
+
+
+@pytest.mark.parametrize("word", ["build", "xtask"])
+def test_a_tool_that_calls_itself_with_an_option_gets_the_same_tool(world, word):
+    world.open().on_path("cargo", 'if [ "$2" ]; then echo own; else cargo "$1" --again; fi')
+    world.env["PATH"] += f":{world.program('late/cargo', 'echo other').parent}"
+    shimmed(world, "cargo")
+    assert world.run("cargo", word).stdout == "own\n"
 
 
 @pytest.mark.needs("make")
@@ -278,12 +279,6 @@ def test_a_make_that_calls_itself_with_a_clean_environment_gets_the_same_make(wo
     assert world.run("make", "-s").stdout == "clean\n"
 
 
-def test_a_wrapper_with_no_tool_behind_it_makes_no_loop(world):
-    world.on_path("tuist", 'exec tuist "$@"')
-    shimmed(world, "tuist")
-    assert "command not found" in world.refusal("tuist", "version", status=127)
-
-
 @pytest.mark.needs("make")
 def test_a_make_that_calls_itself_by_name_gets_the_same_make(world):
     (world.open().root / "Makefile").write_text("all:\n\t@[ $$MAKELEVEL = 8 ] && echo deep || make -s\n")
@@ -291,16 +286,6 @@ def test_a_make_that_calls_itself_by_name_gets_the_same_make(world):
     world.env["PATH"] += f":{world.root}/late"
     shimmed(world, "make")
     assert world.run("make", "-s").stdout == "deep\n"
-
-
-@pytest.mark.slow("it has many cases, each with real processes")
-@pytest.mark.parametrize("inner", ["swift build", "swift --version", "gate-run bin/swift build"])
-def test_an_outer_calls_arguments_do_not_reach_swift(world, inner):
-    world.open().on_path("swift", "env")
-    world.on_path("gradle", inner)
-    shimmed(world, "swift", "gradle")
-    first, second = (world.run("gradle", task).stdout for task in ("build", "test"))
-    assert first == second and "HOME=" in first
 
 
 def test_clean_takes_its_lock_and_no_slot(either):

@@ -2,12 +2,14 @@
 
 import os
 import signal
+import subprocess
 import sys
 
+import psutil
 import pytest
 
 from tests.rigs.terminal import Terminal
-from tests.rigs.world import is_stopped, until
+from tests.rigs.world import is_a_witness, is_gone, is_stopped, until
 
 COUNT_INTERRUPTS = """
 import os, signal
@@ -85,3 +87,23 @@ def test_ctrl_c_gives_up_the_place(either, terminal):
     terminal.type("\x03")
     until(lambda: not either.status()["waiting"])
     assert not list((either.gate / "kept").iterdir()) and "Traceback" not in terminal.output
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
+def test_each_signal_to_the_group_or_to_gate_run_reaches_the_command_once(world, number):
+    """gate-run is held back until the command has had the group's signal, so that two could not merge."""
+    code = f"import os, signal; signal.signal({number:d}, lambda *_: os.write(1, b'got\\n')); os.write(1, b'up\\n')"
+    code += "; signal.signal(signal.SIGUSR2, lambda *_: exit()); import time; time.sleep(99)"
+    call = world.open().spawn(["gate-run", sys.executable, "-c", code], stdout=subprocess.PIPE, text=True)
+    assert call.stdout.readline() == "up\n"
+    for _ in range(2):
+        until(lambda: any(is_a_witness(each) and not is_gone(each.pid) for each in psutil.Process(call.pid).children()))
+        call.send_signal(signal.SIGSTOP)
+        os.killpg(call.pid, number)
+        assert call.stdout.readline() == "got\n"
+        call.send_signal(signal.SIGCONT)
+    until(lambda: any(is_a_witness(each) and not is_gone(each.pid) for each in psutil.Process(call.pid).children()))
+    call.send_signal(number)
+    assert call.stdout.readline() == "got\n"
+    call.send_signal(signal.SIGUSR2)
+    assert call.stdout.read() == ""

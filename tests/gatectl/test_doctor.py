@@ -84,8 +84,10 @@ def test_a_build_under_another_account(well):
 @pytest.mark.parametrize(
     ("agent", "shell", "file", "content", "found"),
     [
-        ("claude", "bash", "home/.bashrc", "alias swift=TOOLS/swift", "swift is an alias or function"),
-        ("claude", "zsh", "home/.zshrc", 'swift() { TOOLS/swift "$@"; }', "swift is an alias or function"),
+        ("claude", "bash", "home/.bashrc", "alias swift=TOOLS/swift", ""),
+        ("claude", "bash", "home/.bashrc", "alias b='command swift build'", "b is an alias or function that hides"),
+        ("claude", "zsh", "home/.zshrc", 'pick() { "$(ls)" "$@"; }; alias swift=pick', "swift is an alias or function"),
+        ("claude", "zsh", "home/.zshrc", 'swift() { command swift "$@"; }', "swift is an alias or function"),
         ("claude", "zsh", "home/.zshrc", "echo hello; PATH=TOOLS:$PATH; alias swift='swift -v'", ""),
         ("claude", "bash", "home/.bash_profile", "exit", "ended before"),
         ("claude", "bash", ".claude/settings.local.json", '{"disableAllHooks": true}', "disableAllHooks"),
@@ -144,7 +146,7 @@ def test_no_alarm_for_a_tool_that_came_after_setup_and_that_a_login_shell_lacks(
     (well.home / ".bash_profile").write_text("PATH=/usr/bin:/bin\n")
     well.ctl("setup", "claude")
     well.on_path("buck2", "")
-    assert "buck2" not in well.run("gatectl", "doctor").stdout
+    assert faults(well) == ""
 
 
 @pytest.mark.slow("it outlasts one of the gate's own delays")

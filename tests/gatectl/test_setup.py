@@ -61,7 +61,7 @@ def test_claude_gets_hooks_folders_and_a_rule_and_keeps_all_else(world):
     assert all(settings[key] == THEIR_CLAUDE[key] for key in ("env", "permissions"))
     assert (world.home / ".claude/settings.json").is_symlink() and b"Builds take turns\r\n" in notes.read_bytes()
     event = json.dumps({"tool_name": "Bash", "tool_input": {"command": "swift build"}})
-    hook = settings["hooks"]["PreToolUse"][1]["hooks"][0]["command"]
+    hook = settings["hooks"]["SessionStart"][0]["hooks"][0]["command"]
     assert "7200000" in world.run("sh", "-c", hook, feed=event, env={"PYTHONHOME": "/nowhere"}).stdout
     assert (world.home / ".local/share/gated/shims/swift").exists()
 
@@ -74,12 +74,12 @@ def test_claude_gets_hooks_folders_and_a_rule_and_keeps_all_else(world):
 @pytest.mark.parametrize(
     "theirs", ["", *THEIR_CODEX], ids=["none", "other keys", "own path", "inline", "dotted", "comments"]
 )
-def test_codex_gets_a_path_folders_and_a_rule_and_keeps_all_else(world, theirs):
+def test_codex_gets_variables_folders_and_a_rule_and_keeps_all_else(world, theirs):
     config = plant(world, ".codex/config.toml", theirs)
     assert "s3cret" not in world.ctl("setup", "codex")
     settings = tomllib.loads(config.read_text())
     variables = settings["shell_environment_policy"]["set"]
-    assert variables.get("PATH") == (f"{world.ctl('shims', 'path').strip()}:/theirs" if "PATH" in theirs else None)
+    assert variables.get("PATH") == ("/theirs" if "PATH" in theirs else None)
     assert variables["GATE_DIR"] == str(world.gate)
     assert settings["sandbox_workspace_write"]["writable_roots"][-2:] == [str(world.gate), str(world.locks)]
     rule = (world.home / ".codex/AGENTS.md").read_text()
@@ -109,11 +109,33 @@ def test_a_file_that_cannot_be_understood_is_refused_and_nothing_is_written(worl
     assert files(world, f".{agent}") == {name: content.encode()}
 
 
-def test_the_hook_of_an_installation_that_is_gone_blocks_no_call(world):
+def test_the_hook_is_silent_where_gated_is_not_installed(world):
     world.ctl("setup", "claude")
-    group, _ = json.loads((world.home / ".claude/settings.json").read_text())["hooks"]["PreToolUse"]
+    (group,) = json.loads((world.home / ".claude/settings.json").read_text())["hooks"]["PreToolUse"]
     result = world.run("sh", "-c", group["hooks"][0]["command"].replace("/gate-hook", "/gone/gate-hook"), feed="{}")
-    assert result.returncode == 1 and "gone/gate-hook" in result.stderr  # Claude Code blocks on 2
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_codex_file_from_another_machine_is_mended_and_can_be_restored(world):
+    config = plant(world, ".codex/config.toml", 'model = "o3"\n')
+    world.ctl("setup", "codex")
+    ours = config.read_text()
+    config.write_text(ours.replace(str(world.root), "/elsewhere"))
+    (world.home / ".local/state/gated/setup.json").unlink()
+    world.ctl("setup", "codex")
+    assert tomllib.loads(config.read_text()) == tomllib.loads(ours)
+    world.ctl("setup", "codex", "--remove")
+    assert config.read_text() == 'model = "o3"\n'
+
+
+@pytest.mark.parametrize("folder", [".claude-work", "Library/Developer/Xcode/CodingAssistant/ClaudeAgentConfig"])
+def test_a_second_settings_folder_is_named_by_doctor_and_by_remove(world, folder):
+    second = plant(world, f"{folder}/settings.json", "{}").parent
+    command = f"CLAUDE_CONFIG_DIR={second} gatectl setup claude"
+    assert command in world.run("gatectl", "doctor").stdout
+    world.ctl("setup", "claude", env={"CLAUDE_CONFIG_DIR": str(second)})
+    assert command not in world.run("gatectl", "doctor").stdout
+    assert f"{command} --remove" in world.ctl("setup", "--remove", "--dry-run")
 
 
 def test_doctor_follows_the_set_up(world):
@@ -140,7 +162,7 @@ def test_removing_keeps_what_the_user_has_added_since(world):
     config = plant(world, ".codex/config.toml", '[shell_environment_policy.set]\nPATH = "/bin"\n')
     world.ctl("setup", "codex")
     config.write_text(
-        config.read_text().replace("/shims:", "/shims:/mine:") + '\n# my notes\n[mcp_servers.a]\ncommand = "b"\n'
+        config.read_text().replace('"/bin"', '"/mine:/bin"') + '\n# my notes\n[mcp_servers.a]\ncommand = "b"\n'
     )
     world.ctl("setup", "codex", "--remove")
     left = config.read_text()
@@ -227,12 +249,13 @@ def plant_released(world, release):
     copied = digest(f"{world.home}/.local/share/gated/shims:/usr/bin:/bin", 4)
     for path in RELEASED.glob(f"{release}/*/*"):
         content = re.sub('(COPIED_PATH = ")\\w+', rf"\g<1>{copied}", path.read_text().replace("/ROOT", str(world.root)))
-        folder = ".local/state/gated" if path.parent.name == "state" else f".{path.parent.name}"
+        kind = path.parent.name
+        folder = f".local/{kind}/gated" if kind in ("state", "share") else f".{kind}"
         plant(world, f"{folder}/{path.stem}", content)
 
 
 @pytest.mark.slow("it has many cases, each with real processes")
-@pytest.mark.parametrize("release", ["setup-1", "setup-2", "setup-3"])
+@pytest.mark.parametrize("release", ["setup-1", "setup-2", "setup-3", "setup-4"])
 @pytest.mark.parametrize("upgrades", [True, False], ids=["upgraded", "as it was"])
 @pytest.mark.parametrize(
     ("agent", "original"),

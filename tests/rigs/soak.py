@@ -24,7 +24,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.rigs.world import World, until
+from tests.rigs.world import World, is_a_witness, until
 
 SLOTS = 3
 LOCKS = """
@@ -174,9 +174,10 @@ class Soak:
         fault = self.chance.choice(FAULTS)
         with suppress(psutil.Error, ProcessLookupError, PermissionError):
             wrapper = psutil.Process(caller.pid)
-            commands = [each for each in wrapper.children() if os.getsid(each.pid) == caller.pid]
+            children = [each for each in wrapper.children() if not is_a_witness(each)]
+            commands = [each for each in children if os.getsid(each.pid) == caller.pid]
             commands = [each for each in commands if "server.pl" not in each.cmdline()]
-            guardians = [each for each in wrapper.children() if each not in commands and each.name() != "perl"]
+            guardians = [each for each in children if each not in commands and each.name() != "perl"]
             victims = {
                 "kill group": [wrapper, *commands],
                 "kill wrapper and guardian": [*guardians, wrapper],

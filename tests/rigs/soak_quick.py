@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.rigs.world import World, is_gone, until
+from tests.rigs.world import World, is_a_witness, is_gone, until
 
 CALLERS = 8
 MAKEFILE = "%.step: ; @./cc cc.pl $(JOB) $* $(KEY)\n"
@@ -61,7 +61,7 @@ class Soak:
         outgrown = {job["pid"] for job in self.world.status()["running"] if job["stage"] == "outgrown"}
         for call in self.calls:
             with suppress(psutil.Error):  # it has ended
-                children = psutil.Process(call.pid).children()
+                children = [each for each in psutil.Process(call.pid).children() if not is_a_witness(each)]
                 if makes := [each for each in children if each.name() == "make"]:
                     assert call in self.harmed or makes[0].status() != psutil.STATUS_STOPPED
                     families.append((call.pid in outgrown, self.chance.random(), call, children))

@@ -45,6 +45,13 @@ def is_stopped(pid):
     return state_of(pid) == psutil.STATUS_STOPPED
 
 
+def is_a_witness(process):
+    """The `cat` by which gate-run knows a signal to its group."""
+    with suppress(psutil.NoSuchProcess):
+        return process.name() == "cat"
+    return True
+
+
 def patched(*assignments, program="client"):
     """A program with some of its constants or sensors replaced, so that a test need not wait or heat the machine.
 
@@ -121,7 +128,8 @@ class Caller:
     def crew(self):
         """The command's process and the guardian's."""
         until(lambda: len({os.getsid(child.pid) for child in psutil.Process(self.pid).children()}) == 2)
-        return sorted(psutil.Process(self.pid).children(), key=lambda child: os.getsid(child.pid) != self.pid)
+        children = [child for child in psutil.Process(self.pid).children() if not is_a_witness(child)]
+        return sorted(children, key=lambda child: os.getsid(child.pid) != self.pid)
 
     def kill_everything(self):
         """As the end of a sandbox does: nobody is left to tidy up."""

@@ -1,10 +1,11 @@
-"""Checks of the agents' set-up. An agent is called set up only once its shell has been seen to find the shims."""
+"""Checks of the agents' set-up. An agent is called set up only once its shell has been seen to get the gate."""
 
 from collections.abc import Iterator
 
 from gatectl.checking.doctor import claude, codex, opencode
 from gatectl.checking.doctor.finding import Finding, fault, from_error, note, ok
 from gatectl.installing import agents
+from gatectl.installing.agents import other_folders
 from gated import GateError
 from gated.folders.gate import Gate
 
@@ -16,6 +17,9 @@ def check_agents(gate: Gate) -> Iterator[Finding]:
         try:
             if agent.settings_path().parent.is_dir():
                 yield from _check(name)
+            for folder in other_folders.of(name):
+                if not folder.is_set_up:
+                    yield note(f"{name} is not set up in {folder.settings.parent}", folder.setup_command)
             for each in _CHECKS[name].blanket_rules():
                 yield fault(
                     f"{each} covers every command that gate-run can run", "remove it, or name the command in it"

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from gatectl.checking.doctor import shell
 from gatectl.checking.doctor.finding import Finding, fault, note
+from gatectl.installing import shims
 from gatectl.installing.agents import claude
 from gatectl.installing.agents.plan import Plan, dotted, gate_folders, project_folders
 from gated.agents import calls, shim
@@ -30,7 +30,7 @@ def obstacles() -> Iterator[Finding]:
     layers = _layers()
     deciding = [layer for layer in layers if layer.get(("disableAllHooks",)) is not None]
     if deciding and deciding[-1].get(("disableAllHooks",)):
-        yield fault(f"claude: disableAllHooks in {deciding[-1].edit.path} keeps the shims off PATH", "remove it")
+        yield fault(f"claude: disableAllHooks in {deciding[-1].edit.path} keeps the gate out of its shell", "remove it")
     for layer in layers:
         for denied in layer.get(("sandbox", "filesystem", "denyWrite"), list) or []:
             path = os.path.expanduser(str(denied))
@@ -52,7 +52,7 @@ def blanket_rules() -> list[str]:
 
 
 def _hooks_that_build() -> Iterator[Finding]:
-    """Claude Code gives a hook neither the session's PATH nor any way to extend its own."""
+    """Claude Code runs a hook without the session's start-up code."""
     for layer in _layers():
         for event in layer.get(("hooks",), dict) or {}:
             commands = (str(entry.get("command", "")) for _, entry in claude.hooks(layer, event))
@@ -65,7 +65,6 @@ def _hooks_that_build() -> Iterator[Finding]:
 
 def _builds_outside_the_gate(command: str, project: Path) -> bool:
     """A script is judged by the programs that it names."""
-    shimmed = calls.shimmed_tools(shim.folder())
     words = re.sub(r"""\$\{?CLAUDE_PROJECT_DIR\}?["']?/|["';]""", "", command).split()
     scripts = filter(os.path.isfile, (project / os.path.expanduser(word) for word in words))
     texts = [re.sub(r"(^|\s)#.*", "", path.read_text(errors="replace")) for path in scripts if _is_a_script(path)]
@@ -74,9 +73,9 @@ def _builds_outside_the_gate(command: str, project: Path) -> bool:
         return False
     if any(re.search(r"\.sh\b", each) for each in texts):  # it may start another
         return True
-    builders = {*shimmed, *calls.TASK_RUNNERS.split()}
+    builders = {*shim.USUAL, "gradlew", "mvnw", *calls.TASK_RUNNERS.split(), *(path.name for path in shims.installed())}
     names = re.findall(r"[\w-]+", re.sub(r"[\w.-]+/", "", said))  # a folder may be called uv or go
-    return calls.may_queue(command, shimmed) and not builders.isdisjoint(names)
+    return calls.may_queue(command, shim.folder()) and not builders.isdisjoint(names)
 
 
 def _is_a_script(path: Path) -> bool:
@@ -92,11 +91,8 @@ def trial() -> Iterator[Finding]:
             env=os.environ | {"CLAUDE_ENV_FILE": file.name},
             capture_output=True,
         )
-        own = (
-            '[ -z "$BASH_VERSION" ] || [ ! -r ~/.bashrc ] || . ~/.bashrc'  # a login bash skips it, but Claude does not
-        )
-        answer = shell.ask("-lic", f"{own}\n. {shlex.quote(file.name)}", os.environ | {"CLAUDECODE": "1"})
-    yield from answer.faults("claude", "gatectl shims install")
-    if not answer.catches_paths:
-        yield fault("claude would not queue ./gradlew, or other tools that are called by path", "gatectl shims install")
+        # A login bash skips .bashrc, but Claude Code does not.
+        own = '[ -z "$BASH_VERSION" ] || [ ! -r ~/.bashrc ] || . ~/.bashrc'
+        prelude = f"{own}\n{Path(file.name).read_text(errors='surrogateescape')}"
+    yield from shell.faults("claude", "-lic", prelude, os.environ | {"CLAUDECODE": "1"}, "gatectl setup claude")
     yield from _hooks_that_build()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gatectl.checking.doctor import shell
-from gatectl.checking.doctor.finding import Finding, fault, note
+from gatectl.checking.doctor.finding import Finding, fault
 from gatectl.installing.agents import codex, startup
 from gatectl.installing.agents.plan import Plan, dotted, gate_folders, project_folders
 from gatectl.installing.agents.record import Where
@@ -73,7 +73,7 @@ def obstacles() -> Iterator[Finding]:
             yield settings.fault(codex.ROOTS, "overrules yours, and shuts the gate out", f"add {closed} to it")
     where = (*codex.VARIABLES, "ZDOTDIR" if shell.is_zsh() else "BASH_ENV")
     if settings.source(where) is not settings.layers[0]:
-        yield settings.fault(where, "overrules yours, which leads to the shims", "remove it")
+        yield settings.fault(where, "overrules yours, which leads to the gate", "remove it")
     for name, folder in zip(codex.FOLDER_VARIABLES, gate_folders(), strict=True):
         given = settings.get(where := (*codex.VARIABLES, name), str)
         is_setups = (where, given) in settings.source(where).added.values
@@ -109,7 +109,4 @@ def trial() -> Iterator[Finding]:
     file = "your .zshenv" if shell.is_zsh() else "the file that BASH_ENV names"
     remedy = f'end {file} with: [ -z "$CODEX_THREAD_ID" ] || . {shlex.quote(str(startup.for_any_shell()))}'
     for options in ["-c"] if settings.get(("allow_login_shell",)) is False else ["-c", "-lc"]:
-        answer = shell.ask(options, "", os.environ | variables | {"CODEX_THREAD_ID": "doctor"})
-        yield from answer.faults("codex", remedy)
-    if not answer.catches_paths:
-        yield note("codex would not queue ./gradlew, or other tools that are called by path", remedy)
+        yield from shell.faults("codex", options, "", os.environ | variables | {"CODEX_THREAD_ID": "doctor"}, remedy)

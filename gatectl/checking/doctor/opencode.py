@@ -17,5 +17,4 @@ def blanket_rules() -> list[str]:
 
 
 def trial() -> Iterator[Finding]:
-    answer = shell.ask("-c", "", os.environ | startup.variables(os.environ))
-    yield from answer.faults("opencode", "gatectl setup opencode")
+    yield from shell.faults("opencode", "-c", "", os.environ | startup.variables(os.environ), "gatectl setup opencode")

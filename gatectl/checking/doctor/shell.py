@@ -1,40 +1,23 @@
-"""Asks the user's shell, started as an agent starts it, which build tools it would run. No tool is run."""
+"""Starts the user's shell as an agent would, and sees whether a build in it would queue. No tool is run."""
 
 import os
 import pwd
 import re
-import shlex
 import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from gatectl.checking.doctor.finding import Finding, fault
 from gatectl.installing import shims
-from gated import GateError, launch
-from gated.agents import session, shim
+from gated import GateError
+from gated.agents import functions, session, shim
+from gated.lean import replace
 
 _PATIENCE_S = 10
-_MARK = "\x1e"  # parts the answers from each other, and from whatever start-up files print
-
-
-@dataclass(frozen=True)
-class Answer:
-    aliases: dict[str, str]  # the path that an alias or function calls in place of a shim, by tool
-    strays: dict[str, str]  # what PATH leads to in place of a shim
-    catches_paths: bool
-
-    def faults(self, agent: str, for_order: str) -> Iterator[Finding]:
-        opening = f"{agent} would bypass the gate: in its shell,"
-        for name, path in self.aliases.items():
-            yield fault(
-                f"{opening} {name} is an alias or function for {path}", f"remove it, or make it call plain {name}"
-            )
-        for name, path in self.strays.items():
-            has_shim = Path(shim.folder(), name).exists()
-            yield fault(f"{opening} {name} is {path}", for_order if has_shim else "gatectl shims install")
+_MARK = "\x1e"  # parts the report from whatever start-up files print
+_PROBE = "./gate-probe/gradlew"
 
 
 def program() -> str:
@@ -47,23 +30,42 @@ def is_zsh() -> bool:
     return Path(program()).name == "zsh"
 
 
-def ask(options: str, prelude: str, environment: dict[str, str]) -> Answer:
-    names = sorted({*shims.present(), *(path.name for path in shims.installed())})
-    questions = [f"typeset -f {session.CATCHER}"]
-    for name in map(shlex.quote, names):
-        questions += [f"alias {name}; typeset -f {name}", f"unalias {name}; unset -f {name}; command -v {name}"]
-    script = "\nprintf '\\036'\n".join([prelude, *questions, ""])
-    answers = [each.strip() for each in _output([program(), options, script], environment).split(_MARK)[1:-1]]
-    if len(answers) != len(questions):
+def faults(agent: str, options: str, prelude: str, environment: dict[str, str], remedy: str) -> Iterator[Finding]:
+    """`remedy` is for a shell that does not run the gate's start-up line."""
+    report = _report(options, prelude, environment)
+    opening = f"{agent} would bypass the gate:"
+    if f"{_PROBE} ()" not in report.functions:
+        yield fault(f"{opening} its shell does not get the gate's functions", remedy)
+        return
+    for name, tool in _hidden_builds(report).items():
+        yield fault(
+            f"{opening} in its shell, {name} is an alias or function that hides {tool}",
+            f"remove it, or make it an alias that calls plain {tool}",
+        )
+
+
+def _hidden_builds(report: functions.Report) -> dict[str, str]:
+    """The tool that an alias or function stands for, by its name, where a call of it would get no gate."""
+    present = {*shims.present(), *(path.name for path in shims.installed())}
+    suspects = {name: name for name in present if f"\n{name} () " in f"\n{report.functions}"}
+    for name, meaning in re.findall(r"^(?:alias )?([\w.-]+)=(.*)", report.aliases, re.MULTILINE):
+        if tool := next((each for each in [name, *re.findall(r"\bcommand (\w+)", meaning)] if each in present), ""):
+            suspects[name] = tool
+    return {name: tool for name, tool in sorted(suspects.items()) if not _is_gated(name, report)}
+
+
+def _is_gated(name: str, report: functions.Report) -> bool:
+    chosen = functions.choose(replace(report, text=f"cd .; {name} build"), shim.folder())
+    is_an_alias = re.search(rf"^(alias )?{re.escape(name)}=(?!'?{re.escape(name)}\b)", report.aliases, re.MULTILINE)
+    return any(each.word != name or not is_an_alias for each in chosen)
+
+
+def _report(options: str, prelude: str, environment: dict[str, str]) -> functions.Report:
+    script = f"{prelude}\ncd .; false && {_PROBE} build; printf '\\036'; {session.REPORT}; printf '\\036'"
+    parts = _output([program(), options, script], environment).split(_MARK)
+    if len(parts) < 3:
         raise GateError(f"{program()} ended before it said which tools it finds; look for exec or exit in its start-up")
-    aliases, strays = {}, {}
-    for name, definition, path in zip(names, answers[1::2], answers[2::2], strict=True):
-        named = re.findall(rf"[^\s'\"=]*/{re.escape(name)}(?![\w./-])", definition)
-        if not all(map(launch.is_shim, named)):
-            aliases[name] = named[0]
-        elif path and not launch.is_shim(path):
-            strays[name] = path
-    return Answer(aliases, strays, bool(answers[0]))
+    return functions.Report(*parts[-2].split("\0", 5))
 
 
 def _output(command: list[str], environment: dict[str, str]) -> str:

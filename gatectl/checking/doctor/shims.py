@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gatectl.checking.doctor.finding import Finding, fault, note, ok
 from gatectl.installing import shims
-from gated import caller, launch
+from gated import launch
 from gated.agents import shim
 from gated.folders.gate import Gate
 
@@ -19,7 +19,7 @@ def check_shims(gate: Gate) -> Iterator[Finding]:
     working = {program for program in {path.resolve() for path in installed} if _starts(program)}
     for path in installed:
         first = shutil.which(path.name)
-        if path.resolve() not in working:
+        if not path.exists() or path.resolve() not in working:
             findings.append(fault(f"{path} leads to an installation that is gone", "gatectl shims install"))
         elif shim.folder() in launch.search_path() and first and not launch.is_shim(first):
             findings.append(fault(f"{first} comes before its shim on PATH", f"put {shim.folder()} first"))
@@ -28,9 +28,7 @@ def check_shims(gate: Gate) -> Iterator[Finding]:
     if idle := [name for name in names if not shim.candidates(name)]:
         remedy = f"install the tool, or `gatectl shims remove {' '.join(idle)}`"
         findings.append(note(f"{', '.join(idle)} seems installed, but only its shim is on PATH", remedy))
-    uses_spares = shim.folder() not in launch.search_path() or caller.agent()  # a plain shell does not
-    queue = [name for name in shims.present() if name in names or (uses_spares and shims.has_a_spare(name))]
-    if missing := [name for name in shims.present() if name not in queue]:
+    if missing := [name for name in shims.present() if name not in names]:
         findings.append(note(f"there is none for {', '.join(missing)}", "gatectl shims install"))
     yield from findings or [ok(", ".join(names) or "none is needed")]
 

@@ -38,7 +38,7 @@ def intel_shim(folder: Path) -> Outcome:
 
 def _through_a_shim(folder: Path, architecture: str, tool: str, *arguments: str) -> str | None:
     """The output of a tool that needs no Xcode, and never queues."""
-    launcher.write(folder / shim.PROGRAM, sys.executable, folder)
+    launcher.write(folder / shim.PROGRAM, sys.executable, through_env=True)
     (folder / tool).symlink_to(shim.PROGRAM)
     scratch = (f"XDG_CONFIG_HOME={folder}", f"GATE_DIR={folder}/gate")
     return output_of("env", *scratch, "arch", architecture, str(folder / tool), *arguments)

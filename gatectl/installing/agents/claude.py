@@ -20,7 +20,6 @@ _BRIEF: dict[str, Any] = {"timeout": 10}
 _AT_THE_GATE = {"timeout": LONGEST_WAIT_S + 60, "statusMessage": "Waiting for a turn to build"}
 _HOOKS: dict[tuple[str, str], dict[str, Any]] = {  # by event and matcher
     ("SessionStart", ""): _BRIEF,
-    ("PreToolUse", "Bash"): _BRIEF,
     ("PostToolUse", "Bash|Read|TaskOutput"): _BRIEF,  # with those two, a model reads a background call's output
     ("PostToolUseFailure", "Bash"): _BRIEF,
     ("PreToolUse", mcp.MATCHER): _AT_THE_GATE,
@@ -43,10 +42,11 @@ def instruction_files() -> list[Path]:
 
 
 def hook_command() -> str:
+    program = str(programs.path_of(hook.PROGRAM))
     # -E: a session's PYTHONHOME and PYTHONPATH are meant for its project.
-    command = shlex.join([sys.executable, "-E", str(programs.path_of(hook.PROGRAM)), shim.folder()])
-    # Once gated is uninstalled, Python exits with 2, and on that status Claude Code blocks the call.
-    return f"{command} || exit 1"
+    command = shlex.join([sys.executable, "-E", program, shim.folder()])
+    # The file may be synced to a machine without gated. And on Python's status 2, Claude Code would block the call.
+    return f"[ ! -e {shlex.quote(program)} ] || {command} || exit 1"
 
 
 def read(path: Path) -> Plan:
@@ -64,12 +64,11 @@ def plan(*, wanted: bool) -> Plan:
     items = [*((_WRITABLE, folder) for folder in folders), (_SOCKETS, Gate(folders[0]).socket)]
     if any(_our_hooks(settings, event) for event in _EVENTS):
         migrate.adopt(settings, [_WRITABLE, _SOCKETS, *(("hooks", event) for event in _EVENTS)], [*items])
+    for event in _EVENTS:
+        _remove_hooks(settings, event, but=[matcher for each, matcher in _HOOKS if wanted and each == event])
     if wanted:
         for event, matcher in _HOOKS:
             _add_hook(settings, event, matcher)
-    else:
-        for event in _EVENTS:
-            _remove_hook(settings, event)
     settings.set_items([*items] if wanted else [])
     if settings.changes:
         settings.added.blank |= not settings.edit.text
@@ -112,8 +111,11 @@ def _is_for_mcp(matcher: object) -> bool:
     return "mcp__" in str(matcher)
 
 
-def _remove_hook(settings: Plan, event: str) -> None:
+def _remove_hooks(settings: Plan, event: str, but: list[str]) -> None:
+    """`but` are the matchers that are wanted for this event."""
     for group, entry in _our_hooks(settings, event):
+        if _is_for_mcp(group.get("matcher")) in map(_is_for_mcp, but):
+            continue
         settings.changes.append(f"- hooks.{event}: {entry['command']}")
         if group["hooks"] == [entry]:
             settings.get(("hooks", event)).remove(group)

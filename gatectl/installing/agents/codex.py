@@ -64,8 +64,8 @@ def _pruned(value: object) -> object:
 def _change(settings: Plan, wanted: bool) -> None:
     roots: list[tuple[Where, str]] = [(ROOTS, folder) for folder in gate_folders()]
     migrate.take_over_codex(settings, PATH, roots, shim.folder(), has_rule=any(map(rule.is_in, instruction_files())))
-    has_own_path = settings.get(PATH, str) is not None
-    (_add_shims_to_path if wanted and has_own_path else _remove_path)(settings)
+    migrate.adopt_from_another_machine(settings, VARIABLES, ROOTS, [where[-1] for where in _variables()])
+    _remove_path(settings)
     # The user's own BASH_ENV and ZDOTDIR stay on record, though this shell may lack them.
     theirs = {where: value for where, value in settings.added.values if where[-1].startswith(startup.THEIRS)}
     settings.set_values(theirs | _variables() | _profile_entries(settings) if wanted else {})
@@ -93,17 +93,8 @@ def _profile_entries(settings: Plan) -> dict[Where, str]:
     return {("permissions", name, "filesystem", folder): "write" for name in names for folder in gate_folders()}
 
 
-def _add_shims_to_path(settings: Plan) -> None:
-    """To one that the user has given Codex."""
-    current = settings.get(PATH, str)
-    others = (each for each in current.split(":") if each not in (shim.folder(), settings.added.shims))
-    if (path := ":".join([shim.folder(), *others])) != current:
-        settings.changes.append(f"+ {dotted(PATH)}: {shim.folder()} comes first")
-        settings.put(PATH, path)
-        settings.added.shims = shim.folder()
-
-
 def _remove_path(settings: Plan) -> None:
+    """Up to 0.4.0, the shims went in front of a PATH that the user had given Codex."""
     folders, shims = (settings.get(PATH, str) or "").split(":"), settings.added.shims
     if not shims or shims not in folders:
         return

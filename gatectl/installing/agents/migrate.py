@@ -34,3 +34,16 @@ def take_over_codex(plan: Plan, path: Where, roots: list[tuple[Where, str]], shi
         if copied == digest(current, 4):
             plan.delete(path)
         plan.delete(mark)
+
+
+def adopt_from_another_machine(plan: Plan, variables: Where, roots: Where, names: list[str]) -> None:
+    """For a Codex file that `setup` wrote elsewhere, and that was then synced here. The record stayed behind."""
+    start_up = (*variables, "BASH_ENV")
+    value = plan.get(start_up, str) or ""
+    if not value.endswith("/gated/session.sh") or (start_up, value) in plan.added.values:
+        return
+    adopt(plan, [variables, roots], [])
+    found = {name: str(plan.get((*variables, name))) for name in names if plan.get((*variables, name)) is not None}
+    plan.added.values = list((dict(plan.added.values) | {(*variables, name): found[name] for name in found}).items())
+    folders = [found[name] for name in ("GATE_DIR", "GATE_LOCK_DIR") if name in found]
+    plan.added.items += [(roots, each) for each in folders if (roots, each) not in plan.added.items]

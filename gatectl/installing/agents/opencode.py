@@ -1,4 +1,4 @@
-"""OpenCode's plugin. It gives each shell call the variables of Codex's, and the time limit of Claude Code's."""
+"""OpenCode's plugin. It gives each shell call the variables of Codex's, and a longer time limit if it may queue."""
 
 import json
 from pathlib import Path
@@ -6,33 +6,52 @@ from pathlib import Path
 from gatectl.installing.agents import claude, startup
 from gatectl.installing.agents.plan import Plan
 from gated import settings
-from gated.agents import shim
 
 _OPENING = "// Written by `gatectl setup`."
 _PLUGIN = """\
-{opening} It puts the build tools' shims in front in each shell call.
+{opening} It leads each shell call to the gate's start-up code.
 import {{ spawnSync }} from "node:child_process"
+import {{ existsSync }} from "node:fs"
 
-const shims = {shims}
+const startUp = {start_up}
 const variables = {variables}
 const hook = {hook}
 
+// This file may be synced to a machine without gated.
+function addVariables(env) {{
+  if (!existsSync(startUp)) return
+  const given = {{ ...process.env, ...env }}
+  for (const name of ["BASH_ENV", "ZDOTDIR"]) {{
+    if (given[name] && given[name] !== variables[name]) env["{theirs}" + name] = given[name]
+  }}
+  Object.assign(env, variables)
+}}
+
+// The wait at the gate counts against a call's time limit. The command itself is never changed.
+function raiseLimit(call, cwd) {{
+  const event = {{ tool_input: {{ command: call.command, timeout: call.timeout }}, cwd }}
+  const answer = spawnSync(hook, {{ shell: true, input: JSON.stringify(event), timeout: 10000 }}).stdout
+  if (answer?.length) call.timeout = JSON.parse(answer).hookSpecificOutput.updatedInput.timeout
+}}
+
 export const Gated = async () => ({{
-  "shell.env": async (_, output) => {{
-    const given = {{ ...process.env, ...output.env }}
-    for (const name of ["BASH_ENV", "ZDOTDIR"]) {{
-      if (given[name] && given[name] !== variables[name]) output.env["{theirs}" + name] = given[name]
-    }}
-    Object.assign(output.env, variables, {{ PATH: `${{shims}}:${{given.PATH}}` }})
-  }},
-  // The wait at the gate counts against a call's time limit. The command itself is never changed.
+  "shell.env": async (_, output) => addVariables(output.env),
   "tool.execute.before": async (input, output) => {{
-    if (input.tool !== "bash") return
-    const event = {{ tool_name: "Bash", tool_input: output.args, cwd: output.args.workdir }}
-    const answer = spawnSync(hook, {{ shell: true, input: JSON.stringify(event), timeout: 10000 }}).stdout
-    if (answer?.length) output.args.timeout = JSON.parse(answer).hookSpecificOutput.updatedInput.timeout
+    if (input.tool === "bash") raiseLimit(output.args, output.args.workdir)
   }},
 }})
+
+// OpenCode 2 calls `setup`, and OpenCode 1 calls `server`.
+export default {{
+  id: "gated",
+  server: Gated,
+  setup: async (context) => {{
+    await context.shell.hook("create.before", (call) => {{
+      addVariables((call.env ??= {{}}))
+      if (call.timeout !== 0) raiseLimit(call, call.cwd)
+    }})
+  }},
+}}
 """
 
 
@@ -60,7 +79,11 @@ def plan(*, wanted: bool) -> Plan:
 
 
 def _text() -> str:
-    values = {"shims": shim.folder(), "variables": startup.variables({}), "hook": claude.hook_command()}
+    values = {
+        "start_up": str(startup.for_any_shell()),
+        "variables": startup.variables({}),
+        "hook": claude.hook_command(),
+    }
     return _PLUGIN.format(
         opening=_OPENING, theirs=startup.THEIRS, **{key: json.dumps(each) for key, each in values.items()}
     )

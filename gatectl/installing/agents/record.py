@@ -40,6 +40,9 @@ class Record:
     def of(self, path: Path) -> Added | None:
         return self._files.get(os.path.realpath(path))
 
+    def paths(self) -> list[Path]:
+        return [Path(name) for name in self._files]
+
     def keep(self, path: Path, added: Added | None) -> None:
         files = self._files | {os.path.realpath(path): added}
         self._files = {name: each for name, each in files.items() if each}

@@ -13,6 +13,7 @@ _RULE = f"""\
 
 Several agents share this machine, and it stops responding when their builds run at once. So builds and tests wait
 in one line, which the usual build tools join by themselves. Type commands as you always do, with nothing in front.
+Give a call that builds or tests the longest time limit that you can, since a wait counts against it.
 A call that is waiting, still running or moved to the background keeps its place: wait for it to end, and do not
 start a second copy. Only if it was killed, or exited with 75 and said "did not run", repeat it from the same
 folder: its place is kept for 5 minutes. Never go around the gate, and leave other jobs alone. `gatectl status` shows

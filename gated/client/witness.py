@@ -1,0 +1,56 @@
+"""Tells a signal that was sent to the whole process group from one that was sent to gate-run alone.
+
+The command has had the first kind already, and a second SIGINT would cut its clean-up short. The kernel does not say
+which kind a signal is. So an idle `cat` stays in the group, and dies of each signal that the group gets.
+"""
+
+import os
+import resource
+import time
+
+from gated.lean import signal, suppress
+
+_SAME_SIGNAL_S = 0.5  # gate-run's own copy of a signal may be noticed just after the death that it caused
+
+
+class Witness:
+    def __init__(self) -> None:
+        self.pid = 0
+        self._input = -1
+        self._deaths_s: dict[int, float] = {}  # by signal
+
+    def start(self) -> None:
+        """It ends by itself when gate-run does, at the end of its input."""
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        reading, self._input = os.pipe()
+        streams = [
+            (os.POSIX_SPAWN_DUP2, reading, 0),
+            *((os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)),
+        ]
+        defaults = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+        try:
+            self.pid = os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=streams, setsigdef=defaults, setsigmask=())
+        finally:
+            os.close(reading)
+
+    def dismiss(self) -> bool:
+        """Says whether it had been working. A signal that it was sent takes effect before the end of its input."""
+        if not self.pid:
+            return False
+        pid, self.pid = self.pid, 0
+        os.close(self._input)
+        with suppress(ProcessLookupError, PermissionError):  # macOS refuses to signal a zombie
+            os.kill(pid, signal.SIGCONT)
+        status = os.waitpid(pid, 0)[1]
+        if os.WIFSIGNALED(status):
+            self._deaths_s[os.WTERMSIG(status)] = time.monotonic()
+        return status == 0 or os.WIFSIGNALED(status)
+
+    def renew(self) -> None:
+        if self.dismiss():
+            with suppress(OSError):  # there are too many processes, so every signal is passed on from now
+                self.start()
+
+    def has_had(self, number: int) -> bool:
+        self.renew()
+        return time.monotonic() - self._deaths_s.pop(number, float("-inf")) < _SAME_SIGNAL_S
