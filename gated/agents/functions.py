@@ -132,7 +132,9 @@ def _definition(function: Function, report: Report, shims: str) -> str:
     if function.is_timed and report.is_zsh:  # its `time` is silent about a function
         meaning = f"{launcher} --as {word}" if function.kind == "tool" else f"{with_shims} {word}"
         return "" if f"\n{word}=" in f"\n{report.aliases}" else f"\\alias {word}={_quoted(meaning)}\n"
-    if function.kind == "script":
+    # Bash's own `exec` would change the script's $0 to an absolute path.
+    changes_its_name = function.execs != "never" and "/" in word and not os.path.isabs(word) and not report.is_zsh
+    if function.kind == "script" and not changes_its_name:
         body = _call(word, function, report, variable=with_shims)
     else:
         is_found = f"\\whence -p {word}" if report.is_zsh else f"\\type -P {word}"

@@ -16,6 +16,16 @@ _DONE = "GATE_SHELL_IS_SET_UP"  # a start-up file of the user's may lead a neste
 THEIRS = "GATE_OWN_"  # before BASH_ENV or ZDOTDIR: the user's own value
 # To replay the login files, Codex starts a shell that reads its snapshot of them and then becomes the agent's shell.
 _REPLAY = "*/shell_snapshots/*exec\\ *"
+_INHERITED = "GATE_INHERITED_PATH"
+# Some login files, such as Debian's, drop the PATH that Codex was started with. Its folders come back at the end.
+_ADD_THE_INHERITED = f"""\
+_gate_rest=${{{_INHERITED}:+${_INHERITED}:}}
+while [ -n "$_gate_rest" ]; do
+    _gate_each=${{_gate_rest%%:*}} _gate_rest=${{_gate_rest#*:}}
+    case :$PATH: in *:"$_gate_each":*) ;; *) PATH=$PATH:$_gate_each ;; esac
+done
+unset {_INHERITED} _gate_rest _gate_each
+"""
 # zsh reads these in order. Each has the condition under which another one follows.
 _ZSH_FILES = {
     ".zshenv": "[[ -o rcs && ( -o login || -o interactive ) ]]",
@@ -55,7 +65,7 @@ fi"""
 def _zsh_file(name: str) -> str:
     return f"""\
 # Written by `gatectl setup`. It reads your own {name}.
-case ${{ZSH_EXECUTION_STRING-}} in {_REPLAY}) return ;; esac
+case ${{ZSH_EXECUTION_STRING-}} in {_REPLAY}) export {_INHERITED}="$PATH"; return ;; esac
 {_put_back("ZDOTDIR")}
 [ ! -r "${{ZDOTDIR-$HOME}}/{name}" ] || . "${{ZDOTDIR-$HOME}}/{name}"
 if {_ZSH_FILES[name]}; then
@@ -70,13 +80,13 @@ def plans() -> list[Plan]:
     text = f"""\
 # Written by `gatectl setup`, for an agent's own shell and not for the scripts that it starts.
 case ${{{_DONE}-}}:${{BASH_EXECUTION_STRING-}}${{ZSH_EXECUTION_STRING-}} in
-:{_REPLAY}) ;;
+:{_REPLAY}) export {_INHERITED}="$PATH" ;;
 :?*)
 export {_DONE}=1
 {_put_back("BASH_ENV")}
 {_put_back("ZDOTDIR")}
 [ -z "${{BASH_VERSION-}}" ] || [ ! -r "${{{THEIRS}BASH_ENV-}}" ] || . "${THEIRS}BASH_ENV"
-{session.script(shim.folder())};;
+{_ADD_THE_INHERITED}{session.script(shim.folder())};;
 esac
 """
     return [_plan(for_any_shell(), text), *(_plan(_for_zsh() / name, _zsh_file(name)) for name in _ZSH_FILES)]
