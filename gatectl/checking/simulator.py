@@ -61,12 +61,15 @@ def _builds_keep_to_the_limit(projects: list[Path]) -> None:
 def _tests_take_turns(projects: list[Path], named: str, device_id: str) -> None:
     spellings = (named, f"id={device_id}")
     tests = [["test", "-destination", f"platform=iOS Simulator,{each}"] for each in spellings]
-    users, peak_bytes = set(), 0
+    users, peak_bytes, has_waited_for_it = set(), 0, False
     for state, jobs in _watch(dict(zip(projects, tests, strict=True))):
         expect(len(jobs) <= 1, "a test by name and a test by id take turns")
+        waiting = [each for each in state["waiting"] if Path(each["cwd"]) in projects]
+        has_waited_for_it |= any(each["state"] == "lock" and device_id in each["why"].upper() for each in waiting)
         for device in (each for each in state["devices"] if each["id"] == device_id):
             users.add(device["job"])
             peak_bytes = max(peak_bytes, device["memory_bytes"] or 0)
+    expect(has_waited_for_it, "the second test waits for the device's lock, and not only for a slot or memory")
     expect(len(users - {None}) == len(projects), "the device is seen to be each test's")
     say("pass  the device's lock: a test by name and a test by id took turns", "green")
     expect(peak_bytes >= _LEAST_DEVICE_BYTES, "the device's memory is measured")

@@ -65,9 +65,7 @@ def sleep(length: Annotated[str, typer.Argument(metavar="TIME", help="Such as 90
 
 def _to_watch() -> int:
     """The CI job's own process if there is one, and else the caller."""
-    above = [
-        (pid, each.name if (each := host.inspect(pid)) else "", host.arguments(pid) or []) for pid in host.lineage()
-    ]
+    above = [(pid, host.name_of(pid), host.arguments(pid) or []) for pid in host.lineage()]
     for pid, name, command in above:
         names = {name, *map(os.path.basename, command[:1])}
         if "Runner.Worker" in names or ("buildkite-agent" in names and "bootstrap" in command[1:2]):

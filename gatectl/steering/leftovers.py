@@ -17,7 +17,7 @@ from gatectl.watching.left import Leftover
 from gatectl.watching.past import Json, size
 from gatectl.watching.processes import Processes
 from gated import GateError, text
-from gated.folders.holders import Holders
+from gated.folders.scan import Scan
 
 _GRACE_S, _DYING_S = 5.0, 2.0
 _HEADINGS = ["ID", "LEFTOVER", "JOB", "FROM", "AGENT", "AGE", "MEMORY", "NOTE"]
@@ -34,10 +34,10 @@ def leftovers(
     if stop and as_json:
         raise GateError("--json is for the list, and cannot go with --stop")
     gate, processes = open_gate(), Processes()
-    holders = Holders(gate).all
-    found = left.find(gate, processes, holders)
+    snapshot = Scan(gate).snapshot
+    found = left.find(gate, processes, snapshot.holders)
     if found:
-        left.mark_those_in_use(found, processes, holders)
+        left.mark_those_in_use(found, processes, snapshot)
     found = _named(found, names) if names else found
     if as_json:
         output.show_json([_described(each) for each in found])

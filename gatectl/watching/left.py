@@ -16,7 +16,7 @@ from gated.folders.leftovers import Left
 from gated.host import simulators
 from gated.host.tree import is_gate_run
 from gated.rules.devices import Device, meant_by
-from gated.rules.model import Holder, Running
+from gated.rules.model import Holder, Running, Snapshot
 from gated.tools import servers
 
 _BUSY_CORES = 0.1  # a server or a simulator that has nothing to do uses less
@@ -63,25 +63,23 @@ def find(gate: Gate, processes: Processes, holders: Sequence[Holder]) -> list[Le
             leftovers.forget(gate, record)
     for pid in (pid for pid in tied if pid not in of_jobs and tied.keys().isdisjoint(processes.above(pid))):
         tree = processes.tree([pid])
-        # A terminal that was opened later is somebody else's, as a new session of a tmux server is.
-        has_a_guest = any(each not in tied and _opens_a_terminal(each, processes) for each in tree)
+        # What has started on a terminal since the job's end is the user's own, as an editor in a tmux session is.
+        has_a_guest = any(each not in tied and processes.table[each].terminal for each in tree)
         found[str(pid)] = Leftover(tied[pid], processes.label(pid), tree, is_in_use=has_a_guest)
     for each in found.values():
         each.memory_bytes = memory_bytes(each.pids)
     return sorted(found.values(), key=lambda each: -each.memory_bytes)
 
 
-def _opens_a_terminal(pid: int, processes: Processes) -> bool:
-    return processes.table[pid].session == pid and bool(processes.table[pid].terminal)
-
-
-def mark_those_in_use(found: list[Leftover], processes: Processes, holders: Sequence[Holder]) -> None:
+def mark_those_in_use(found: list[Leftover], processes: Processes, snapshot: Snapshot) -> None:
     """Being busy counts only for a server or a simulator. Anything else that spins is what the owner wants to end."""
+    holders = snapshot.holders
     left = {pid for each in found for pid in each.pids}
     others = {pid: line for pid, line in processes.lines.items() if pid not in left and processes.call(pid)}
     running = {each.name for each in holders}
     callers = {os.getpid(), *(each.pid for each in holders)}
     worktrees = {each.job.origin.work_folder for each in holders if isinstance(each, Running) and each.share.slots}
+    worktrees |= {each.job.origin.work_folder for each in snapshot.line}
     for each, cores in zip(found, cores_used([each.pids for each in found]), strict=True):
         each.is_in_use |= not running.isdisjoint(each.by.ancestors)
         if each.device:
@@ -89,7 +87,7 @@ def mark_those_in_use(found: list[Leftover], processes: Processes, holders: Sequ
             continue
         each.is_in_use |= any(pid in callers or is_gate_run(pid, processes.table[pid].name) for pid in each.pids)
         ends = [end for pid in each.pids for end in readings.connections(pid)]
-        # A job beside it may be between two requests.
+        # A job beside it may be between two requests, or still be waiting for its turn.
         listens = any(end.status == "LISTEN" or (end.family == socket.AF_UNIX and end.laddr) for end in ends)
         each.is_in_use |= _has_a_connection(ends) or (listens and each.by.origin.work_folder in worktrees)
         top = each.pids[0]
@@ -109,10 +107,9 @@ def _is_driven(device: Device, lines: list[list[str]], holders: Sequence[Holder]
 
 
 def _has_a_connection(ends: list[Any]) -> bool:
-    """Whether another program is connected to a port or a socket on which one of these listens."""
+    """Whether these sockets, of one leftover, connect it with another program. Either side may have begun that."""
     paths = [end.laddr for end in ends if end.family == socket.AF_UNIX and end.laddr]
-    ports = {end.laddr.port for end in ends if end.status == "LISTEN"}
-    established = [end for end in ends if end.status == "ESTABLISHED"]
-    own_ports = {end.laddr.port for end in established}
     is_a_path_shared = len(paths) > len({*paths})  # each accepted connection has the path of its listener
-    return is_a_path_shared or any(end.laddr.port in ports and end.raddr.port not in own_ports for end in established)
+    established = [end for end in ends if end.status == "ESTABLISHED"]
+    own_ends = {(end.laddr.port, end.raddr.port) for end in established}
+    return is_a_path_shared or any((remote, local) not in own_ends for local, remote in own_ends)

@@ -49,7 +49,7 @@ def _is_anothers(pid: int) -> bool:
 
 def _row(processes: Processes, pid: int, label: str) -> Row:
     folder, marked_as = readings.folder(pid), caller.agent(readings.environment(pid))
-    names = (processes.table[each].name for each in processes.above(pid))
+    names = map(host.name_of, processes.above(pid))
     return {
         "pid": pid,
         "label": text.plain(label),

@@ -102,8 +102,10 @@ def _outcome(given: str) -> str:
 
 
 def places_meant_by(given: str) -> list[str]:
-    """A worktree may be gone by now, so a bare name need not be a folder here."""
+    """A path means that path. Anything else may also be the end of one, as a worktree's name is."""
     path = os.path.expanduser(given)
+    if path.partition("/")[0] in (".", "..") or ("/" in path and os.path.isdir(path)):
+        return [os.path.realpath(path)]
     return [os.path.realpath(path), os.path.normpath(path)] if given else [""]
 
 

@@ -13,7 +13,8 @@ from gated.tools.wrappers import SHELLS
 _SAMPLE_S = 0.2
 _INTERPRETERS = (*SHELLS, "python", "ruby", "node", "perl", "bun", "java")
 _ALIASES = {"swift-build": ["swift", "build"], "swift-test": ["swift", "test"], "swift-run": ["swift", "run"]}
-_ONLY_BUILDS = ("xcodebuild", *_ALIASES)  # enough to go by where the arguments are hidden
+# Where the arguments are hidden, these names are enough. To macOS, swift-build and swift-test are swift-package.
+_ONLY_BUILDS = {"xcodebuild": ["xcodebuild"], "swift-package": ["swift", "build"], **_ALIASES}
 _KNOWN = {*tools.TOOLS, *tools.STARTERS, *wrappers.LAUNCHERS, *_ALIASES}
 _INLINE_CODE = ("-c", "-e", "--eval", "-p")
 _VALUED = ("-W", "-X", "-cp", "-classpath", "-r", "--require", "--import", "--add-opens", "--add-exports")
@@ -53,7 +54,7 @@ class Processes:
         """If it is a known tool, also as a script or a module."""
         name, line = self.table[pid].name, self.lines[pid]
         if not line:
-            return tools.read(_ALIASES.get(name, [name])) if name in _ONLY_BUILDS else None
+            return tools.read(_ONLY_BUILDS[name]) if name in _ONLY_BUILDS else None
         for command in (line, line[1:]) if wrappers.name_of(line[0]) in _INTERPRETERS else (line,):
             if command and (program := wrappers.name_of(command[0])) in _KNOWN:
                 call = tools.read([*_ALIASES.get(program, command[:1]), *command[1:]])
@@ -63,7 +64,7 @@ class Processes:
 
     def label(self, pid: int) -> str:
         """An interpreter goes by its script or module. No other argument is shown, since it may be a password."""
-        name, line = self.table[pid].name, self.lines[pid]
+        name, line = host.name_of(pid) or self.table[pid].name, self.lines[pid]
         if call := self.call(pid):
             return call.label
         rest = iter(line[1:] if line and wrappers.name_of(line[0]) in _INTERPRETERS else ())

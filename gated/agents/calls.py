@@ -13,10 +13,10 @@ TASK_RUNNERS = (
     "just task mise rake bundle fastlane make gmake npm npx pnpm yarn bun bunx deno turbo nx lerna moon tox nox poe "
     "invoke inv hatch pdm pipenv pixi rye mage melos mint mix composer fvm asdf devbox nix-shell "
     "pre-commit prek lefthook wasm-pack maturin trunk cross carthage hyperfine watchexec entr parallel watch "
-    "setsid gate-run ios-build-gate"
+    "gate-run ios-build-gate"
 )
 # These report or record where tools are, so they must not find a shim.
-_REPORTERS = "gatectl gated sudo configure config.status which brew pyenv rbenv nodenv xcode-select"
+_REPORTERS = "gatectl gated sudo configure config.status which brew pyenv nodenv xcode-select"
 _SYSTEM_FOLDERS = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/libexec/")
 _BUILTINS = (
     "! . : [ alias autoload bg bind bindkey break builtin bye caller case cd chdir command compgen complete compopt "
@@ -73,13 +73,16 @@ def _kind(words: list[str], shims: str, *, is_literal: bool) -> Kind:
     program, name = words[0], wrappers.name_of(words[0])
     if not program or program in _NEVER or name in _REPORTERS.split():
         return ""
-    if name in wrappers.PLAIN and name != "setsid":  # which must leave the caller's session without delay
+    if name in wrappers.WITHOUT_THE_LAUNCHER:
+        inner = wrappers.started(words, ())
+        return "script" if inner and _kind(inner, shims, is_literal=is_literal) else ""
+    if name in wrappers.PLAIN:
         start = wrappers.position_of_the_program(words)
         if not start:  # as with `flock FILE -c SCRIPT`
             return "script" if "-c" in words else ""
         # A variable of unknown value may be the program, or an option before it.
         return _kind(words[start:], shims, is_literal=is_literal) if words[start] else "tool"
-    if name == "arch" and words[1:]:
+    if (name == "arch" and words[1:]) or tools.is_a_wrapper_script_in_a_shell(words):
         return "tool"
     if shim_folders.is_gated(program, shims) and _may_build(name, words, is_literal=is_literal):
         return "tool"

@@ -1,9 +1,7 @@
-"""Writes the shell functions that put the gate in front of one call's builds.
+"""Chooses which words of one shell call get a function that puts the gate in front of them.
 
-The call's text only chooses which words get a function. Each function finds its program, and has its real arguments
-judged, when it runs. Where a function could change the call's result, the word gets none, and that build escapes.
-
-The code must run in zsh, in bash 5, and in the bash 3.2 of macOS. A backslash before a word keeps an alias out.
+The call's text only chooses the words. Each function finds its program, and has its real arguments judged, when it
+runs. Where a function could change the call's result, the word gets none, and that build escapes.
 """
 
 import os
@@ -11,37 +9,14 @@ import sys
 
 from gated import launch
 from gated.agents import calls
-from gated.agents.syntax import Command, Context, Reader, Word
+from gated.agents.shell_code import Function, Report, When, definition
+from gated.agents.syntax import END_OF_START_UP, Command, Context, Reader, Word
 from gated.client import shim_folders
-from gated.lean import Literal, Value, replace
-
-# A function in the background is a subshell, which `kill $!` would hit in place of the program. So it must `exec`.
-When = Literal["always", "in a subshell", "never"]
+from gated.lean import replace, suppress
 
 _SIGNS_IN_A_NAME = "/._-+@"
 _JOB_REFERENCES = ("$!", "${!}", "kill %", " %1", " %%", "jobs")
-
-
-class Report(Value):
-    """What the start-up line tells of its shell."""
-
-    version: str  # "zsh", or bash's number
-    options: str  # $-, a colon and $SHELLOPTS
-    text: str
-    aliases: str
-    traps: str
-    functions: str
-
-    @property
-    def is_zsh(self) -> bool:
-        return self.version.startswith("zsh")
-
-
-class Function(Value):
-    word: str
-    kind: calls.Kind
-    execs: When
-    is_timed: bool
+_SEPARATORS = str.maketrans(dict.fromkeys("\"'`(){}[],;&|<>=\\", " "))
 
 
 def main() -> None:
@@ -56,120 +31,97 @@ def definitions(report: Report, shims: str) -> str:
     letters, _, long_options = report.options.partition(":")
     if "posix" in long_options or not os.path.exists(shim_folders.launcher(shims)):
         return ""  # in POSIX mode, a function named ./gradlew is a fatal error
-    code = "".join(_definition(each, report, shims) for each in choose(report, shims))
+    code = "".join(definition(each, report, shims) for each in choose(report, shims))
     return f"set +a\n{code}set -a\n" if code and "a" in letters else code  # or else scripts would inherit them
 
 
 def choose(report: Report, shims: str) -> list[Function]:
     has_a_trap = "EXIT" in report.traps + report.functions or "zshexit" in report.functions
     reader = Reader(report.aliases, report.functions, is_zsh=report.is_zsh, has_a_trap=has_a_trap).read(report.text)
-    spared = set(reader.looked_up)
-    if reader.looks_up_a_variable or reader.has_errors:
-        spared |= reader.arguments
+    text = report.text.split(END_OF_START_UP, 1)[-1]
     chosen = []
-    for word, uses in _uses_by_word(reader, shims).items():
-        if word in spared or not _is_a_safe_name(word) or not _may_be_found(word, uses):
-            continue
+    for word, uses in _uses_by_word(reader, text, shims).items():
         kinds = {calls.kind_of(each, shims) for each in uses}
-        execs = _when_to_exec(uses, reader)
-        needs_its_own_pid = reader.has_errors or any(_is_a_background_job(each.context) for each in uses)
-        if execs == "never" and needs_its_own_pid and any(each in report.text for each in _JOB_REFERENCES):
+        if kinds == {""} or not _is_a_safe_name(word) or not _is_a_program(word, uses):
             continue
-        # A script that is given a short PATH must not find a tool through its shim.
-        if "tool" in kinds or ("script" in kinds and not reader.replaces_path):
-            is_timed = any(each.is_timed for each in uses)
-            chosen.append(Function(word, "tool" if "tool" in kinds else "script", execs, is_timed))
+        # The word also stands where the parser saw no command: in an argument, or in a part that was misread.
+        has_other_mentions = _tokens(text).count(word) > sum(each.is_in_the_call for each in uses)
+        if _may_be_looked_up(word, reader, has_other_mentions=has_other_mentions):
+            continue
+        if "tool" not in kinds and any(each.has_a_new_path for each in uses):
+            continue  # a script that is given a short PATH must not find a tool through its shim
+        execs = "never" if has_other_mentions else _when_to_exec(uses, reader, text)
+        needs_its_own_pid = reader.has_errors or any(_is_a_background_job(each.context) for each in uses)
+        if execs == "never" and needs_its_own_pid and any(each in text for each in _JOB_REFERENCES):
+            continue
+        is_timed = any(each.is_timed for each in uses)
+        chosen.append(Function(word, "tool" if "tool" in kinds else "script", execs, is_timed))
     return chosen
 
 
-def _uses_by_word(reader: Reader, shims: str) -> dict[str, list[Command]]:
+def _tokens(text: str) -> list[str]:
+    return text.translate(_SEPARATORS).split()
+
+
+def _uses_by_word(reader: Reader, text: str, shims: str) -> dict[str, list[Command]]:
     """A command whose name comes from a variable may be any word, so it counts as a use of each."""
     uses: dict[str, list[Command]] = {}
     for command in reader.commands:
         uses.setdefault(command.words[0].text, []).append(command)
     variable_commands = [each for each in reader.commands if not each.words[0].is_literal]
     if variable_commands:
-        for word in reader.arguments:
-            if shim_folders.is_gated(word, shims) and not reader.is_a_function(word):
+        for word in set(_tokens(text)):
+            if _is_a_safe_name(word) and shim_folders.is_gated(word, shims) and not reader.is_a_function(word):
                 uses.setdefault(word, [])
     for word, commands in uses.items():
-        commands += [replace(each, words=[Word(word), *each.words[1:]]) for each in variable_commands]
+        for command in variable_commands:
+            commands.append(replace(command, words=[Word(word), *command.words[1:]], is_in_the_call=False))
     return uses
+
+
+def _may_be_looked_up(word: str, reader: Reader, *, has_other_mentions: bool) -> bool:
+    if word in reader.looked_up:
+        return True
+    if not (reader.looks_up_a_variable or reader.has_errors):
+        return False
+    # A sourced file's own helper, such as `have npm`, only asks whether it exists. For that, a function is no change.
+    return has_other_mentions or (word in reader.function_arguments and not launch.first_on_path(word))
 
 
 def _is_a_safe_name(word: str) -> bool:
     return bool(word) and word[0] not in "-+" and all(each.isalnum() or each in _SIGNS_IN_A_NAME for each in word)
 
 
-def _may_be_found(word: str, uses: list[Command]) -> bool:
-    """Without a function, the shell says in its own words that a program is missing."""
-    return not all(each.is_first for each in uses) or bool(launch.first_on_path(word))
+def _is_a_program(word: str, uses: list[Command]) -> bool:
+    """Or whether the call may yet make it one.
+
+    A shell reports a missing program in its own words, and itself runs a script that has no `#!` line.
+    """
+    if not (path := launch.first_on_path(word)):
+        return not all(each.is_first for each in uses)
+    with suppress(OSError), open(path, "rb") as file:
+        start = file.read(80)
+        return start.startswith(b"#!") or b"\0" in start
+    return True
 
 
 def _is_a_background_job(context: Context) -> bool:
     return context.in_background and context.is_last
 
 
-def _when_to_exec(uses: list[Command], reader: Reader) -> When:
-    """A function cannot tell its uses apart, so it may exec only where that is right for all of them."""
+def _when_to_exec(uses: list[Command], reader: Reader, text: str) -> When:
+    """A wrong `exec` would drop the rest of the call. So it is used only where a signal must find the program's pid."""
     if reader.has_hidden_code:
         return "never"
-    if all(each.context.is_last for each in uses):
+    if _is_one_plain_line(text) and len(uses) == 1 and uses[0].is_in_the_call and uses[0].context.is_last:
         return "always"
     in_subshells = [each.context for each in uses if each.context.in_subshell]
-    if all(each.is_last for each in in_subshells) and any(map(_is_a_background_job, in_subshells)):
-        return "in a subshell"
-    return "never"
+    if not any(map(_is_a_background_job, in_subshells)) or not all(each.is_last for each in in_subshells):
+        return "never"
+    return "in the background" if all(each.in_background for each in in_subshells) else "in a subshell"
 
 
-def _quoted(text: str) -> str:
-    return "'" + text.replace("'", "'\\''") + "'"  # shlex would import regular expressions
-
-
-def _definition(function: Function, report: Report, shims: str) -> str:
-    word, launcher = function.word, _quoted(shim_folders.launcher(shims))
-    with_shims = f'PATH={_quoted(shims)}:"${{PATH-}}"'
-    if function.is_timed and report.is_zsh:  # its `time` is silent about a function
-        meaning = f"{launcher} --as {word}" if function.kind == "tool" else f"{with_shims} {word}"
-        return "" if f"\n{word}=" in f"\n{report.aliases}" else f"\\alias {word}={_quoted(meaning)}\n"
-    # Bash's own `exec` would change the script's $0 to an absolute path.
-    changes_its_name = function.execs != "never" and "/" in word and not os.path.isabs(word) and not report.is_zsh
-    if function.kind == "script" and not changes_its_name:
-        body = _call(word, function, report, variable=with_shims)
-    else:
-        is_found = f"\\whence -p {word}" if report.is_zsh else f"\\type -P {word}"
-        is_installed = f"\\test -x {launcher} -a -x {_quoted(sys.executable)}"
-        gated, plain = _call(f"{launcher} --as {word}", function, report), _call(word, function, report)
-        body = f"if {is_found} >/dev/null && {is_installed}; then {gated}; else {plain}; fi"
-    return f"function {word} {{ {_without_tracing(report)}{body}; }}\n"
-
-
-def _without_tracing(report: Report) -> str:
-    """Under `set -x`, the function's own steps stay out of the trace."""
-    if "x" not in report.options.partition(":")[0] and not any(each in report.text for each in ("set -", "xtrace")):
-        return ""
-    if report.is_zsh:
-        return "{ \\setopt localoptions noxtrace; } 2>/dev/null; "
-    return "{ \\local -; \\set +x; } 2>/dev/null; " if report.version >= "4.4" else ""
-
-
-def _call(command: str, function: Function, report: Report, variable: str = "") -> str:
-    replacing = f'{variable} exec {"command " if report.is_zsh else ""}{command} "$@"'
-    if command != function.word:
-        waiting = f'{command} "$@"'
-    elif report.version.startswith("3."):  # there a failing `command` ends a shell with `set -e`, even in a condition
-        waiting = f'(\\unset -f {command}; {variable} \\{command} "$@")'
-    else:
-        waiting = f'{variable} \\command {command} "$@"'
-    if os.path.basename(function.word) == "nohup":  # the call may end, and hang up, while the launcher starts
-        replacing = f"\\trap '' HUP; {replacing}"
-    if function.execs == "in a subshell":
-        return f"if {_is_a_subshell(report)}; then {replacing}; else {waiting}; fi"
-    return replacing if function.execs == "always" else waiting
-
-
-def _is_a_subshell(report: Report) -> str:
-    if report.is_zsh:
-        return "\\test $ZSH_SUBSHELL != 0"
-    own_pid = "$(exec /bin/sh -c 'echo $PPID')" if report.version.startswith("3.") else "$BASHPID"
-    return f'\\test "{own_pid}" != $$'
+def _is_one_plain_line(text: str) -> bool:
+    """Simple commands, joined at most by `&&`. A shell replaces itself with the last of those too."""
+    rest = text.strip().replace("&&", "").replace("2>&1", "")
+    return not any(each in rest for each in "\n;&|(){}`")

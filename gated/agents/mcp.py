@@ -28,7 +28,7 @@ from gated.tools.wrappers import OF_ONE_COMMAND, SHELLS
 
 LONGEST_WAIT_S = 7200  # the hook's own time limit is above this, since Claude Code would go on without it
 _RELEASE_S, _POLL_S = 1.0, 0.005
-_BUILDERS = ("xcodebuild", "swift-build", "swift-test")
+_BUILDERS = ("xcodebuild", "swift-build", "swift-test", "swift-package")
 _TELLING_OPTIONS = ("-project", "-workspace", "-scheme", "-derivedDataPath", "--package-path")
 _BUILD_SERVICES = ("XCBBuildService", "SWBBuildService")
 
@@ -84,8 +84,8 @@ def _is_still_building(gate: Gate, call: tools.Call, holder: Running) -> bool:
     if _has_rested(gate, holder):
         return False
     tree = meter.trace(gate, holder, None)
-    started = {pid: host.inspect(pid) for pid in (tree.members if tree else ()) if pid not in holder.job.servers}
-    lines = (host.arguments(pid) or [] for pid, each in started.items() if each and each.name in _BUILDERS)
+    started = [pid for pid in (tree.members if tree else ()) if pid not in holder.job.servers]
+    lines = (host.arguments(pid) or [] for pid in started if host.name_of(pid) in _BUILDERS)
     return any(_may_be_the_same(call, line) for line in lines)
 
 
@@ -99,7 +99,7 @@ def _may_be_the_same(own: tools.Call, line: list[str]) -> bool:
 def _agent_and_servers(*, in_xcode: bool) -> tuple[int, tuple[int, ...]]:
     """The servers are all that the agent has started, but for its shell calls and its hooks."""
     table, above = host.table() or {}, host.lineage()
-    agent = next(pid for pid in above if pid not in table or table[pid].name not in SHELLS + OF_ONE_COMMAND)
+    agent = next(pid for pid in above if pid not in table or host.name_of(pid) not in SHELLS + OF_ONE_COMMAND)
     children = [pid for pid, each in table.items() if each.parent == agent and pid not in (os.getpid(), *above)]
     servers = host.descendants([pid for pid in children if _may_be_a_server(pid, table[pid])], host.children_in(table))
     for pid, process in table.items() if in_xcode else ():

@@ -11,7 +11,7 @@ import sys
 import gated
 from gated.agents.syntax import END_OF_START_UP
 
-# The fields are those of `gated.agents.functions.Report`. Only bash and zsh have an execution string.
+# The fields are those of `gated.agents.shell_code.Report`. Only bash and zsh have an execution string.
 _TEXT = "${BASH_EXECUTION_STRING-}${ZSH_EXECUTION_STRING-}"
 REPORT = (
     f'\\printf \'%s\\0\' "${{ZSH_VERSION:+zsh}}${{BASH_VERSION-}}" "$-:${{SHELLOPTS-}}" "{_TEXT}"; '
@@ -31,4 +31,4 @@ def python_code(module: str) -> str:
 
 def script(shims: str) -> str:
     planner = shlex.join([*python_command("gated.agents.functions"), shims])
-    return f'[ -z "{_TEXT}" ] || eval "$({{ {{ {REPORT}; }} | {planner}; }} 2>/dev/null)" {END_OF_START_UP}\n'
+    return f'[ -z "{_TEXT}" ] || eval "$({{ {{ {REPORT}; }} | {planner}; }} {END_OF_START_UP}\n'

@@ -94,7 +94,7 @@ def _is_from_a_build_folder(name: str) -> bool:
     """CMake notes the full path of each tool that it finds. That must not gate a shell with no shims on its PATH."""
     if name == PROGRAM or any(map(launch.is_shim, launch.places(name))) or shim_folders.on_path():
         return False
-    return any((process := host.inspect(pid)) and process.name in _READERS_OF_A_BUILD_FOLDER for pid in host.lineage())
+    return any(host.name_of(pid) in _READERS_OF_A_BUILD_FOLDER for pid in host.lineage())
 
 
 def _own_shims() -> str:
@@ -148,7 +148,10 @@ def _become(command: list[str], path: str) -> NoReturn:
 def _become_a_wrapper(command: list[str], shims: str) -> NoReturn:
     """A wrapper such as `env` may change what the tool's call means, so the launcher goes between the two."""
     start = wrappers.position_of_the_program(command)
-    if start and shim_folders.is_gated(command[start], shims):
+    # A program that is missing is for the wrapper to report, unless the wrapper may change where it is looked for.
+    moves = any(each.startswith(("PATH=", "-C", "--chdir")) or each in ("run", "exec") for each in command[:start])
+    is_a_tool = shim_folders.is_gated(command[start], shims) or tools.is_a_wrapper_script_in_a_shell(command[start:])
+    if start and is_a_tool and (moves or launch.first_on_path(command[start])):
         in_front = [*command[:start], shim_folders.launcher(shims), "--as", *command[start:]]
         _become(in_front, shim_folders.plain_path())
     _become(command, shim_folders.plain_path(shims) if start else shim_folders.plain_path())

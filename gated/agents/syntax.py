@@ -6,15 +6,17 @@ The reader follows `eval`, `source`, aliases and shell functions as far as their
 import os
 import sys
 
-from gated.lean import TYPE_CHECKING, Any, Value, replace, suppress
+from gated import launch
+from gated.lean import TYPE_CHECKING, Any, Iterator, Value, replace, suppress
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-END_OF_START_UP = "# gated: the call follows"
+END_OF_START_UP = '2>/dev/null)" # gated'
 _MOST_FILE_BYTES = 1_000_000
 _MOST_DEPTH = 12  # of aliases, functions and sourced files within each other
 _PREFIXES = ("time", "noglob", "nocorrect")  # the word after one of these is still looked up as a function
+_COMPOUND_STARTS = ("{", "for", "while", "until", "if", "case", "select", "repeat", "coproc", "foreach")
 _LOOK_UPS = ("type", "hash", "whence", "where", "functions", "typeset", "declare")
 _SEQUENCES = ("program", "subshell", "compound_statement", "list", "command_substitution", "process_substitution")
 _SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
@@ -40,7 +42,9 @@ class Command(Value):
     words: list[Word]
     context: Context
     is_timed: bool  # it follows the keyword `time`
-    is_first: bool  # nothing before it can have changed which programs are found
+    is_first: bool  # nothing before it can have changed whether its program is found
+    is_in_the_call: bool  # it stands in the call's own text, and not in a sourced file or the user's function
+    has_a_new_path: bool  # the call has given it a PATH that leaves out the old one
 
 
 def _extension(package: str) -> Any:
@@ -73,14 +77,29 @@ def _unescaped(text: str, escapable: str = "") -> str:
     return "".join(result)
 
 
+def _ends_of_joined_lines(root: "Node", source: bytes) -> Iterator[int]:
+    """Where a line ends in the middle of what was parsed as one simple command."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        if node.start_point[0] == node.end_point[0]:
+            continue
+        children = [each for each in node.children if each.type != "comment"]
+        pending += children
+        if node.type in ("command", "redirected_statement", "file_redirect"):
+            for index, child in enumerate(children[1:]):
+                end = children[index].end_byte
+                if b"\n" in source[end : child.start_byte].replace(b"\\\n", b""):
+                    yield end
+
+
 class Reader:
     def __init__(self, aliases: str = "", functions: str = "", *, is_zsh: bool = False, has_a_trap: bool = False):
         """`aliases` and `functions` are what the shell's `alias` and `typeset -f` print."""
         self.commands: list[Command] = []  # without the calls of shell functions
         self.looked_up: set[str] = set()  # the words that are given to `command -v`, `type` and the like
-        self.arguments: set[str] = set()  # the words of the call's own text that are arguments or values
+        self.function_arguments: set[str] = set()
         self.looks_up_a_variable = False
-        self.replaces_path = False  # it sets PATH to a value that leaves out the old one
         self.has_hidden_code = False  # it runs shell code whose text is not known, or was not understood
         self.has_errors = False
         tree_sitter = _extension("tree_sitter")
@@ -90,12 +109,13 @@ class Reader:
         self._variables = dict(os.environ)
         self._entered: set[tuple[str, bool]] = set()
         self._traps = int(has_a_trap)
-        self._folder = ""
+        self._folder = self._sourced_folder = ""
+        self._has_a_new_path = False
         self._is_first = self._is_own_text = True
 
     def read(self, text: str) -> "Reader":
         """Whatever comes before the start-up line has run already."""
-        self._read(text.rpartition(END_OF_START_UP)[2], Context())
+        self._read(text.split(END_OF_START_UP, 1)[-1], Context())
         return self
 
     def _read(self, text: str, context: Context) -> None:
@@ -106,7 +126,15 @@ class Reader:
         self._visit(root, replace(context, depth=context.depth + 1))
 
     def _parse(self, text: str) -> "Node":
-        root: Node = self._parser.parse(os.fsencode(text)).root_node
+        source = os.fsencode(text)
+        root: Node = self._parser.parse(source).root_node
+        # After a pipeline of three stages, the parser may join the next line on. A semicolon parts them.
+        while source.count(b"|") > 1 and (ends := sorted(_ends_of_joined_lines(root, source), reverse=True)):
+            for end in ends:
+                source = source[:end] + b";" + source[end:]
+            root = self._parser.parse(source).root_node
+            if root.has_error:
+                break
         self.has_errors |= root.has_error and self._is_own_text
         self.has_hidden_code |= root.has_error
         return root
@@ -157,7 +185,7 @@ class Reader:
         in_background = context.in_background and context.is_last
         for stage in stages:
             own = self._in_new_process(context, in_background=in_background)
-            if stage == stages[-1] and self._is_zsh and not in_background:  # zsh does not fork for its last stage
+            if stage == stages[-1] and not in_background:  # a shell may run its last stage without a fork
                 own = replace(own, is_last=False)
             self._visit(stage, own)
 
@@ -167,9 +195,8 @@ class Reader:
         if name and values:
             self._variables[_text(name)] = values[-1]
             self._is_first &= _text(name) not in ("PATH", "path")
-        if self._is_own_text:
-            self.arguments.update(values)
-            self.replaces_path |= _text(node).startswith("PATH=") and _text(node).count("PATH") == 1
+        if node.parent and node.parent.type != "command":
+            self._has_a_new_path |= _replaces_path(node)
 
     def _word(self, node: "Node") -> Word:
         kind, text = node.type, _text(node)
@@ -204,18 +231,28 @@ class Reader:
         if not nodes:
             return
         words = [self._word(each) for each in nodes]
-        if self._is_own_text:
-            self.arguments.update(each.text for each in words[1:])
+        if words[0].text in _COMPOUND_STARTS:  # the parser reads a compound command after `time` as plain words
+            self.has_errors = self.has_hidden_code = True
+            if words[0].text in ("{", "coproc") and nodes[1:]:
+                self._read(" ".join(map(_text, nodes[1:])), replace(context, is_last=False))
         if is_timed or self._traps > context.traps_before:
             context = replace(context, is_last=False)
         if (meaning := self._alias(_text(nodes[0]))) is not None:
             self._follow_alias(_text(nodes[0]), " ".join([meaning, *map(_text, nodes[1:])]), context, is_timed=is_timed)
         if self.is_a_function(words[0].text):
+            self.function_arguments.update(each.text for each in words[1:])
             self._follow_function(words[0].text, context)
-        else:
-            self.commands.append(Command(words, context, is_timed, self._is_first))
-            self._follow_builtin(words, context)
-        self._is_first &= words[0].text in (":", "true", "echo", "eval")
+            self._is_first = False
+            return
+        is_first = self._is_first and not (self._folder and "/" in words[0].text)
+        has_a_new_path = self._has_a_new_path or any(map(_replaces_path, node.children))
+        self.commands.append(Command(words, context, is_timed, is_first, self._is_own_text, has_a_new_path))
+        self._follow_builtin(words, context)
+        self._is_first &= words[0].text in (":", "true", "echo", "eval") or self._is_a_plain_cd(words[0].text)
+
+    def _is_a_plain_cd(self, name: str) -> bool:
+        """zsh's hooks may change PATH with the folder, and PATH may have relative entries."""
+        return name == "cd" and "chpwd" not in self._functions and all(map(os.path.isabs, launch.search_path()))
 
     def _follow_builtin(self, words: list[Word], context: Context) -> None:
         name, arguments = words[0].text, words[1:]
@@ -230,7 +267,7 @@ class Reader:
         elif name == "eval":
             self.has_hidden_code = True
         elif name in (".", "source") and arguments:
-            self._follow_source(os.path.join(self._folder, arguments[0].text), context)
+            self._follow_source(self._path_of(arguments[0]), context)
         elif name in ("cd", "pushd") and arguments:
             self._folder = os.path.join(self._folder, arguments[-1].text)
             self._variables["PWD"] = os.path.abspath(self._folder)
@@ -242,6 +279,13 @@ class Reader:
         self.looked_up.update(each.text for each in words)
         self.looks_up_a_variable |= not all(each.is_literal for each in words)
 
+    def _path_of(self, word: Word) -> str:
+        """A sourced file often names its neighbour by a path such as `$(dirname "$0")/lib.sh`."""
+        path = os.path.join(self._folder, word.text)
+        if word.is_literal or os.path.isfile(path):
+            return path
+        return os.path.join(self._sourced_folder, word.text.lstrip("/")) if self._sourced_folder else ""
+
     def _follow_source(self, path: str, context: Context) -> None:
         text = None
         if os.path.isfile(path) and os.path.getsize(path) < _MOST_FILE_BYTES:
@@ -252,8 +296,9 @@ class Reader:
             return
         was_own, self._is_own_text = self._is_own_text, False
         lines = [line for line in text.split("\n") if not line.endswith(END_OF_START_UP)]
+        outer_folder, self._sourced_folder = self._sourced_folder, os.path.dirname(os.path.abspath(path))
         self._read("\n".join(lines), replace(context, is_last=False))
-        self._is_own_text = was_own
+        self._is_own_text, self._sourced_folder = was_own, outer_folder
 
     def _alias(self, name: str) -> str | None:
         """An alias is not expanded inside itself."""
@@ -265,7 +310,9 @@ class Reader:
 
     def _follow_alias(self, name: str, text: str, context: Context, *, is_timed: bool) -> None:
         self._entered.add(key := (f"alias {name}", False))
+        was_own, self._is_own_text = self._is_own_text, False
         self._read(f"time {text}" if is_timed else text, context)
+        self._is_own_text = was_own
         self._entered.remove(key)
 
     def is_a_function(self, name: str) -> bool:
@@ -287,3 +334,7 @@ class Reader:
 
 def _is_an_option_or_assignment(word: str) -> bool:
     return word.startswith("-") or ("=" in word and word.partition("=")[0].isidentifier())
+
+
+def _replaces_path(node: "Node") -> bool:
+    return node.type == "variable_assignment" and _text(node).startswith("PATH=") and _text(node).count("PATH") == 1

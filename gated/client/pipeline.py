@@ -51,9 +51,7 @@ def stop_the_readers(gate: Gate, job: Job, load_s: float) -> None:
 
 def _script_writes_too(job: Job) -> bool:
     """A script that has the same pipe may go on writing, as to a log."""
-    callers = (
-        pid for pid in job.ties.lineage if not ((process := host.inspect(pid)) and process.name in OF_ONE_COMMAND)
-    )
+    callers = (pid for pid in job.ties.lineage if host.name_of(pid) not in OF_ONE_COMMAND)
     return host.pipe_name(next(callers, 0), 1) == job.ties.writes
 
 

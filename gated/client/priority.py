@@ -58,7 +58,7 @@ class Lowering:
             self.apply(self._tree)
 
     def _chosen(self, tree: Tree) -> set[int]:
-        lines = {pid: (each.name, host.arguments(pid) or []) for pid in tree.members if (each := host.inspect(pid))}
+        lines = {pid: (name, host.arguments(pid) or []) for pid in tree.members if (name := host.name_of(pid))}
         if self._lowers_all:
             return tree.members.keys() - tree.under(pid for pid in lines if tools.working_elsewhere(*lines[pid]))
         return tree.under(pid for pid in lines if is_worker(*lines[pid]))

@@ -7,6 +7,7 @@ it from a folder of its own.
 import os
 
 from gated import host, tools
+from gated.host.process import Process
 from gated.host.tree import Tree, is_gate_run
 
 _OTHER_NAMES = {"bazelisk": ("bazel",), "swift": ("swift-package", "swift-driver", "swift-run")}
@@ -27,7 +28,8 @@ class Build:
         for pid, line in lines.items():
             parents = lines.get(processes[pid].parent, [""])
             if self._is_the_tools(line):
-                if line != parents:  # or else it is a fork, which is about to become a compiler
+                is_a_fork = line == parents  # which is about to become a compiler
+                if not is_a_fork and self._has_the_calls_arguments(line) and not self._is_nested(pid, processes, lines):
                     self._tools_pids.add(pid)
             elif pid in self._tools_pids and not is_gate_run(pid, processes[pid].name):
                 return True
@@ -35,14 +37,25 @@ class Build:
                 return True  # it had nothing to build, and was too quick to be seen as the tool
         return self._tool == "go" and any(os.path.dirname(line[0]).endswith(_GOS_FOLDERS) for line in lines.values())
 
+    def _is_nested(self, pid: int, processes: dict[int, Process], lines: dict[int, list[str]]) -> bool:
+        """Whether another program stands between it and the tool above it, as a build script does."""
+        above = []
+        while (pid := processes[pid].parent) in lines:
+            above.append(self._is_the_tools(lines[pid]))
+        return any(above) and not above[0]
+
+    def _has_the_calls_arguments(self, line: list[str]) -> bool:
+        """In their order. Swift's driver takes `run` away, and calls swift-run."""
+        words = iter(line)
+        return any(_plain(each) == "swift-run" for each in line[:2]) or all(each in words for each in self._arguments)
+
     def _is_the_tools(self, line: list[str]) -> bool:
         return _plain(line[0]) in self._names or self._is_a_wrappers(line)
 
     def _is_a_wrappers(self, line: list[str]) -> bool:
         """A script or a wrapper has the tool's name, and after it all the call's arguments. The program has fewer."""
         at = next((index for index, word in enumerate(line) if _plain(word) in self._names), 0)
-        after = iter(line[at + 1 :])
-        return at > 0 and (_plain(line[at]) == "swift-run" or all(each in after for each in self._arguments))
+        return at > 0 and self._has_the_calls_arguments(line[at:])
 
 
 def _plain(word: str) -> str:

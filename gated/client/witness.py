@@ -33,24 +33,32 @@ class Witness:
         finally:
             os.close(reading)
 
-    def dismiss(self) -> bool:
-        """Says whether it had been working. A signal that it was sent takes effect before the end of its input."""
-        if not self.pid:
-            return False
-        pid, self.pid = self.pid, 0
-        os.close(self._input)
-        with suppress(ProcessLookupError, PermissionError):  # macOS refuses to signal a zombie
-            os.kill(pid, signal.SIGCONT)
-        status = os.waitpid(pid, 0)[1]
-        if os.WIFSIGNALED(status):
-            self._deaths_s[os.WTERMSIG(status)] = time.monotonic()
-        return status == 0 or os.WIFSIGNALED(status)
+    def dismiss(self) -> None:
+        """A signal that it was sent takes effect before the end of its input does."""
+        if self.pid:
+            os.close(self._input)
+            with suppress(ProcessLookupError, PermissionError):  # macOS refuses to signal a zombie
+                os.kill(self.pid, signal.SIGCONT)
+            self._note_the_end(os.waitpid(self.pid, 0)[1])
 
-    def renew(self) -> None:
-        if self.dismiss():
-            with suppress(OSError):  # there are too many processes, so every signal is passed on from now
+    def renew_if_killed(self) -> None:
+        if not self.pid:
+            return
+        pid, status = os.waitpid(self.pid, os.WNOHANG)
+        if pid:
+            os.close(self._input)
+            self._note_the_end(status)
+            if os.WIFSIGNALED(status):
                 self.start()
 
+    def _note_the_end(self, status: int) -> None:
+        self.pid = 0
+        if os.WIFSIGNALED(status):
+            self._deaths_s[os.WTERMSIG(status)] = time.monotonic()
+
     def has_had(self, number: int) -> bool:
-        self.renew()
+        if self.pid:
+            self.dismiss()
+            with suppress(OSError):  # there are too many processes, so every signal is passed on from now
+                self.start()
         return time.monotonic() - self._deaths_s.pop(number, float("-inf")) < _SAME_SIGNAL_S

@@ -45,12 +45,14 @@ class Booted:
         self._gate, self._at_s = gate, 0.0
         self._last: list[Device] = []
 
-    def read(self) -> tuple[Device, ...]:
-        devices = booted()
+    def read(self) -> tuple[tuple[Device, ...], tuple[Device, ...]]:
+        """Those that are booted, and those that are shut down."""
+        known = simulators.listing()
+        devices = [each for each in known if each.is_booted]
         are_the_same = [each.id for each in devices] == [each.id for each in self._last]
         if not are_the_same or time.monotonic() > self._at_s + _FRESH_S:
             self._last, self._at_s = measure(self._gate, devices) or devices, time.monotonic()
-        return tuple(self._last)
+        return tuple(self._last), tuple(each for each in known if not each.is_booted)
 
 
 def locked_by(holder: Holder, devices: Sequence[Device]) -> list[Device]:

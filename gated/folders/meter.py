@@ -32,13 +32,15 @@ def measure(gate: Gate, holder: Running, tree: Tree | None) -> Usage:
         return last
     costs = {pid: cost for pid in (tree.members if tree else ()) if (cost := host.cost(pid))}
     length_s = now_s - (last.at_s or holder.claim.started_s)
-    lines = [(each.name, host.arguments(pid)) for pid in (tree.members if tree else ()) if (each := host.inspect(pid))]
+    lines = [(name, host.arguments(pid)) for pid in (tree.members if tree else ()) if (name := host.name_of(pid))]
     in_doubt = (arguments or [name, "test"] for name, arguments in lines)  # a sandbox may hide the arguments
     devices = device_meter.measure(gate, holder, in_doubt, last)
     device_cpu_s = last.device_cpu_s + device_meter.added_cpu_s(devices, last, length_s)
     own_cpu_s = max(0.0, sum(each.cpu_s for each in costs.values()) - holder.job.shells_cpu_s)
     cpu_s = own_cpu_s + device_cpu_s
     memory = {pid: each.memory_bytes / 2**20 for pid, each in costs.items() if pid not in holder.job.shells}
+    if tree and holder.job.tool_call:
+        memory = _shared_out(gate, holder, tree, memory)
     nested = tree.under(_wrapped_pids(gate, holder)) if tree else set()
     memory_mib = sum(mib for pid, mib in memory.items() if pid not in nested)
     clients = {tool for line in lines for tool in tools.working_elsewhere(*line)}  # a script hides them
@@ -74,6 +76,17 @@ def measure(gate: Gate, holder: Running, tree: Tree | None) -> Usage:
     records.write_usage(gate, holder.name, usage)
     _note_load(gate)
     return usage
+
+
+def _shared_out(gate: Gate, holder: Running, tree: Tree, memory: dict[int, float]) -> dict[int, float]:
+    """Subagents share an MCP server, and nothing shows whose build a process is. So it counts in equal parts."""
+    holds = (each for each in Holders(gate).all if isinstance(each, Running) and each.name != holder.name)
+    stamps = [each.claim.stamp for each in holds if not set(each.job.servers).isdisjoint(holder.job.servers)]
+    shares = {}
+    for pid, mib in memory.items():
+        other_holds = sum(stamp < tree.members[pid] + host.TICK_S for stamp in stamps)
+        shares[pid] = mib / (1 + other_holds)
+    return shares
 
 
 def _wrapped_pids(gate: Gate, holder: Running) -> list[int]:

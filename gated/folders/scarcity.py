@@ -43,6 +43,7 @@ def _largest(holders: Sequence[Holder], booted: list[Device]) -> tuple[tuple[str
     by_name: dict[str, float] = {}
     for pid in table.keys() - counted:
         if cost := host.cost(pid):
-            by_name[table[pid].name] = by_name.get(table[pid].name, 0.0) + cost.memory_bytes / 2**20
+            name = host.name_of(pid) or table[pid].name
+            by_name[name] = by_name.get(name, 0.0) + cost.memory_bytes / 2**20
     users = [*by_name.items(), *((f"simulator {each.name}", each.memory_mib) for each in booted)]
     return tuple(sorted((each for each in users if each[1] >= 1), key=lambda each: -each[1])[:_MOST_NAMED])

@@ -75,7 +75,11 @@ def collect(gate: Gate, session: str, agent: str, *, after_a_build: bool) -> Ite
     for path in _unlocked(gate, digest(session, 8)):
         if not (data := files.read(path)):  # it is only just being made
             continue
-        word = codec.unflatten(_Word, wire.unpack(data))
+        try:
+            word = codec.unflatten(_Word, wire.unpack(data))
+        except ValueError:  # a full disk or a kill has damaged it
+            files.unlink(path)
+            continue
         shells = set(word.callers) - above if word.space == host.space() else ()
         if any(host.lives(pid, word.stamp) for pid in shells):
             continue

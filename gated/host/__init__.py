@@ -146,6 +146,11 @@ def descendants(roots: Iterable[int], children: dict[int, list[int]]) -> list[in
     return found
 
 
+def name_of(pid: int) -> str:
+    """The name by which it was called, or "" if it has ended."""
+    return _system.name_of(pid, process) if (process := inspect(pid)) else ""
+
+
 def lineage(parent: int | None = None) -> tuple[int, ...]:
     """`parent`, its own parent, and so on. By default it starts with this process's parent."""
     found: list[int] = []

@@ -24,6 +24,7 @@ RUSAGE_INFO_V2 = 2
 
 HOST_CPU_LOAD_INFO = 3
 HOST_VM_INFO64 = 4
+DISPATCH_MEMORYPRESSURE_WARN = 2
 DISPATCH_MEMORYPRESSURE_CRITICAL = 4
 
 POSIX_SPAWN_SETEXEC = 0x40
@@ -94,6 +95,9 @@ VM_STATISTICS = Layout(
     "vm_statistics64",
     152,  # its first revision: the kernel fills in as many as there is room for
     {
+        "free_count": (0, "I"),  # with the speculative pages
+        "active_count": (4, "I"),
+        "inactive_count": (8, "I"),
         "wire_count": (12, "I"),
         "purgeable_count": (88, "I"),
         "compressor_page_count": (128, "I"),

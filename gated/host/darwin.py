@@ -9,6 +9,7 @@ from gated import GateError
 from gated.host import abi, xnu
 from gated.host.process import Cost, Process
 from gated.lean import TYPE_CHECKING, digest, signal, suppress
+from gated.tools.wrappers import is_interpreter
 
 if TYPE_CHECKING:
     import _socket
@@ -155,6 +156,22 @@ def arguments(pid: int) -> list[str] | None:
     return given[0] if given else None
 
 
+def name_of(pid: int, process: Process) -> str:
+    """The name by which it was called.
+
+    The kernel names a process for the file that runs, which is a link's target or a script's interpreter. So
+    `swift-build` is `swift-package` to it, `make` is `gnumake`, and Claude Code is its version number.
+    """
+    program, *rest = arguments(pid) or [""]
+    if not os.path.isabs(program):  # it may be a title, such as `npm test`, or a login shell's `-zsh`
+        return os.path.basename(program.partition(" ")[0]).removeprefix("-") or process.name
+    # A first line such as `#!/bin/sh -e` makes the arguments `/bin/sh -e SCRIPT`.
+    script = next((each for each in rest[:2] if not each.startswith("-")), "")
+    has_inline_code = any(each.startswith("-") and each.endswith("c") for each in rest[:1])
+    is_a_script = is_interpreter(program) and "/" in script and not has_inline_code
+    return os.path.basename(script if is_a_script else program)
+
+
 def variable(pid: int, name: str) -> str | None:
     """As the process was given it. Empty if it was not. The environment of Apple's own programs is withheld."""
     given = _given(pid)
@@ -259,16 +276,31 @@ def total_memory_bytes() -> int:
 
 
 def available_memory_bytes() -> int | None:
-    """What a new job can have before anything is compressed: all but what is wired, compressed or programs' own."""
+    """While pressure is normal, this is the kernel's own figure: all that is neither wired nor compressed.
+
+    A healthy Mac compresses idle programs and keeps little else free. Once the kernel warns, the figure is only what
+    a new job can have before anything more is compressed.
+    """
     with suppress(OSError):  # a sandbox refuses
         counts = xnu.host_statistics(abi.HOST_VM_INFO64, abi.VM_STATISTICS.size)
-        wired, purgeable, compressor, anonymous = abi.VM_STATISTICS.format.unpack(counts)
+        free, active, inactive, wired, purgeable, compressor, anonymous = abi.VM_STATISTICS.format.unpack(counts)
+        uncompressed: int = free + active + inactive
+        level = _pressure_level()
+        # Where a sandbox hides the level, the kernel's own test for a warning is made here.
+        is_warning = uncompressed < compressor if level is None else level >= abi.DISPATCH_MEMORYPRESSURE_WARN
+        if not is_warning:
+            return uncompressed * xnu.page_bytes()
         used: int = (wired + compressor + anonymous - purgeable) * xnu.page_bytes()
         return max(0, total_memory_bytes() - used)
     return None
 
 
-def memory_critical() -> bool | None:
+def _pressure_level() -> int | None:
     with suppress(OSError):  # the agents' sandboxes refuse
-        return xnu.sysctl_number("kern.memorystatus_vm_pressure_level") >= abi.DISPATCH_MEMORYPRESSURE_CRITICAL
+        return xnu.sysctl_number("kern.memorystatus_vm_pressure_level")
     return None
+
+
+def memory_critical() -> bool | None:
+    level = _pressure_level()
+    return None if level is None else level >= abi.DISPATCH_MEMORYPRESSURE_CRITICAL

@@ -156,6 +156,11 @@ def arguments(pid: int) -> list[str] | None:
     return os.fsdecode(_read(f"/proc/{pid}/cmdline")).split("\0")[:-1] or None
 
 
+def name_of(pid: int, process: Process) -> str:
+    """The name by which it was called."""
+    return process.name
+
+
 def variable(pid: int, name: str) -> str | None:
     """As the process was given it. Empty if it was not."""
     given = _read(f"/proc/{pid}/environ")

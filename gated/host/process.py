@@ -4,7 +4,7 @@ from gated.lean import Value
 
 
 class Process(Value):
-    name: str
+    name: str  # the kernel's. On macOS that is the file which runs, so compare `host.name_of` with a tool's name
     parent: int
     group: int
     session: int  # 0 if its leader can't be seen from here, or on macOS if it has ended

@@ -212,7 +212,9 @@ class Tree:
             if process.group in self._groups or process.session in self._groups:
                 yield pid
             elif process.session != root.session:  # on a terminal, where the session's leader decides
-                if process.session == pid and process.parent == adopter:
+                is_adopted = process.session == pid and process.parent == adopter
+                may_have_detached = not (host.ADOPTS_ORPHANS or process.terminal) and _is_orphan(process)
+                if is_adopted or (may_have_detached and host.variable(pid, "GATE_JOB") == root.job_id):
                     yield pid
             elif (
                 process.parent == adopter

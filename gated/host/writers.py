@@ -22,8 +22,8 @@ def find(is_protected: Callable[[str], bool], since: float, waiters: Collection[
             path = next(filter(is_protected, written or ()), None)
             if (path or written is None) and not any(_goes_with(pid, process, waiter) for waiter in waiters):
                 if path:
-                    return f"{process.name} (pid {pid}) has {path} open"
-                doubt = f"{process.name} (pid {pid}) hides which files it has open"
+                    return f"{host.name_of(pid)} (pid {pid}) has {path} open"
+                doubt = f"{host.name_of(pid)} (pid {pid}) hides which files it has open"
     return doubt
 
 

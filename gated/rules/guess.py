@@ -56,6 +56,7 @@ class Sizer:
 
     def __init__(self, snapshot: Snapshot, capacity: Capacity) -> None:
         self._quick_s, self._booted, self._device_mib = capacity.quick_s, snapshot.booted, snapshot.usual_device_mib
+        self._shut_down = snapshot.shut_down
         # Slotless jobs, such as dev servers, may never give their memory back.
         lasting = Ledger([each for each in snapshot.holders if not each.share.slots], capacity.memory_mib)
         self._room_mib = max(1.0, capacity.memory_mib - lasting.used_mib) if capacity.memory_mib else 0.0
@@ -75,12 +76,14 @@ class Sizer:
         # A hold's past says only how long it lasts. Its steps have their own.
         past = waiter.forecast if waiter.forecast and not job.has_steps else Forecast()
         size = self._own_size(job, past)
-        boots = max(sum(not self.is_booted(each) for each in need.filled(need.devices, members)), need.makes_clones)
+        cold = [each for each in need.filled(need.devices, members) if not self.is_booted(each)]
+        boots = max(len(cold), need.makes_clones)
         if not (boots or past.booted):
             return size
         device_mib = max(boots, 1) * self._device_mib
         total_mib = size.heavy_mib + device_mib if need.declared_mib is None else max(size.heavy_mib, device_mib)
         size = replace(size, expected_mib=total_mib, heavy_mib=total_mib, device_mib=device_mib, must_boot=boots > 0)
+        size = replace(size, boots_a_known_device=any(meant_by(each, self._shut_down) for each in cold))
         return replace(size, why_long="boot") if size.quick_s else size
 
     def _own_size(self, job: Job, past: Forecast) -> Size:

@@ -20,6 +20,12 @@ class Locks:
     def add(self, party: Holder | Waiter, locks: Iterable[str]) -> None:
         if isinstance(party, Running | Waiter) and party.job.need.drives_a_device:  # even one that it does not name
             self._inside.setdefault(MEMBER + EVERY_DEVICE, []).append(party)
+        self._add(party, locks)
+
+    def reserve_named(self, waiter: Waiter) -> None:
+        self._add(waiter, waiter.job.need.named)
+
+    def _add(self, party: Holder | Waiter, locks: Iterable[str]) -> None:
         for lock in locks:
             self._exact.setdefault(lock, []).append(party)
             for above in _above(lock):

@@ -3,8 +3,9 @@
 A holder counts at what is expected of it, or at what was measured if that is more. A job and the calls nested in it
 count once.
 
-A job waits for free memory only while another is at work, which will end and give some back. Simulators outlast their
-jobs, though. So once several are booted, a further boot waits for its memory in any case.
+A job waits for memory only while another is at work, which will end and give some back. There are two exceptions. A
+`--slots 0` call may never end either, so it always keeps to the budget. And simulators outlast their jobs, so once
+several are booted, a known device that is down waits for its memory in any case.
 """
 
 from gated.lean import Container, Sequence, Value, replace
@@ -14,7 +15,8 @@ from gated.rules.model import BashGate, Holder, Running, Share, Snapshot, Tag, W
 from gated.rules.stages import stage_of
 from gated.rules.verdict import ShortOfMemory
 
-_NEGLIGIBLE = 0.01  # a `--slots 0` job with at most this share of the budget is left out of the sums
+# A call with at most this share of the budget waits for no free memory. If it has no slot, it is not counted at all.
+_NEGLIGIBLE = 0.01
 _MOST_NAMED = 3
 
 
@@ -24,6 +26,7 @@ class _Part(Value):
     ancestors: tuple[str, ...]
     apart_mib: float = 0.0  # what it was measured at without the calls nested in it, if that is known
     is_at_work: bool = False  # and will end by itself
+    is_lasting: bool = False  # it may never end
 
 
 class Free(Value):
@@ -84,6 +87,7 @@ class Ledger:
                 each.share.ancestors,
                 0.0 if each.share.slots else each.usage.memory_mib,
                 _is_at_work(each),
+                stage_of(each) in ("slotless", "resting"),
             )
             for each in jobs
             if self._counts(each.share, each.memory_mib)
@@ -118,12 +122,16 @@ class Ledger:
             others = [each for each in others if each.party.name not in not_to_wait_for]
         if not self._budget_mib or not self._counts(share, wanted_mib):
             return None
+        if share.slots and all(each.is_lasting for each in others):  # it runs alone, even if it is over the budget
+            return None
         return self._over_the_budget(waiter, wanted_mib, others) or self._not_free(more_mib, others)
 
     def _no_room_for_a_device(self, share: Share) -> ShortOfMemory | None:
         """This holds for a nested call too, and with no job at work."""
         device_mib = share.size.device_mib
-        if not (device_mib and self._budget_mib and self._free and self._free.booted >= MANY_BOOTED):
+        if not (
+            share.size.boots_a_known_device and self._budget_mib and self._free and self._free.booted >= MANY_BOOTED
+        ):
             return None
         others = [each for each in self._parts if each.party.name not in share.kin]
         free_mib = max(0.0, self._free.mib - (_total_mib(others) - _taken_mib(others)))
@@ -138,7 +146,7 @@ class Ledger:
             return None
         free_mib = self._free.mib - (self.used_mib - self.taken_mib)
         lack = ShortOfMemory(wanted_mib, self.used_mib, self._budget_mib, free_mib=max(0.0, free_mib))
-        if wanted_mib > free_mib:
+        if wanted_mib > max(free_mib, _NEGLIGIBLE * self._budget_mib):
             return replace(lack, holders=_largest(at_work))
         if self._reserver and wanted_mib > 0 and wanted_mib + self._reserved_mib > free_mib:
             return replace(lack, behind=self._reserver.tag)
@@ -170,7 +178,7 @@ class Ledger:
         if not self._counts(share, share.size.expected_mib):
             return
         is_at_work = share.slots > 0 and not waiter.job.has_steps
-        self._parts.append(_Part(waiter, share.size.expected_mib, share.ancestors, is_at_work=is_at_work))
+        self._parts.append(_Part(waiter, share.size.expected_mib, share.ancestors, 0.0, is_at_work, not share.slots))
         self.used_mib = _total_mib(self._parts) if share.ancestors else self.used_mib + share.size.expected_mib
 
     def reserve(self, waiter: Waiter, wanted_mib: float, *, lacks_a_slot: bool) -> None:

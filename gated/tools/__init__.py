@@ -155,12 +155,22 @@ def launched(command: list[str], through: Container[str] = wrappers.LAUNCHERS) -
     return command
 
 
+def is_a_wrapper_script_in_a_shell(command: list[str]) -> bool:
+    """As in `sh gradlew build`."""
+    scripts = [os.path.basename(each) for each in command[1:2]]
+    return os.path.basename(command[0]) in wrappers.SHELLS and scripts in (["gradlew"], ["mvnw"])
+
+
 def _started(command: list[str]) -> list[str]:
     """The command, or that of the known tool which it starts, with a bare name."""
     name, inner = os.path.basename(command[0]), launched(command)
     if (path := command[0].removeprefix("./")) in TOOLS:
         name = path
-    if name == "arch":
+    if inner != command:  # as in `uv run timeout 9 pytest`
+        inner = launched(inner[wrappers.position_of_the_program(inner) :])
+    if is_a_wrapper_script_in_a_shell(command):
+        inner = command[1:]
+    elif name == "arch":
         inner = wrappers.started(command, ())
     elif name in STARTERS:
         inner = __import__(f"{__name__}.{STARTERS[name]}", fromlist=["started"]).started(command[1:])

@@ -33,6 +33,7 @@ TOOLS = {
         valued="-C -c --git-dir --work-tree --namespace -m --message -F --file --author --date -o --push-option",
         tasks="bisect merge rebase submodule",
         clusters=True,
+        expand=lambda arguments: [each for each in arguments if not each.startswith(("-u", "-S"))],  # -uno has no -n
         passes=_skips_the_hook,
     )
 }

@@ -2,7 +2,7 @@
 
 import os
 
-from gated.rules.devices import RUNTIME
+from gated.rules.devices import EVERY_DEVICE, RUNTIME
 from gated.tools import Call, DeviceUse
 from gated.tools.tool import HELP, Tool
 
@@ -36,7 +36,7 @@ def of_xcodebuild(call: Call) -> DeviceUse:
     drives = bool(simulated) or not destinations
     return DeviceUse(
         locks=tuple(filter(None, map(spelling, destinations))),
-        boots=tuple(filter(None, map(spelling, simulated))),
+        boots=tuple(each for each in map(spelling, simulated) if each not in ("", EVERY_DEVICE)),
         drives=drives,
         makes_clones=bool(simulated) and _tests_in_parallel(call),
     )

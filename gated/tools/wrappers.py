@@ -68,20 +68,23 @@ WRAPPERS = {
     **dict.fromkeys(("caffeinate", "nice", "nohup", "setsid", "unbuffer"), Wrapper()),
 }
 LAUNCHERS = tuple([name for name, each in WRAPPERS.items() if each.finds_it])
+# setsid must leave the caller's session without delay, and xargs may rewrite any of its arguments.
+WITHOUT_THE_LAUNCHER = ("setsid", "xargs")
 # The launcher may stand between one of these and its program. `arch` demands an architecture that Python may lack.
-PLAIN = tuple([name for name in WRAPPERS if name not in (*LAUNCHERS, "arch", "sudo")])
+PLAIN = tuple([name for name in WRAPPERS if name not in (*LAUNCHERS, *WITHOUT_THE_LAUNCHER, "arch", "sudo")])
 OF_ONE_COMMAND = tuple([name for name, each in WRAPPERS.items() if not each.runs_more])
+_PYTHONS_FLAGS = "bBdEiIOPqsSuv"  # these take no value, so `-Bm` is `-B -m`
 _PACKAGES = {"@playwright/test": "playwright"}  # whose program has another name
 
 
 def name_of(program: str) -> str:
-    """python3.12 is python."""
+    """python3.12 is python, and so is the free-threaded python3.13t."""
     name = os.path.basename(program)
-    return "python" if name.rstrip("0123456789.").lower() == "python" else name
+    return "python" if name.removesuffix("t").rstrip("0123456789.").lower() == "python" else name
 
 
 def is_interpreter(program: str) -> bool:
-    name = os.path.basename(program).rstrip("0123456789.").lower()
+    name = name_of(program).rstrip("0123456789.").lower()
     return name in (*SHELLS, "python", *_INTERPRETERS.split())
 
 
@@ -155,8 +158,8 @@ def _module(arguments: list[str]) -> list[str]:
     for argument in rest:
         if argument in ("-W", "-X"):
             next(rest, "")
-        elif argument.startswith("-m"):
-            return [argument[2:] or next(rest, ""), *rest]
-        elif argument.startswith("-c") or not argument.startswith("-"):
+        elif argument.startswith("-") and (option := argument[1:].lstrip(_PYTHONS_FLAGS)).startswith("m"):
+            return [option[1:] or next(rest, ""), *rest]
+        elif not argument.startswith("-") or argument[1:].lstrip(_PYTHONS_FLAGS).startswith("c"):
             break
     return []

@@ -217,3 +217,13 @@ def test_a_session_queues_the_builds_of_tools_that_are_called_by_path(world, she
     result = world.run(*shell.split(), "-c", lines, env={"IOS_GATE_TIMEOUT": "0"})
     assert (result.returncode, result.stdout) == ((75, "tasks|-Pa=b c|") if queues else (0, "tasks|-Pa=b c|test|"))
     assert len(contents) == 1
+
+
+def test_a_damaged_notice_hides_no_other(world):
+    world.open().call("holder").runs()
+    for word in "abcd":
+        world.run("gate-run", "--timeout", "0", "echo", word, env=SESSION)
+    for path in (world.gate / "unheard").iterdir():
+        path.write_bytes(path.read_bytes()[:20])
+    world.run("gate-run", "--timeout", "0", "--label", "next", "true", env=SESSION)
+    assert "next in" in after(world)

@@ -76,7 +76,8 @@ def agent(either):
 def test_it_holds_the_inputs_locks_until_an_event_ends_its_own_call(agent, name, fields):
     (job,) = agent.world.status()["running"]
     assert (job["label"], job["agent"]) == ("test_sim App", "claude")
-    assert job["locks"] == [f"path {agent.world.root}/App.xcodeproj", "device u-1"]
+    project = f"{agent.world.root}/App.xcodeproj"
+    assert job["locks"] == [f"path {project.lower() if agent.world.is_mac else project}", "device u-1"]
     agent.hook(name, **fields, session_id="another")
     agent.hook("SubagentStop", agent_id="sub")
     assert not agent.world.admits()
@@ -178,3 +179,23 @@ def test_a_server_that_runs_under_a_slotless_gate_run_is_a_server(world):
     agent.hook("PreToolUse", **CALL)
     agent.send("gate-run --timeout 0 --protect App.xcodeproj true; echo $? > status")
     assert world.number_in("status") == 0
+
+
+@pytest.mark.parametrize("tool", ["test_sim", "build_run_sim", "test_device", "RunProject"])
+def test_calls_that_leave_the_device_to_the_server_take_turns(world, tool):
+    world.open(2)
+    one, two = (Agent(world, env={"IOS_GATE_TIMEOUT": "0"}) for _ in range(2))
+    call = {"tool_name": f"mcp__any__{tool}", "tool_use_id": "1"}
+    assert one.hook("PreToolUse", **call, tool_input={"projectPath": "One.xcodeproj"}) == ""
+    assert "device (" in two.hook("PreToolUse", **call, tool_input={"projectPath": "Two.xcodeproj"}, session_id="t")
+
+
+@pytest.mark.slow("it waits for the gate to measure a job")
+def test_two_subagents_builds_in_one_server_count_once(world):
+    agent = Agent(world.open(2))
+    for name in "ab":
+        call = {"tool_name": "mcp__any__build_sim", "tool_input": {"projectPath": f"{name}.xcodeproj"}}
+        assert agent.hook("PreToolUse", **call, tool_use_id=name, agent_id=name) == ""
+    agent.send(f"""{sys.executable} -c "import time; held = b'x' * 2**27; time.sleep(99)" &""")
+    until(lambda: all(job["memory_bytes"] >= 2**26 for job in world.status()["running"]))
+    assert world.status()["measured_memory_bytes"] < 1.5 * 2**27

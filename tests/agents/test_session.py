@@ -5,6 +5,7 @@ The bash 3.2 of macOS is tried too, if it is /bin/bash or BASH32 names it. Apple
 
 import json
 import os
+import random
 import shlex
 import shutil
 import signal
@@ -86,6 +87,11 @@ BUILDS = [
     "sh -c make",
     "find script -exec make ';'",
     "cat <<END && make\nit's\nEND",
+    "ls | sort | cat\nmake > log",
+    "ls | sort | cat # a comment\nmake\necho b 2>&1 | cat",
+    "sh app/gradlew build",
+    "venv/bin/python -Bm mypy",
+    "PATH=/usr/bin:/bin ls >/dev/null; SHOW='SHOW= make' ./script",
 ]
 
 
@@ -118,7 +124,16 @@ SAME = [
     "echo input | SHOW=cat cargo build",
     "cargo() { echo mine; }; cargo build",
     "for path in a b; do echo $path; done",
-    "no-such-program",
+    "cd . && no-such-program",
+    "env mypy",
+    "echo a | xargs mypy; echo $?; echo a | xargs -I s make s",
+    "tools=(cargo mypy); for each in ${tools[@]}; do command -v $each; done; cargo build",
+    "ls | sort | head -1\ncommand -v make 2>&1\nmake; echo end",
+    "make 2>&1 | grep make | head -5\nmake test 2>&1\necho end",
+    "cat <<END | cat && make\nx\nEND\necho end",
+    "set -e; trap 'echo cleaned' EXIT; STATUS=1 make; echo not reached",
+    "set -E; trap 'echo failed' ERR; STATUS=2 make; STATUS=3 ./script; echo end",
+    "SHOW='kill -INT $$; echo ignored' make & wait",
     "mypy",
     f"SHOW={shlex.quote(SERVER)} app/gradlew bootRun & {IS_UP}; kill $!; wait $!; echo waited; rm $HOME/pid",
     f"SHOW={shlex.quote(SERVER)} ./script & {IS_UP}; SHOW= ./script; kill $!; wait $!; echo waited; rm $HOME/pid",
@@ -131,6 +146,32 @@ def test_a_line_gives_the_same_result_as_with_no_gate(session):
     for line in SAME:
         gated, plain = session.run(line), session.run_plainly(line)
         assert (gated.returncode, gated.stdout, gated.stderr) == (plain.returncode, plain.stdout, plain.stderr), line
+
+
+PIECES = [
+    "make a",
+    "make b 2>&1 | cat | cat",
+    "./script >log 2>&1",
+    "cd . && STATUS=2 make c",
+    "(make d; ./script)",
+    "echo $(make e; make f)",
+    "make g >log & wait $!",
+    "./script & wait",
+    "cat <<END | cat && make h\nx\nEND",
+    "for each in 1 2; do make $each; done",
+    "{ make i; ./script; } | cat",
+    "{ time { make j; }; } 2>/dev/null",
+    "ls bin | sort | head -1",
+]
+
+
+@pytest.mark.slow("it has many cases, each with real processes")
+def test_no_mix_of_lines_loses_a_command(session):
+    """The parser misreads some mixes, and a function that then replaced its shell would drop the rest of the call."""
+    chance = random.Random(1)
+    for _ in range(12):
+        line = "\n".join([*chance.choices(PIECES, k=3), "echo end"])
+        assert session.run(line, IOS_GATE_TIMEOUT="30").stdout == session.run_plainly(line).stdout, line
 
 
 def test_the_users_aliases_and_functions_are_followed_and_kept(session):

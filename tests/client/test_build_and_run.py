@@ -2,11 +2,11 @@
 
 import json
 import os
-import shutil
 import subprocess
 
 import pytest
 
+from tests.rigs.mac.xcode import python_named
 from tests.rigs.programs import needs
 from tests.rigs.world import until
 
@@ -73,11 +73,31 @@ def test_behind_a_wrapper_an_alias_builds_in_its_slot_and_then_gives_way(world, 
     world.program("Cargo.toml", "")
     world.program(".cargo/config.toml", '[alias]\nxtask = "run --"')
     (world.root / "target/debug").mkdir(parents=True)
-    shutil.copy(shutil.which("sleep"), world.root / "target/debug/app")
-    world.open().on_path("cargo", f"echo 1 > building; read _; {how} target/debug/app 99; :")
+    app = python_named("app", world.root / "target/debug")  # macOS may kill a copy of one of its own programs
+    world.open().on_path("cargo", f"echo 1 > building; read _; {how} {app} -Ic 'import time; time.sleep(99)'; :")
     world.ctl("shims", "install", "cargo")
     call = world.spawn([f"{world.ctl('shims', 'path').strip()}/cargo", "xtask"], stdin=subprocess.PIPE)
     until(lambda: any(job["memory_bytes"] for job in world.status()["running"]))
     assert not world.admits()
     call.stdin.close()
     assert until(world.admits) and call.poll() is None
+
+
+@pytest.mark.slow("it waits for the gate to measure a job")
+@pytest.mark.needs("bash")
+def test_a_plugin_that_a_build_script_calls_is_not_taken_for_the_program(world):
+    world.program("Cargo.toml", "")
+    plugin = "until [ -e seen ]; do sleep 0.05; done; exec -a cargo-fmt bash -c 'echo 1 > up; read _; :'"
+    world.program("fmt", plugin)
+    world.open().on_path("cargo", "bash -c 'exec -a cargo bash fmt'; :")
+    world.ctl("shims", "install", "cargo")
+    world.spawn([f"{world.ctl('shims', 'path').strip()}/cargo", "run"], stdin=subprocess.PIPE)
+
+    def is_measured_again():
+        before = until(lambda: list((world.gate / "jobs").glob("*/usage")))[0].readlink()
+        return until(lambda: next((world.gate / "jobs").glob("*/usage")).readlink() != before)
+
+    assert is_measured_again()
+    (world.root / "seen").touch()
+    assert world.number_in("up") and is_measured_again() and is_measured_again()
+    assert not world.admits()

@@ -288,3 +288,11 @@ def test_a_look_that_cannot_see_the_devices_forgets_no_leftover(world):
     blind = "from gated.host import simulators; simulators.measured = lambda _: None"
     assert world.run(sys.executable, "-c", f"{blind}; from gatectl.main import main; main()", "status").returncode == 0
     assert [row["id"] for row in json.loads(world.ctl("leftovers", "--json"))] == [phone]
+
+
+@pytest.mark.parametrize("system", ["", ",OS=latest"])
+def test_a_pool_does_not_move_a_test_for_the_newest_system_to_an_older_one(xcode, system):
+    xcode.device(booted=False)
+    older = xcode.device("iPhone 17 (2)", "model", OLDER, booted=False)
+    xcode.world.open(4, f'[pools]\n"iPhone 17" = ["{older}"]')
+    assert f"name=iPhone 17{system}\n" in xcode.run(f"xcodebuild test -destination 'name=iPhone 17{system}'").stdout

@@ -164,7 +164,7 @@ def test_recover_names_a_pid_that_does_still_run(world):
 
 
 def test_the_drill_passes_and_leaves_the_real_gate_alone(world):
-    lines = world.ctl("drill").splitlines()
+    lines = world.ctl("drill", patience_s=900).splitlines()  # on a Mac it runs three real builds
     assert [line.split()[0] for line in lines[:13]] == ["pass"] * 13
     assert not world.gate.exists() and not world.locks.exists()
 

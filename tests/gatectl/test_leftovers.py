@@ -110,3 +110,32 @@ def test_a_server_is_spared_while_it_has_a_client_and_status_gives_the_total(wor
     until(lambda: not listed(world)[pid]["in_use"])
     world.ctl("leftovers", "--stop")
     assert is_gone(pid) and "leftover" not in world.ctl("status")
+
+
+def test_one_with_an_outgoing_connection_is_spared(world, leave):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        code = f"import socket; socket.create_connection({server.getsockname()}).recv(1)"
+        pid = leave(f'{sys.executable} -c "{code}"')
+        with server.accept()[0]:
+            assert "spared" in world.ctl("leftovers", "--stop") and not is_gone(pid)
+
+
+def test_a_database_is_spared_while_a_job_of_its_worktree_waits(world, leave):
+    world.program("server.py", SERVER)
+    pid = leave(f"{sys.executable} server.py")
+    world.number_in("port")
+    world.open().ctl("pause")
+    world.call("its test").waits()
+    assert listed(world)[pid]["in_use"]
+
+
+@pytest.mark.needs("tmux")
+def test_what_the_user_has_started_in_a_leftover_terminal_is_spared(world):
+    tmux = ["tmux", "-S", "socket", "-f", "/dev/null"]
+    assert world.run("gate-run", *tmux, "new", "-d", "sh").returncode == 0
+    try:
+        world.run(*tmux, "send-keys", "sh -c 'echo $$ > editor; exec sleep 99'", "Enter")
+        editor = world.number_in("editor")
+        assert "spared" in world.ctl("leftovers", "--stop") and not is_gone(editor)
+    finally:
+        world.run(*tmux, "kill-server")

@@ -274,3 +274,11 @@ def test_a_released_set_up_is_reported_replaced_and_removed(world, agent, origin
         assert not any(b"gate-run" in each or b"/usr/bin:" in each for each in files(world, f".{agent}").values())
     world.ctl("setup", agent, "--remove")
     assert files(world, f".{agent}") == original
+
+
+def test_a_matcher_that_an_earlier_setup_wrote_is_brought_up_to_date(world):
+    plant_released(world, "setup-4")
+    world.ctl("setup", "claude")
+    hooks = json.loads((world.home / ".claude/settings.json").read_text())["hooks"]
+    (group,) = hooks["PreToolUse"]
+    assert re.match(group["matcher"], "mcp__xcode__RunProject") and len(hooks["PostToolUse"]) == 2

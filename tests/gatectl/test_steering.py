@@ -230,3 +230,15 @@ def test_config_says_who_won(world):
     assert config("timeout", IOS_GATE_TIMEOUT="5") == [(5, "variable")]
     world.settings.write_text("slots = ")
     assert config("timeout", "pools.sims") == [(60, "daemon"), (["A", "B"], "daemon")]
+
+
+def test_a_worktrees_path_means_that_one_and_a_name_that_fits_several_is_refused(world):
+    world.open(2)
+    jobs = {}
+    for place in ("src/app", "other/app"):
+        (world.root / place).mkdir(parents=True)
+        jobs[place] = world.call(place, through=["sh", "-c", f'cd {place}; exec gate-run "$@"', "-"]).runs()
+    refusal = world.refusal("gatectl", "cancel", "--worktree", "app", cwd=world.root / "src")
+    assert f"{world.root}/other/app, {world.root}/src/app" in refusal
+    world.ctl("cancel", "--worktree", "./app", cwd=world.root / "src")
+    assert (jobs["src/app"].ends(), jobs["other/app"].finish()) == (143, 0)

@@ -66,7 +66,7 @@ def boot(mac, udid, name, work="sleep 99", device_set="CoreSimulator/Devices"):
     folder = mac.home / "Library/Developer" / device_set / udid
     folder.mkdir(parents=True)
     (folder / "device.plist").write_bytes(plistlib.dumps({"UDID": udid, "name": name, "state": 3}))
-    (folder / "launchd_sim").symlink_to(shutil.which("sh"))
+    shutil.copy(shutil.which("sh"), folder / "launchd_sim")
     script = f"{work} & echo $! > {udid}; wait"
     command = [folder / "launchd_sim", "-c", script, f"{folder}/data/var/run/launchd_bootstrap.plist"]
     return {mac.spawn(command, outside=True).pid, mac.number_in(udid)}
@@ -236,9 +236,34 @@ def test_the_cost_is_in_seconds_and_the_memory_is_the_footprint(mac, env):
     assert cpu_s == pytest.approx(spent_s, abs=0.05) and 2**26 < memory < 2**27
 
 
-def test_the_room_for_a_job_is_what_is_not_wired_compressed_or_anonymous(mac):
-    used = ask(mac, "host.total_memory_bytes() - host.available_memory_bytes()")
+@pytest.mark.parametrize("sandbox", [None, "seatbelt"])
+def test_while_pressure_is_normal_the_room_for_a_job_is_the_kernels_own_figure(mac, sandbox):
+    assert ask(mac.pretend_mac(sandbox), "host.available_memory_bytes()") == (400_000 + 6000 + 4000) * 16384
+
+
+def test_once_it_warns_the_room_is_what_is_not_wired_compressed_or_anonymous(mac):
+    used = ask(mac, "host.total_memory_bytes() - host.available_memory_bytes()", env={"PRESSURE": "2"})
     assert used == (3000 + 2000 + 7000 - 500) * 16384
+
+
+def test_a_process_goes_by_the_name_that_it_was_called_by(mac):
+    (mac.root / "swift-build").symlink_to(shutil.which("sleep"))
+    calls = {
+        "swift-build": [mac.root / "swift-build", "99"],
+        "xcodebuild": [mac.program("xcodebuild", "sleep 99; :")],
+        "sh": [shutil.which("sh"), "-c", "/bin/sleep 99; :"],
+    }
+    for name, command in calls.items():
+        assert ask(mac, f"host.name_of({mac.spawn(command).pid})") == name
+
+
+def test_a_server_that_detaches_at_once_is_a_leftover(mac):
+    code = "import os, time; os.fork() and os._exit(0); os.setsid(); print(os.getpid(), flush=True); time.sleep(99)"
+    mac.run("gate-run", "sh", "-c", f'{sys.executable} -Ic "{code}" >pid 2>&1; until [ -s pid ]; do sleep 0.01; done')
+    try:
+        assert f'"pid": {mac.number_in("pid")}' in mac.ctl("leftovers", "--json")
+    finally:
+        os.kill(mac.number_in("pid"), signal.SIGKILL)
 
 
 def test_a_sandbox_hides_the_memory_pressure(mac):

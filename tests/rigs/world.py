@@ -184,10 +184,10 @@ class World:
         self.processes.append(subprocess.Popen(command, env=env, start_new_session=True, **how))
         return self.processes[-1]
 
-    def run(self, *command, feed="", **how):
+    def run(self, *command, feed="", patience_s=2 * PATIENCE_S, **how):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = self.spawn(command, text=True, errors="surrogateescape", **pipes | how)
-        out, err = process.communicate(feed, timeout=2 * PATIENCE_S)
+        out, err = process.communicate(feed, timeout=patience_s)
         return subprocess.CompletedProcess(command, process.returncode, out, err)
 
     def ctl(self, *arguments, **how):

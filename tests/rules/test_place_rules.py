@@ -113,10 +113,10 @@ def test_a_hold_never_rests():
     assert stage_of(replace(job, job=replace(job.job, watched=7))) == "slotted"
 
 
-def test_max_jobs_memory_and_slots_all_bind_beside_resting_jobs():
+def test_max_jobs_and_slots_all_bind_beside_resting_jobs_and_their_memory_binds_a_second_job():
     resting = [holder(name, at=(number,), usage=RESTED, size=Size(400)) for number, name in enumerate("ab")]
     assert kinds(resting, [waiter("w")], 2, **AUTO | {"max_jobs": 2}) == "Crowded"
-    assert kinds(resting, [waiter("w", declared_mib=300)], 2, **AUTO) == "ShortOfMemory"
+    assert kinds(resting, [waiter(name, declared_mib=300) for name in "vw"], 2, **AUTO) == "Go ShortOfMemory"
     assert kinds(resting, [waiter("w", slots=ALL_SLOTS)], 2, **AUTO) == "Short"
     alone = holder("alone", at=(0, 1), slots=ALL_SLOTS, usage=RESTED)
     assert kinds([alone], [waiter("w"), call("x")], 2, **AUTO) == "Short Short"

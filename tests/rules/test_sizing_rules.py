@@ -138,14 +138,20 @@ def test_one_run_does_not_make_a_kind_run_alone_but_two_do(peaks_mib, expected_m
 
 def test_a_waiter_that_only_jobs_without_a_slot_keep_out_holds_up_nobody_but_for_its_locks():
     server = having("server", 300, slots=0)
-    line = [waiter("big", "key:k", declared_mib=800), waiter("small", declared_mib=100), waiter("same key", "key:k")]
+    big = waiter("big", "key:k", slots=0, declared_mib=800)
+    line = [big, waiter("small", declared_mib=100), waiter("same key", "key:k")]
     assert kinds([server, having("build", 100)], line, 9, memory_mib=1000) == "ShortOfMemory Go Locked"
     assert not decide([server], line, 9, memory_mib=1000).verdicts["big"].ticketed
-    assert kinds([having("server", 100, slots=0), having("build", 300)], line[:2], 9, memory_mib=1000).endswith("Short")
+
+
+def test_a_job_with_a_slot_waits_for_the_others_to_end_and_then_runs_beside_a_server():
+    server, line = having("server", 300, slots=0), [waiter("big", declared_mib=800), waiter("small", declared_mib=100)]
+    assert kinds([server, having("build", 100)], line, 9, memory_mib=1000) == "ShortOfMemory Short"
+    assert kinds([server], line, 9, memory_mib=1000) == "Go ShortOfMemory"
 
 
 def test_a_wrappers_call_passes_a_waiter_that_needs_the_wrappers_memory_and_its_own_key():
-    line = [waiter("big", "key:k", declared_mib=800), waiter("call", "key:k", under="wrapper")]
+    line = [waiter("big", "key:k", slots=0, declared_mib=800), waiter("call", "key:k", under="wrapper")]
     assert kinds([having("wrapper", 300, slots=0)], line, 9, memory_mib=1000) == "ShortOfMemory Go"
 
 
@@ -159,4 +165,4 @@ def test_a_wrapper_without_a_slot_counts_beside_its_calls_unless_it_has_declared
 @pytest.mark.parametrize(("peaks_mib", "kind"), [([800, 50], "Go"), ([800], "Go"), ([800, 790], "ShortOfMemory")])
 def test_one_run_does_not_keep_a_kind_out_beside_a_server(peaks_mib, kind):
     line = [waiter("w", forecast=of_runs([PastRun(peak_mib=each) for each in peaks_mib]))]
-    assert kinds([having("server", 200, slots=0)], line, 2, memory_mib=1000) == kind
+    assert kinds([having("server", 200, slots=0), having("build", 1)], line, 2, memory_mib=1000) == kind

@@ -248,8 +248,8 @@ def test_a_users_own_rule_spares_watchers(words):
         ("swift_package_test", {"packagePath": "p"}, "swift build --package-path p"),
         ("build_sim", {"scheme": "A", "extraArgs": ["-quiet", 1]}, "xcodebuild -scheme A -quiet build"),
         ("test_device", {"deviceId": "D"}, "xcodebuild test -destination platform=iOS,id=D"),
-        ("boot_sim", {}, "simctl boot unnamed"),
-        ("xcode_ide_call_tool", {"remoteTool": "RunAllTests"}, "xcodebuild test"),
+        ("boot_sim", {}, "simctl boot (all)"),
+        ("xcode_ide_call_tool", {"remoteTool": "RunAllTests"}, "xcodebuild test -destination id=(all)"),
         ("xcode_ide_call_tool", {"remoteTool": "ListWindows"}, ""),
     ],
 )

@@ -13,6 +13,7 @@ from gatectl.checking.doctor.finding import Finding, fault
 from gatectl.installing import shims
 from gated import GateError
 from gated.agents import functions, session, shim
+from gated.agents.shell_code import Report
 from gated.lean import replace
 
 _PATIENCE_S = 10
@@ -44,7 +45,7 @@ def faults(agent: str, options: str, prelude: str, environment: dict[str, str], 
         )
 
 
-def _hidden_builds(report: functions.Report) -> dict[str, str]:
+def _hidden_builds(report: Report) -> dict[str, str]:
     """The tool that an alias or function stands for, by its name, where a call of it would get no gate."""
     present = {*shims.present(), *(path.name for path in shims.installed())}
     suspects = {name: name for name in present if f"\n{name} () " in f"\n{report.functions}"}
@@ -54,18 +55,18 @@ def _hidden_builds(report: functions.Report) -> dict[str, str]:
     return {name: tool for name, tool in sorted(suspects.items()) if not _is_gated(name, report)}
 
 
-def _is_gated(name: str, report: functions.Report) -> bool:
+def _is_gated(name: str, report: Report) -> bool:
     chosen = functions.choose(replace(report, text=f"cd .; {name} build"), shim.folder())
     is_an_alias = re.search(rf"^(alias )?{re.escape(name)}=(?!'?{re.escape(name)}\b)", report.aliases, re.MULTILINE)
     return any(each.word != name or not is_an_alias for each in chosen)
 
 
-def _report(options: str, prelude: str, environment: dict[str, str]) -> functions.Report:
+def _report(options: str, prelude: str, environment: dict[str, str]) -> Report:
     script = f"{prelude}\ncd .; false && {_PROBE} build; printf '\\036'; {session.REPORT}; printf '\\036'"
     parts = _output([program(), options, script], environment).split(_MARK)
     if len(parts) < 3:
         raise GateError(f"{program()} ended before it said which tools it finds; look for exec or exit in its start-up")
-    return functions.Report(*parts[-2].split("\0", 5))
+    return Report(*parts[-2].split("\0", 5))
 
 
 def _output(command: list[str], environment: dict[str, str]) -> str:

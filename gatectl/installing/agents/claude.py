@@ -97,7 +97,7 @@ def _add_hook(settings: Plan, event: str, matcher: str) -> None:
     command = hook_command()
     change = f"+ hooks.{event}: {command}"
     groups = _our_hooks(settings, event)
-    entries = [entry for group, entry in groups if _is_for_mcp(group.get("matcher")) == _is_for_mcp(matcher)]
+    entries = [entry for group, entry in groups if group.get("matcher", "") == matcher]
     if {entry["command"] for entry in entries} != {command} and change not in settings.changes:
         settings.changes.append(change)
     for entry in entries:
@@ -107,14 +107,10 @@ def _add_hook(settings: Plan, event: str, matcher: str) -> None:
         settings.append(("hooks", event), ({"matcher": matcher} if matcher else {}) | {"hooks": [entry]})
 
 
-def _is_for_mcp(matcher: object) -> bool:
-    return "mcp__" in str(matcher)
-
-
 def _remove_hooks(settings: Plan, event: str, but: list[str]) -> None:
     """`but` are the matchers that are wanted for this event."""
     for group, entry in _our_hooks(settings, event):
-        if _is_for_mcp(group.get("matcher")) in map(_is_for_mcp, but):
+        if group.get("matcher", "") in but:
             continue
         settings.changes.append(f"- hooks.{event}: {entry['command']}")
         if group["hooks"] == [entry]:

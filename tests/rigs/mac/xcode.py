@@ -54,8 +54,7 @@ class Device:
 
     def boot(self):
         self.save(self.facts | {"state": BOOTED})
-        (program := self.folder / "launchd_sim").unlink(missing_ok=True)
-        program.symlink_to(os.path.realpath(sys.executable))
+        program = python_named("launchd_sim", self.folder)
         command = [program, "-IS", __file__, f"{self.folder}/data/var/run/launchd_bootstrap.plist"]
         quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
         variables = {"DEVICE_MIB": os.environ.get("DEVICE_MIB", "20"), "HOME": str(Path.home())}
@@ -69,6 +68,17 @@ class Device:
     def delete(self):
         self.shut_down()
         shutil.rmtree(self.folder)
+
+
+def python_named(name, folder):
+    """A file of its own, since macOS names a process for a link's target. Python finds its library beside it."""
+    program, real = folder / "bin" / name, Path(os.path.realpath(sys.executable))
+    if not program.exists():
+        program.parent.mkdir(exist_ok=True)
+        shutil.copy(real, program)
+        if not (folder / "lib").exists():
+            (folder / "lib").symlink_to(real.parent.parent / "lib")
+    return program
 
 
 def until(condition):

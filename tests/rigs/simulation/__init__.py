@@ -17,9 +17,11 @@ The checks go by what the simulation knows of its processes, and not by the gate
     a call is told to wait         It is not a job's only nested call, waiting for one slot.
     a command gets a signal        Its gate-run was killed, or somebody asked for the stop.
     a call times out               A holder, a dead job's lock, a pause or a waiter that is awake was in its way.
+                                   Memory that only lasting jobs have does not count.
     a call gives way in a cycle    There was one. No stage is refused a slot while its reader runs.
     a stage starts over the limit  It was in a cycle.
     a caller decides alone         There was no daemon, or one of the two had been held up.
+    only lasting jobs are left     No call that wants one slot and no lock goes on waiting, unless a count is full.
     the faults stop                Everyone left is served, and a job that ends wakes the next without any poll.
 
 What is left out:
