@@ -95,7 +95,7 @@ class Edit:
 
 
 def save_all(edits: list[Edit]) -> None:
-    """Or none, if one fails."""
+    """Saves all of them, or none if one fails."""
     with ExitStack() as undoing:
         for edit in edits:
             edit.save()

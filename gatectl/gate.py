@@ -7,7 +7,7 @@ from gatectl.probe import probe
 from gated import settings
 from gated.folders.gate import Gate
 from gated.folders.policy import Policy
-from gated.folders.referee import Referee
+from gated.folders.scheduler import Scheduler
 
 
 def open_gate() -> Gate:
@@ -20,7 +20,7 @@ def announce(gate: Gate) -> Policy:
     """Makes a change count at once. Returns the settings that are then in force."""
     probe(gate)
     policy = Policy(gate)
-    Referee(policy).announce()
+    Scheduler(policy).announce()
     return policy
 
 

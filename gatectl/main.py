@@ -73,7 +73,7 @@ def gatectl(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """Inspects and steers the gate that gate-run waits at."""
+    """Inspects and steers the gate that gate-run waits at. For one command's options, run `gatectl help COMMAND`."""
     if version:
         print(f"gatectl {__version__}")
         raise typer.Exit
@@ -90,7 +90,9 @@ def app_with(names: Iterable[str]) -> typer.Typer:
         path, arguments = COMMANDS[name]
         module, example = import_module(f"gatectl.{path}"), f"gatectl {name} {arguments}".strip()
         if name == "shims":
-            app.add_typer(_shims(module, example), name=name, help="Stand-ins on PATH that queue build tools' builds.")
+            app.add_typer(
+                _shims(module, example), name=name, help="Manage the links that make a script's builds queue."
+            )
         elif name == "acquire":
             _add(app, module.acquire, example, add_help_option=False, context_settings=module.RAW)
         else:
@@ -118,12 +120,21 @@ def _misuse(error: typer.TyperException) -> str:
     return f"{message}{'' if message.endswith(('.', '?')) else '.'} See gatectl --help"
 
 
+def _arguments() -> list[str]:
+    """`gatectl help COMMAND` means `gatectl COMMAND --help`."""
+    given = sys.argv[1:]
+    if given[:1] == ["help"]:
+        return [*given[1:], "--help"]
+    return given
+
+
 def main() -> None:
     os.umask(os.umask(0) | 0o022)  # neither the gate nor launchd trusts what others can write
-    app = app_with([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)
+    arguments = _arguments()
+    app = app_with([name for name in arguments[:1] if name in COMMANDS] or COMMANDS)
     try:
         try:
-            sys.exit(app(prog_name="gatectl", standalone_mode=False))
+            sys.exit(app(arguments, prog_name="gatectl", standalone_mode=False))
         except typer.TyperException as error:
             raise GateError(_misuse(error)) from error
         except OSError as error:

@@ -71,7 +71,7 @@ def show_json_list(items: Iterable[object]) -> None:
 
 
 def size(count: int) -> str:
-    """Of this many bytes."""
+    """Formats this many bytes."""
     return text.size(count / 2**20)
 
 

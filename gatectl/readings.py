@@ -40,11 +40,11 @@ def connections(pid: int) -> list[Any]:
 
 
 def cpu_percent() -> float | None:
-    """Since the reading before."""
+    """Returns the CPU's use since the reading before."""
     return _read(psutil.cpu_percent)
 
 
 def memory() -> tuple[float, int] | None:
-    """The percentage in use, and the total in bytes."""
+    """Returns the percentage in use, and the total in bytes."""
     found = _read(psutil.virtual_memory)
     return (found.percent, found.total) if found else None

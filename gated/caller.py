@@ -1,10 +1,10 @@
-"""Which coding agent, if any, has started this process."""
+"""Detection of the coding agent, if any, that has started this process."""
 
 import os
 
 from gated.lean import Mapping
 
-_MARKS = {
+_VARIABLES = {
     "CODEX_THREAD_ID": "codex",
     "CODEX_SANDBOX": "codex",
     "CODEX_CI": "codex",
@@ -13,8 +13,8 @@ _MARKS = {
     "OPENCODE": "opencode",
     "CLAUDECODE": "claude",  # last, since an editor's terminal sets it for other agents too
 }
-AGENTS = tuple(dict.fromkeys(_MARKS.values()))
+AGENTS = tuple(dict.fromkeys(_VARIABLES.values()))
 
 
 def agent(environment: Mapping[str, str] = os.environ) -> str:
-    return next((name for mark, name in _MARKS.items() if environment.get(mark)), "")
+    return next((name for variable, name in _VARIABLES.items() if environment.get(variable)), "")

@@ -1,4 +1,4 @@
-"""Turns the model's values into plain data and back. What comes back is checked against the fields' annotations."""
+"""The serializer for the model's values. What it reads is validated against the fields' annotations."""
 
 from gated.lean import TYPE_CHECKING, Any, Value, suppress
 
@@ -11,14 +11,22 @@ _REPLACED = {"slots", "locks"}  # in a holder's record, what it was given replac
 _UNION: Any = type(int | str)  # a different class from Python 3.14 on
 
 
+def _stored_name(kind: "type[Value]", field: str) -> str:
+    for name, stored_name in kind.STORED_AS:
+        if name == field:
+            return stored_name
+    return field
+
+
 def encode(value: object) -> object:
     if isinstance(value, Value):
-        return {"is": type(value).__name__, **{name: encode(each) for name, each in vars(value).items()}}
+        fields = {_stored_name(type(value), name): encode(each) for name, each in vars(value).items()}
+        return {"is": type(value).__name__, **fields}
     return tuple(map(encode, value)) if isinstance(value, tuple) else value
 
 
 def decode(shape: Any, data: Any) -> Any:
-    """`data` as the type `shape`, or ValueError."""
+    """Returns `data` as the type `shape`, or ValueError."""
     if shape is str:
         fits = type(data) is str and "\0" not in data  # it may become a path
     elif shape is int:
@@ -53,12 +61,15 @@ def _decode_one_of(shapes: tuple[Any, ...], data: Any) -> Any:
 
 
 def flatten(*values: Value) -> dict[str, Any]:
-    """One map with the fields of these values, and of the values in them. That is the form of records on disk."""
+    """Returns one map with the fields of these values, and of the values in them.
+
+    That is the form of records on disk.
+    """
     fields: dict[str, Any] = {}
     for value in values:
         for name in value.FIELDS:
             each = getattr(value, name)
-            more = flatten(each) if isinstance(each, Value) else {name: each}
+            more = flatten(each) if isinstance(each, Value) else {_stored_name(type(value), name): each}
             assert fields.keys() & more.keys() <= _REPLACED, f"two values have a field called {fields.keys() & more}"
             fields |= more
     return fields
@@ -71,11 +82,14 @@ def unflatten(kind: "type[V]", fields: dict[str, Any]) -> "V":
 
 
 def _make(kind: "type[V]", data: dict[str, Any], found: dict[str, Any]) -> "V":
-    """From the fields already `found`, and the rest in `data`. Most have their default, which needs no check."""
+    """Builds the value from the fields already `found`, and the rest in `data`.
+
+    Most have their default, which needs no check.
+    """
     for name in kind.FIELDS.keys() - found.keys():
-        default = getattr(kind, name, ...)
-        if data.get(name, default) != default:
-            found[name] = decode(kind.FIELDS[name], data[name])
+        default, stored_name = getattr(kind, name, ...), _stored_name(kind, name)
+        if data.get(stored_name, default) != default:
+            found[name] = decode(kind.FIELDS[name], data[stored_name])
         elif default is ...:
             raise ValueError(f"{kind.__name__} has no {name}")
     return kind(**found)

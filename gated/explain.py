@@ -4,10 +4,12 @@ from gated import caller, text
 from gated.lean import Value
 from gated.rules import brake
 from gated.rules import verdict as why
-from gated.rules.boots import MOST_AT_WORK
 from gated.rules.devices import ID, RUNTIME
-from gated.rules.guess import MANY_FILES
-from gated.rules.model import ANY_LOCK, FLEET, KEY, MEMBER, PATH, Job, Tag, WhyLong
+from gated.rules.holder import Tag
+from gated.rules.job import Job
+from gated.rules.lock_names import ANY_LOCK, FLEET, KEY, MEMBER, PATH
+from gated.rules.prediction import MANY_FILES
+from gated.rules.share import WhyLong
 from gated.rules.verdict import Verdict
 from gated.text import fold
 
@@ -35,16 +37,15 @@ class Kind(Value):
 
 KINDS: dict[type, Kind] = {
     why.Go: Kind("go", "", "starting"),
-    why.Short: Kind("slots", "a slot", "a slot"),
-    why.Crowded: Kind("slots", "a slot", "fewer jobs"),
-    why.Booting: Kind("slots", "a slot", "fewer simulator boots"),
+    why.ShortOfSlots: Kind("slots", "a slot", "a slot"),
+    why.AtLimit: Kind("slots", "a slot", "a slot"),
     why.ShortOfMemory: Kind("slots", "memory", "memory"),
-    why.Follows: Kind("slots", "its pipeline", "its pipeline"),
+    why.WaitsForPipeline: Kind("slots", "its pipeline", "its pipeline"),
     why.Braked: Kind("slots", "the brake", "brake"),
-    **dict.fromkeys((why.Locked, why.PoolTaken, why.Remote), Kind("lock", "a lock", "a lock")),
+    **dict.fromkeys((why.Locked, why.PoolTaken, why.WaitsForFleetKey), Kind("lock", "a lock", "a lock")),
     why.Paused: Kind("paused", "a pause", "paused"),
-    why.Away: Kind("away", "", "suspended"),
-    **dict.fromkeys((why.Skipped, why.Replaced, why.Cycle), Kind("lock", "", "leaving")),
+    why.Unresponsive: Kind("away", "", "suspended"),
+    **dict.fromkeys((why.Skipped, why.Replaced, why.Deadlock), Kind("lock", "", "leaving")),
     why.Unlisted: Kind("go", "", "leaving"),
 }
 
@@ -60,10 +61,6 @@ def lock_name(lock: str, spellings: tuple[str, ...] = (), member: str = "device"
     if lock.startswith(MEMBER) and ID in name:
         return f"device {name.partition(RUNTIME)[0]} ({name.partition(ID)[2].upper()})"
     return f"{'key' if lock.startswith(KEY) else member} {next((s for s in spellings if fold(s) == name), name)}"
-
-
-def title(tag: Tag) -> str:
-    return f"{tag.label} ({tag.id})"
 
 
 def end_of_a_pause() -> str:
@@ -108,11 +105,11 @@ def why_long(rule: WhyLong) -> str:
 
 def verdict(given: Verdict, now_s: float) -> str:
     words = reason(given.reason, now_s)
-    if given.pause and isinstance(given.reason, why.Paused | why.Remote):
+    if given.pause and isinstance(given.reason, why.Paused | why.WaitsForFleetKey):
         words = f"the gate was {given.pause}; {end_of_a_pause()}"
     elif given.pause and isinstance(given.reason, why.Locked | why.PoolTaken):
         words += f"; also, the gate was {given.pause}"
-    elif given.why_long and isinstance(given.reason, why.Short) and not given.reason.is_full:
+    elif given.why_long and isinstance(given.reason, why.ShortOfSlots) and not given.reason.is_full:
         words += f"; it is expected to be long, since {why_long(given.why_long)}"
     return text.plain(words + ("" if given.final else outlook(given.starts_in_s)))
 
@@ -121,53 +118,52 @@ def reason(given: why.Reason, now_s: float) -> str:
     match given:
         case why.Go():
             return "it is starting"
-        case why.Short():
+        case why.ShortOfSlots():
             return _short(given, now_s)
         case why.ShortOfMemory():
             return _short_of_memory(given)
-        case why.Crowded(max_jobs=most):
-            return f"the gate runs at most {text.count(most, 'job')} at once (max_jobs)"
-        case why.Booting(holders=holders):
-            names = " and ".join(map(title, holders))
-            return f"it may boot a simulator, and at most {MOST_AT_WORK} such jobs work at once; it waits for {names}"
+        case why.AtLimit():
+            return given.message
         case why.Locked():
             return _locked(given, now_s)
         case why.PoolTaken(pools=pools, by=by):
-            return f"every member of pool {' or '.join(pools)} is taken{f', one by {title(by)}' if by else ''}"
-        case why.Remote(lock=lock, by=by, fault=fault):
-            words = f"{lock_name(lock)} is held by {title(by)}" if by else f"it is asking for {lock_name(lock)}"
+            return f"every member of pool {' or '.join(pools)} is taken{f', one by {by.title}' if by else ''}"
+        case why.WaitsForFleetKey(lock=lock, by=by, fault=fault):
+            words = f"{lock_name(lock)} is held by {by.title}" if by else f"it is asking for {lock_name(lock)}"
             return f"{words}; {fault}" if fault else words
         case why.Paused() | why.Unlisted():
             return _SETTLING
         case why.Braked():
             return _braked(given)
-        case why.Follows(stage=stage):
-            return f"it starts with {title(stage)}, in its pipeline"
-        case why.Away():
+        case why.WaitsForPipeline(call=call):
+            return f"it starts with {call.title}, in its pipeline"
+        case why.Unresponsive():
             return "it is suspended, and holds nobody up"
         case why.Skipped(busy=busy):
             return f"skipped, since {_locked(busy, now_s)}"
         case why.Replaced():
             return replaced(given)
-        case why.Cycle(own=own, other=other, wait=wait):
+        case why.Deadlock(own=own, other=other, wait=wait):
             return (
-                f"its job {title(own)} and {title(other)} would wait for each other for good: {reason(wait, now_s)}. "
+                f"its job {own.title} and {other.title} would wait for each other for good: {reason(wait, now_s)}. "
                 "Give the job's first call all the slots and locks that its other calls need"
             )
 
 
 def in_brief(given: why.Reason) -> str:
-    """What the job is waiting for, for a narrow column."""
+    """Returns what the job is waiting for, for a narrow column."""
     match given:
-        case why.Short(is_full=True):
+        case why.AtLimit():
+            return given.brief
+        case why.ShortOfSlots(is_full=True):
             return "fewer jobs"
-        case why.Short(needed=needed) if needed > 1:
+        case why.ShortOfSlots(needed=needed) if needed > 1:
             return f"{needed} slots"
         case why.ShortOfMemory(needed_mib=needed_mib) if needed_mib:
             return f"{text.size(needed_mib)} of memory"
         case why.Locked(lock=lock, spelt=spelt):
             return lock_name(lock, (spelt,))
-        case why.Remote(lock=lock):
+        case why.WaitsForFleetKey(lock=lock):
             return lock_name(lock)
         case why.PoolTaken(pools=pools):
             return f"pool {' or '.join(pools)}"
@@ -199,7 +195,7 @@ def _locked(given: why.Locked, now_s: float) -> str:
         return f"{name} may be held by job {given.by.id}, whose record cannot be read; see `gatectl doctor`"
     match given.by.state:
         case "waiting":
-            return f"{title(given.by)} is ahead in line for {name}"
+            return f"{given.by.title} is ahead in line for {name}"
         case "dead":
             writer = given.by.writer or "files there may be open"
             return f"{name} is kept for the dead job {holder} while {writer}; see `gatectl recover`"
@@ -208,18 +204,18 @@ def _locked(given: why.Locked, now_s: float) -> str:
     return f"{name} is held by {holder}"
 
 
-def _short(given: why.Short, now_s: float) -> str:
+def _short(given: why.ShortOfSlots, now_s: float) -> str:
     names = [_holder(tag, now_s) for tag in given.holders]
     if given.more:
         names.append(f"{given.more} more")
     if given.is_full:
-        names += [f"{title(given.behind)} ahead in line"] if given.behind else []
+        names += [f"{given.behind.title} ahead in line"] if given.behind else []
         return f"at most {2 * given.limit} jobs work at once, twice the slots; it waits for {', '.join(names)}"
     words = f"{given.taken} of {text.count(given.limit, 'slot')} held"
     if names:
         words += f"{' by' if given.taken else ', but it must wait for'} {', '.join(names)}"
     if given.behind:
-        return f"{words}, and {title(given.behind)} is ahead in line for the rest"
+        return f"{words}, and {given.behind.title} is ahead in line for the rest"
     return words if given.needed == 1 else f"it needs {text.count(given.needed, 'slot')}; {words}"
 
 
@@ -236,7 +232,7 @@ def _short_of_memory(given: why.ShortOfMemory) -> str:
     if given.holders:
         words += "; in its way: " + ", ".join(f"{tag.label} ({tag.id}, {text.size(mib)})" for tag, mib in given.holders)
     if given.behind:
-        words += f"; {title(given.behind)} is ahead in line for the rest"
+        words += f"; {given.behind.title} is ahead in line for the rest"
     if given.outside:
         words += "; outside the gate: " + ", ".join(f"{name} ({text.size(mib)})" for name, mib in given.outside)
     if given.idle_devices:

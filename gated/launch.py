@@ -1,4 +1,4 @@
-"""Becomes a command, as a shell would, with no trace of Python left on it."""
+"""The exec of a command, as a shell would do it, with no trace of Python left on it."""
 
 import errno
 import os
@@ -27,21 +27,21 @@ def is_retired_shim(path: str) -> bool:
     return os.path.islink(path) and os.path.basename(os.readlink(path)) == RETIRED_SHIM
 
 
-def places(name: str) -> list[str]:
-    """Where a shell would look for the program."""
+def candidate_paths(name: str) -> list[str]:
+    """Returns where a shell would look for the program."""
     return [name] if "/" in name else [f"{folder}/{name}" for folder in search_path() if name]
 
 
 def first_on_path(name: str) -> str:
-    """The program's path, or "" if there is none."""
-    return next(filter(is_program, places(name)), "")
+    """Returns the program's path, or "" if there is none."""
+    return next(filter(is_program, candidate_paths(name)), "")
 
 
 def find(name: str) -> str:
-    """The program's path, or an error with the status that a shell would give."""
+    """Returns the program's path, or an error with the status that a shell would give."""
     if found := first_on_path(name):
         return found
-    for path in places(name):
+    for path in candidate_paths(name):
         if os.path.isfile(path) or (path == name and os.path.exists(path)):
             raise GateError(f"{path} is not executable", 126)
     raise GateError(f"{name}: command not found", 127)

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     @dataclass_transform(frozen_default=True)
     class Value:
         FIELDS: ClassVar[dict[str, Any]]
+        STORED_AS: ClassVar[tuple[tuple[str, str], ...]]
 
 else:
     import _signal as signal
@@ -67,6 +68,8 @@ else:
         `gated.codec` goes by the annotations, so they must be types: no quotes, and no `from __future__`.
         """
 
+        STORED_AS = ()  # pairs of a field's name and the older name that it has on disk
+
         def __init_subclass__(cls):
             cls.FIELDS = getattr(cls, "FIELDS", {}) | cls.__annotations__
 
@@ -87,6 +90,6 @@ else:
 
 
 def digest(data: str | bytes, size: int = 16) -> str:
-    """`size` bytes of a hash, in hex."""
+    """Returns `size` bytes of a hash, in hex."""
     raw = data.encode(errors="surrogatepass") if isinstance(data, str) else data
     return blake2s(raw, digest_size=size).hexdigest()

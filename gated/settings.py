@@ -1,4 +1,4 @@
-"""Where things are, and what the settings file and the IOS_GATE_* variables say."""
+"""The configuration: where things are, and what the settings file and the IOS_GATE_* variables say."""
 
 import os
 import time
@@ -89,7 +89,7 @@ def _slots(value: object) -> int | str | None:
 
 
 def budget_mib(value: str, total_mib: float) -> float | None:
-    """0 for no budget, and None if `value` is none."""
+    """Returns 0 for no budget, and None if `value` is no budget at all."""
     if value.lower() == "off":
         return 0.0
     percent = text.number(value.removesuffix("%").strip()) if value.endswith("%") else None
@@ -137,7 +137,7 @@ FLEET = "fleet"  # a table for `gated.fleet.config` alone: a slip in it must not
 
 
 def checked(key: str, value: object, source: str) -> object:
-    """`value` in the form that the gate uses. `source` starts the message if it is wrong."""
+    """Returns `value` in the form that the gate uses. `source` starts the message if it is wrong."""
     if key == FLEET:
         raise GateError(f"{source} cannot be set from here; write it under [{FLEET}] in {file_path()}")
     if key in RETIRED:

@@ -11,14 +11,14 @@ A_TIME = "a time such as 90, 1.5, 90s, 15m or 1h30m"
 
 
 def plain(text: str) -> str:
-    """`text` without anything that could move a cursor or start a line."""
+    """Returns `text` without anything that could move a cursor or start a line."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else " " if char.isspace() else "" for char in text)
 
 
 def fold(name: str) -> str:
-    """`name` without regard to case, or to how its accents are encoded."""
+    """Returns `name` without regard to case, or to how its accents are encoded."""
     if name.isascii():
         return name.lower()
     from unicodedata import normalize
@@ -36,7 +36,7 @@ def number(text: str) -> float | None:
 
 
 def seconds(text: str) -> float | None:
-    """The length of a time such as `90` or `1h30m`, or None if `text` is no such thing."""
+    """Returns the length of a time such as `90` or `1h30m`, or None if `text` is no such thing."""
     total_s = number(text)
     if total_s is None and text:
         total_s = 0.0
@@ -52,7 +52,7 @@ def seconds(text: str) -> float | None:
 
 
 def mebibytes(text: str) -> float | None:
-    """The amount of memory in a text such as `6G`, `512 MB` or `1.5GiB`, or None if `text` is no such thing."""
+    """Returns the amount of memory in a text such as `6G`, `512 MB` or `1.5GiB`, or None if `text` is no such thing."""
     bare = text.upper().removesuffix("IB").removesuffix("B")
     amount, unit = number(bare[:-1].strip()), "KMGT".find(bare[-1:] or "?")
     return None if amount is None or unit < 0 else min(amount * 1024.0 ** (unit - 1), 2.0**30)
@@ -63,7 +63,7 @@ def size(mib: float) -> str:
 
 
 def span(length_s: float) -> str:
-    """A length of time, as exact as a glance needs."""
+    """Returns a length of time, as exact as a glance needs."""
     if length_s < 9.95:
         return f"{round(max(length_s, 0), 1):g} s"
     if length_s < 89.5:
@@ -79,13 +79,13 @@ def count(amount: int, noun: str) -> str:
 
 
 def cause(error: OSError) -> str:
-    """What went wrong, and with which file."""
+    """Returns what went wrong, and with which file."""
     reason = error.strerror or str(error)
     return f"{os.fsdecode(error.filename)}: {reason}" if isinstance(error.filename, str | bytes) else reason
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A question about the closest choice, or "" if none is close."""
+    """Returns a question about the closest choice, or "" if none is close."""
     from difflib import get_close_matches
 
     known = {fold(each): each for each in choices}
@@ -93,7 +93,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 
 def quoted(word: str) -> str:
-    """`word` as it must be typed in a shell."""
+    """Returns `word` as it must be typed in a shell."""
     from shlex import quote
 
     return quote(word)

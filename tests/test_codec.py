@@ -9,8 +9,12 @@ from hypothesis import strategies as st
 from gated import codec, wire
 from gated.folders.policy import Machine
 from gated.lean import replace
-from gated.rules.model import Claim, Job, Lease, Need, Origin, Readings, Share, Tag
+from gated.rules.holder import Tag
+from gated.rules.job import Job, Need, Origin
+from gated.rules.share import Claim, Share
+from gated.rules.snapshot import Readings
 from gated.rules.verdict import Reason, Verdict
+from gated.rules.waiter import Lease
 from tests.promises.test_fuzz import fuzz, of_type
 
 

@@ -17,7 +17,7 @@ from gatectl.checking.scratch import DrillError, Scratch, eventually, expect
 from gatectl.output import say
 from gated.folders import faults
 from gated.folders.holders import Holders
-from gated.rules.model import Running
+from gated.rules.holder import Running
 
 _KEY = ("--key", "drill")
 

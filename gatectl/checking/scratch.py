@@ -37,13 +37,13 @@ class Held:
     """A gated command that runs until its input is closed."""
 
     def __init__(self, scratch: "Scratch", options: tuple[str, ...]) -> None:
-        self._mark = scratch.root / f"started.{len(scratch.processes)}"
-        self._said = self._mark.with_suffix(f"{self._mark.suffix}.said")
-        script = f": > {self._mark.name}; exec cat"
+        self._started_file = scratch.root / f"started.{len(scratch.processes)}"
+        self._said = self._started_file.with_suffix(f"{self._started_file.suffix}.said")
+        script = f": > {self._started_file.name}; exec cat"
         self.process = scratch.spawn("gate-run", *options, "--", "sh", "-c", script, output=self._said)
 
     def has_started(self) -> bool:
-        return self._mark.exists()
+        return self._started_file.exists()
 
     def running(self) -> "Held":
         eventually(self.has_started, "the job starts")
@@ -101,7 +101,7 @@ class Scratch:
         return process.returncode
 
     def ask(self, command: str) -> Any:
-        """What one of gatectl's commands says in JSON."""
+        """Returns what one of gatectl's commands says in JSON."""
         self.run("gatectl", command, "--json", output=(answer := self.root / "answer"))
         said = answer.read_text(errors="replace")
         try:

@@ -110,7 +110,7 @@ def _numbers(version: str) -> list[int]:
 
 @contextmanager
 def _new_device() -> Iterator[tuple[str, str]]:
-    """A destination by name, and the id, of an iPhone with the newest iOS that this Xcode supports.
+    """Yields a destination by name, and the id, of an iPhone with the newest iOS that this Xcode supports.
 
     The first test boots it.
     """

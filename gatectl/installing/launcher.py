@@ -43,7 +43,7 @@ def path_for(tool: str) -> Path:
 
 
 def link_target(launcher: Path, installation: Path) -> str:
-    """A path to the launcher that passes through the installation's folder.
+    """Returns a path to the launcher that passes through the installation's folder.
 
     Once gated is uninstalled, such a link leads nowhere. Every search of PATH then skips it, and finds the real tool.
     """

@@ -7,7 +7,7 @@ from gated import GateError
 
 
 def path_of(name: str) -> Path:
-    """The program that was installed together with the running gatectl, whatever PATH says."""
+    """Returns the program that was installed together with the running gatectl, whatever PATH says."""
     path = Path(sys.argv[0]).resolve().with_name(name)
     if not path.is_file():
         raise GateError(f"{path} is missing; install gated again")
@@ -15,7 +15,7 @@ def path_of(name: str) -> Path:
 
 
 def lasting_path_of(name: str) -> Path:
-    """The same, for a file that will name it for months."""
+    """Returns the same, for a file that will name it for months."""
     path = path_of(name)
     # uvx and `pipx run` make their environments inside a cache. uv tags every environment itself, so look above it.
     for folder in path.parents[2:]:

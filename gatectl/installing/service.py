@@ -22,7 +22,7 @@ _RESTART_S = 2.0
 
 
 def environment() -> dict[str, str]:
-    """What the daemon needs to find the same folders as this shell, whose variables a service never sees."""
+    """Returns what the daemon needs to find the same folders as this shell, whose variables a service never sees."""
     return {
         "HOME": os.path.expanduser("~"),
         "GATE_DIR": settings.gate_dir(),
@@ -33,7 +33,7 @@ def environment() -> dict[str, str]:
 
 
 def is_in_order(manager: Manager) -> bool:
-    """Whether the service is installed for this installation, and its daemon answers and is of this version."""
+    """Says whether the service is installed for this installation, and its daemon answers and is of this version."""
     is_installed = manager.file.exists() and manager.is_current(programs.path_of("gated"), environment())
     return is_installed and manager.is_loaded() and probe(open_gate()).version == __version__
 

@@ -13,7 +13,7 @@ from gatectl.edit import save_all
 from gatectl.gate import announce, open_gate
 from gatectl.installing import agents, programs, service, services, shims
 from gatectl.installing.agents import other_folders, startup
-from gatectl.installing.agents.plan import Plan
+from gatectl.installing.agents.plan import Plan, show_changes
 from gatectl.installing.agents.record import Record
 from gatectl.output import say
 from gatectl.steering import configure
@@ -67,9 +67,9 @@ def _add_all(*, dry_run: bool) -> None:
     if manager and not manager.is_usable():
         manager = None
     lacks_the_service = manager is not None and not service.is_in_order(manager)
-    if not manager:
-        say("There is no service manager here. gate-run works without the daemon; to have one, run `gated` yourself.")
-    elif lacks_the_service:
+    if not manager and dry_run:  # Otherwise doctor says so below.
+        say("There is no service manager here. Jobs also queue without the daemon.")
+    elif manager and lacks_the_service:
         say(str(manager.file), "bold")
         say("+ the service, which runs the daemon", "green")
     if dry_run:
@@ -165,6 +165,5 @@ def _carry_out(plans: list[Plan], *, dry_run: bool, remove: bool) -> bool:
     if new_shims:
         say(shim.folder(), "bold")
         say(f"+ shims for {', '.join(new_shims)}", "green")
-    for plan in plans:
-        plan.show()
+    show_changes(plans)
     return bool(new_shims) or any(plan.changes for plan in plans)

@@ -25,18 +25,18 @@ def installed() -> list[Path]:
 
 
 def is_outdated(path: Path) -> bool:
-    """Whether another version or installation made this launcher."""
+    """Says whether another version or installation made this launcher."""
     texts = (launcher.text(sys.executable, through_env=each) for each in (False, True))
     return path.read_bytes() not in map(os.fsencode, texts)
 
 
 def present() -> list[str]:
-    """Those of the usual tools that this machine has."""
+    """Returns those of the usual tools that this machine has."""
     return [name for name in shim.USUAL if shim.candidates(name)]
 
 
 def link(names: list[str]) -> None:
-    """Also points the shims that exist at this installation."""
+    """Makes these shims, and points those that exist at this installation."""
     installation = programs.lasting_path_of(shim.PROGRAM).parent
     folder = Path(shim.folder())
     folder.mkdir(parents=True, exist_ok=True)
@@ -68,7 +68,7 @@ def _link(path: Path, target: Path | str) -> None:
 
 
 def unlink(names: list[str]) -> list[Path]:
-    """Those, or else all. Returns the paths that are kept for CMake, and now only run the real tool."""
+    """Removes those shims, or else all. Returns the paths that are kept for CMake, and now only run the real tool."""
     retired = launcher.usual_path().with_name(launch.RETIRED_SHIM)
     kept = []
     for path in installed():
@@ -84,7 +84,7 @@ def unlink(names: list[str]) -> list[Path]:
 
 
 def _known() -> list[str]:
-    """The tools that can have a shim."""
+    """Returns the tools that can have a shim."""
     return sorted({*shim.USUAL, *tools.STARTERS, *settings.parse(settings.read_file()).get("shims", ())})
 
 

@@ -11,7 +11,7 @@ from gatectl.gate import announce, open_gate
 from gatectl.output import say
 from gated import GateError, settings, text
 from gated.folders.policy import Policy
-from gated.rules.model import Snapshot
+from gated.rules.snapshot import Snapshot
 
 _FIRST_TABLE = re.compile(r"^([ \t]*(#.*)?\n)*[ \t]*\[", re.MULTILINE)
 

@@ -42,7 +42,7 @@ def forget(
 def _kinds(database: sqlite3.Connection, gate: Gate, labels: list[str]) -> list[str]:
     """A waiter's command line may have been learned under another label, so its own kinds count too."""
     known, secret = costs.kinds_by_label(database), costs.secret()
-    for origin in (each.job.origin for each in Scan(gate).snapshot.line):
+    for origin in (each.job.origin for each in Scan(gate).snapshot.queue):
         known.setdefault(origin.label, set()).update(stored(kind, secret) for kind in origin.kinds)
     for label in labels:
         if label not in known:

@@ -7,13 +7,13 @@ from typing import Annotated
 import typer
 
 from gatectl.gate import announce, open_gate, wait_for
-from gated import GateError, explain, host, text
+from gated import GateError, host, text
 from gated.client import hold as holding
 from gated.client import options, request
 from gated.folders import bell, receipts, records
 from gated.folders.gate import Gate
 from gated.folders.scan import Scan
-from gated.rules.model import Running
+from gated.rules.holder import Running
 from gated.tools.wrappers import OF_ONE_COMMAND, SHELLS
 
 RAW = {"allow_extra_args": True, "ignore_unknown_options": True}  # gate-run's parser reads them
@@ -95,10 +95,10 @@ def release(
     snapshot = Scan(gate).snapshot
     holds = {each.job.id: each for each in snapshot.holders if isinstance(each, Running) and each.job.is_hold}
     # If the gate folder was removed, the holds have put their records back, but not their receipts.
-    known = {name: receipts.of_hold(each.job, each.claim.stamp) for name, each in holds.items()}
+    known = {name: receipts.of_hold(each.job, each.claim.start_time) for name, each in holds.items()}
     known |= {each.id: each for each in receipts.listing(gate)}
     if hold_id is None:
-        own = receipts.callers(known.values(), receipts.own_ties())
+        own = receipts.callers(known.values(), receipts.own_relations())
         if not own:
             return
         hold_id = own[0].id
@@ -106,7 +106,7 @@ def release(
         raise GateError(
             f"there is no hold {hold_id}; {text.did_you_mean(hold_id, holds) or '`gatectl status` lists them'}"
         )
-    for waiter in (each for each in snapshot.line if each.job.id == hold_id):
+    for waiter in (each for each in snapshot.queue if each.job.id == hold_id):
         records.ring(gate, waiter.name, bell.STOP, "it was released while it waited")
     if hold_id in holds:
         _end(gate, holds[hold_id])
@@ -123,7 +123,7 @@ def _end(gate: Gate, hold: Running) -> None:
         return not records.is_locked(gate, hold.name) and records.read_held(gate, hold.name) is None
 
     if not wait_for(has_gone, _RELEASE_S):
-        raise GateError(f"the process of {explain.title(hold.tag)} is suspended; it releases when it is continued", 1)
+        raise GateError(f"the process of {hold.tag.title} is suspended; it releases when it is continued", 1)
 
 
 def end_without_its_process(gate: Gate, hold: Running, outcome: str, status: int, loss: str = "") -> None:

@@ -37,7 +37,7 @@ def leftovers(
     snapshot = Scan(gate).snapshot
     found = left.find(gate, processes, snapshot.holders)
     if found:
-        left.mark_those_in_use(found, processes, snapshot)
+        left.find_those_in_use(found, processes, snapshot)
     found = _named(found, names) if names else found
     if as_json:
         output.show_json([_described(each) for each in found])
@@ -80,9 +80,9 @@ def _described(each: Leftover) -> dict[str, object]:
 
 def _cells(each: Leftover) -> columns.Cells:
     origin = each.by.origin
-    job, place = f"{origin.label} ({each.by.job_id})", output.short_path(origin.work_folder)
+    job, folder = f"{origin.label} ({each.by.job_id})", output.short_path(origin.work_folder)
     note = "in use" if each.is_in_use else ""
-    return [each.id, each.name, job, place, origin.agent, text.span(each.age_s), size(each.memory_bytes), note]
+    return [each.id, each.name, job, folder, origin.agent, text.span(each.age_s), size(each.memory_bytes), note]
 
 
 def _stop(found: list[Leftover], processes: Processes, *, were_named: bool) -> None:
@@ -90,7 +90,7 @@ def _stop(found: list[Leftover], processes: Processes, *, were_named: bool) -> N
     started = {pid: processes.table[pid].started for each in chosen for pid in each.pids}
 
     def living() -> list[int]:
-        """With what they have forked meanwhile."""
+        """Returns those that live, with what they have forked meanwhile."""
         now = Processes()
         pids = now.tree(pid for pid in started if now.has(pid, started[pid]))
         started.update({pid: now.table[pid].started for pid in pids})

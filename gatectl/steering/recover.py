@@ -16,8 +16,9 @@ from gated.folders.holders import Holders
 from gated.folders.reap import reap
 from gated.folders.scan import Scan
 from gated.lean import replace
-from gated.rules.life import REUSE_SLACK_S, Life
-from gated.rules.model import Remains, Running, key_lock
+from gated.rules.holder import OrphanedLocks, Running
+from gated.rules.liveness import REUSE_SLACK_S, Life
+from gated.rules.lock_names import key_lock
 
 
 @dataclass(frozen=True)
@@ -46,20 +47,20 @@ def recover(
     gate = open_gate()
     reap(Scan(gate))
     holders = Holders(gate).all
-    remains = [job for job in holders if isinstance(job, Remains)]
+    orphaned_locks = [job for job in holders if isinstance(job, OrphanedLocks)]
     if missing := [each for each in path or [] if not os.path.exists(each)]:
         raise GateError(f"--path {missing[0]} does not exist, so nothing could be checked there")
     paths = [host.real_path(each) for each in path or []]
     locks = keys.listing(settings.lock_dir())
     if key:
         locks = keys.matching(locks, key)
-        for job in holders if not locks else ():
-            if isinstance(job, Running) and host.real_path(key) in job.share.paths:
-                raise GateError(f"{key} is held by {explain.title(job.tag)}, which is running; see `gatectl cancel`", 1)
-        remains = [job for job in remains if key == job.tag.id or host.real_path(key) in job.share.paths]
+        for job in holders:
+            if not locks and isinstance(job, Running) and host.real_path(key) in job.share.paths:
+                raise GateError(f"{key} is held by {job.tag.title}, which is running; see `gatectl cancel`", 1)
+        orphaned_locks = [job for job in orphaned_locks if key == job.tag.id or host.real_path(key) in job.share.paths]
     results = [_recover_key(gate, each, older_than_s, paths, force) for each in locks]
-    remains = [job for job in remains if job.locks and os.path.exists(f"{gate.held}/{job.name}")]
-    results += [_recover_paths(gate, job, force) for job in remains]
+    orphaned_locks = [job for job in orphaned_locks if job.locks and os.path.exists(f"{gate.held}/{job.name}")]
+    results += [_recover_paths(gate, job, force) for job in orphaned_locks]
     if any(results):
         announce(gate)
     if not results:
@@ -72,7 +73,7 @@ def _recover_key(gate: Gate, path: str, older_than_s: float, paths: list[str], f
     with keys.Lock(path) as lock:
         life, job = evidence.life_of_lock(gate, lock)
         if not lock.owner:  # a job of ours may have died before it could write its name
-            dead = (each for each in Holders(gate).all if isinstance(each, Remains))
+            dead = (each for each in Holders(gate).all if isinstance(each, OrphanedLocks))
             job = next((each for each in dead if path in recovery.own_locks(each)), None)
         age = f"{text.span(lock.heartbeat_age_s)} old"
         if job or lock.job_name:
@@ -80,29 +81,29 @@ def _recover_key(gate: Gate, path: str, older_than_s: float, paths: list[str], f
         else:
             stale = lock.heartbeat_age_s > older_than_s
             heartbeat = Check("heartbeat", stale, f"{age}, {'over' if stale else 'under'} {text.span(older_than_s)}")
-        since = job.claim.stamp if job else host.stamp() - (time.time() - lock.made_at) - REUSE_SLACK_S
-        writers = _writers(gate, paths + (job.share.paths if job else []), since, job.job.space if job else "")
+        since = job.claim.start_time if job else host.start_time_now() - (time.time() - lock.made_at) - REUSE_SLACK_S
+        writers = _writers(gate, paths + (job.share.paths if job else []), since, job.job.pid_namespace if job else "")
         if not _report(f"key {lock.key}", [heartbeat, _owner(lock, life), writers], force):
             return False
         if not (files.unlink(path) if lock.fd is None else lock.discard()):
             say("  not freed: something is writing in the lock's folder; try again", "red")
             return False
-    if isinstance(job, Remains):
+    if isinstance(job, OrphanedLocks):
         recovery.forget_paths(gate, job)
     for holder in Holders(gate).all:  # taken from live jobs, which must no longer count
         if isinstance(holder, Running) and path in (keys.path_of(holder.job, key) for key in holder.job.need.keys):
             locks = tuple(each for each in holder.share.locks if each != key_lock(lock.key))
             records.write_held(gate, replace(holder, share=replace(holder.share, locks=locks)))
-    paths = job.share.paths if isinstance(job, Remains) else []
+    paths = job.share.paths if isinstance(job, OrphanedLocks) else []
     say(f"  freed, and so is all else of that job's: {', '.join(paths)}" if paths else "  freed", "green")
     return True
 
 
-def _recover_paths(gate: Gate, job: Remains, force: bool) -> bool:
+def _recover_paths(gate: Gate, job: OrphanedLocks, force: bool) -> bool:
     checks = [
         Check("heartbeat", None, "a path has none"),
-        Check("owner", True, f"{explain.title(job.tag)} is gone"),
-        _writers(gate, job.share.paths, job.claim.stamp, job.job.space),
+        Check("owner", True, f"{job.tag.title} is gone"),
+        _writers(gate, job.share.paths, job.claim.start_time, job.job.pid_namespace),
     ]
     if not _report(
         ", ".join(explain.lock_name(lock, job.share.members, "member") for lock in job.locks), checks, force
@@ -116,7 +117,7 @@ def _recover_paths(gate: Gate, job: Remains, force: bool) -> bool:
 def _owner(lock: keys.Lock, life: Life) -> Check:
     if life == "alive":  # which may be its command or its guardian, when gate-run is gone
         pids = host.local_pids(lock.owner.get("gate_space", ""), lock.pids) or ()
-        pid = next((pid for pid in pids if host.lives(pid, host.stamp())), 0)
+        pid = next((pid for pid in pids if host.lives(pid, host.start_time_now())), 0)
         return Check("owner", False, f"{f'pid {pid}' if pid else 'its job'} is still running")
     who = f"pid {lock.pids[0]}" if lock.pids else "no pid is recorded, and its maker"
     if life == "dead":
@@ -126,10 +127,10 @@ def _owner(lock: keys.Lock, life: Life) -> Check:
     return Check("owner", False, f"{who} cannot be judged from here, or not yet")
 
 
-def _writers(gate: Gate, paths: list[str], since: float, space: str) -> Check:
+def _writers(gate: Gate, paths: list[str], since: float, pid_namespace: str) -> Check:
     if not paths:
         return Check("writers", None, "not checked; name the holder's folder with --path")
-    writer = recovery.writer(gate, paths, since, space)
+    writer = recovery.writer(gate, paths, since, pid_namespace)
     return Check("writers", not writer, writer or f"nobody is writing under {', '.join(paths)}")
 
 
@@ -137,8 +138,8 @@ def _report(title: str, checks: list[Check], force: bool) -> bool:
     """Prints the checks, and says whether to free the lock."""
     say(title, "bold")
     for check in checks:
-        mark, style = {True: ("ok", "green"), False: ("no", "red"), None: ("--", "")}[check.passed]
-        say(f"  {mark}  {check.name}: {check.finding}", style)
+        verdict, style = {True: ("ok", "green"), False: ("no", "red"), None: ("--", "")}[check.passed]
+        say(f"  {verdict}  {check.name}: {check.finding}", style)
     if force or all(check.passed is not False for check in checks):
         return True
     say("  left in place; --force overrides the checks")

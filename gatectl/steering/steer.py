@@ -16,7 +16,8 @@ from gated.folders import records
 from gated.folders.gate import Gate
 from gated.folders.policy import Policy, set_pause
 from gated.folders.scan import Scan
-from gated.rules.model import BashGate, BashWaiter, Holder, KeyOwner, Waiter
+from gated.rules.holder import BashGate, Holder, KeyOwner
+from gated.rules.waiter import BashWaiter, Waiter
 
 _FOR = ", for "
 
@@ -56,7 +57,7 @@ def resume() -> None:
 
 def parties(gate: Gate) -> list[Holder | Waiter]:
     snapshot = Scan(gate).snapshot
-    return [*snapshot.line, *(each for each in snapshot.holders if not isinstance(each, KeyOwner))]
+    return [*snapshot.queue, *(each for each in snapshot.holders if not isinstance(each, KeyOwner))]
 
 
 def ids() -> list[tuple[str, str]]:
@@ -81,7 +82,7 @@ def promote(
         raise no_such_job(job_id, (each.tag.id for each in present))
     if not isinstance(job, Waiter) or isinstance(job, BashWaiter):
         cause = "follows a rule of its own" if isinstance(job, BashWaiter) else "is not waiting"
-        raise GateError(f"{explain.title(job.tag)} {cause}, so it cannot be promoted", 1)
+        raise GateError(f"{job.tag.title} {cause}, so it cannot be promoted", 1)
     records.set_note(gate, job.name, records.PROMOTED, time.monotonic())
     announce(gate)
-    say(f"{explain.title(job.tag)} is first in line.")
+    say(f"{job.tag.title} is first in line.")

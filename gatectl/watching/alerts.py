@@ -50,7 +50,7 @@ def read_limits(wait: str, run: str, stall: str, pause: str) -> Limits:
 
 
 def observe() -> Row:
-    """The snapshot, and the two things beyond it that an alert may rest on."""
+    """Returns the snapshot, and the two things beyond it that an alert may rest on."""
     state, manager = snapshot.take(outside=[]), services.find()
     return state | {
         "paused_seconds": max(0.0, files.age_s(open_gate().pause) or 0.0) if state["paused"] else 0.0,
@@ -97,7 +97,7 @@ def _of_the_gate(state: Row, limits: Limits) -> Iterator[Alert]:
 
 
 def _of_memory(state: Row) -> Iterator[Alert]:
-    """By what the jobs really use, and not by what is expected of them. It names the largest."""
+    """This goes by what the jobs really use, and not by what is expected of them. It names the largest."""
     used, budget = state["measured_memory_bytes"], state["memory_budget_bytes"]
     if budget and used > budget and state["running"]:
         largest = max(state["running"], key=lambda job: job["memory_bytes"])

@@ -103,7 +103,9 @@ def _fleet() -> Iterator[tuple[str, Setting]]:
     except GateError as error:  # which stops only fleet keys
         output.warn(str(error))
         return
-    for name in fleet.Config.FIELDS if given else ():
+    if not given:
+        return
+    for name in fleet.Config.FIELDS:
         source = ("file", settings.file_path()) if name in given else ("default", "")
         yield f"{settings.FLEET}.{name}", Setting(getattr(table, name) or None, *source)
 

@@ -10,13 +10,13 @@ from gated import text
 from gated.folders import devices
 from gated.folders.gate import Gate
 from gated.host import simulators
-from gated.rules.model import Holder
+from gated.rules.holder import Holder
 
 HEADINGS = ["SIMULATOR", "ID", "MEMORY", "USE"]
 
 
 def booted(gate: Gate, holders: Sequence[Holder]) -> tuple[list[dict[str, Any]], set[int]]:
-    """A row for each, and the pids of all their processes."""
+    """Returns a row for each, and the pids of all their processes."""
     known = simulators.listing()
     up = [each for each in known if each.is_booted]
     up = devices.measure(gate, up) or up

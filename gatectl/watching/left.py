@@ -16,7 +16,8 @@ from gated.folders.leftovers import Left
 from gated.host import simulators
 from gated.host.tree import is_gate_run
 from gated.rules.devices import Device, meant_by
-from gated.rules.model import Holder, Running, Snapshot
+from gated.rules.holder import Holder, Running
+from gated.rules.snapshot import Snapshot
 from gated.tools import servers
 
 _BUSY_CORES = 0.1  # a server or a simulator that has nothing to do uses less
@@ -43,8 +44,8 @@ class Leftover:
 
 
 def find(gate: Gate, processes: Processes, holders: Sequence[Holder]) -> list[Leftover]:
-    """The largest first. It also forgets the jobs of which nothing is left."""
-    records = [each for each in leftovers.listing(gate) if each.space == host.space()]
+    """Returns the leftovers, the largest first. It also forgets the jobs of which nothing is left."""
+    records = [each for each in leftovers.listing(gate) if each.pid_namespace == host.pid_namespace()]
     if not records:
         return []
     up = devices.booted()
@@ -71,7 +72,7 @@ def find(gate: Gate, processes: Processes, holders: Sequence[Holder]) -> list[Le
     return sorted(found.values(), key=lambda each: -each.memory_bytes)
 
 
-def mark_those_in_use(found: list[Leftover], processes: Processes, snapshot: Snapshot) -> None:
+def find_those_in_use(found: list[Leftover], processes: Processes, snapshot: Snapshot) -> None:
     """Being busy counts only for a server or a simulator. Anything else that spins is what the owner wants to end."""
     holders = snapshot.holders
     left = {pid for each in found for pid in each.pids}
@@ -79,7 +80,7 @@ def mark_those_in_use(found: list[Leftover], processes: Processes, snapshot: Sna
     running = {each.name for each in holders}
     callers = {os.getpid(), *(each.pid for each in holders)}
     worktrees = {each.job.origin.work_folder for each in holders if isinstance(each, Running) and each.share.slots}
-    worktrees |= {each.job.origin.work_folder for each in snapshot.line}
+    worktrees |= {each.job.origin.work_folder for each in snapshot.queue}
     for each, cores in zip(found, cores_used([each.pids for each in found]), strict=True):
         each.is_in_use |= not running.isdisjoint(each.by.ancestors)
         if each.device:
@@ -107,7 +108,7 @@ def _is_driven(device: Device, lines: list[list[str]], holders: Sequence[Holder]
 
 
 def _has_a_connection(ends: list[Any]) -> bool:
-    """Whether these sockets, of one leftover, connect it with another program. Either side may have begun that."""
+    """Says whether these sockets, of one leftover, connect it with another program. Either side may have begun that."""
     paths = [end.laddr for end in ends if end.family == socket.AF_UNIX and end.laddr]
     is_a_path_shared = len(paths) > len({*paths})  # each accepted connection has the path of its listener
     established = [end for end in ends if end.status == "ESTABLISHED"]

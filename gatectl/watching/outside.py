@@ -13,21 +13,24 @@ from gated.tools.wrappers import OF_ONE_COMMAND, SHELLS
 
 # A tree is heavy if it has used this much CPU time, at this rate over its life, and is still at work.
 _HEAVY_CPU_S, _HEAVY_CORES = 5.0, 0.1
+_ABANDONED_BYTES = 100 * 2**20  # An idle tree that an agent has left behind is listed from this size on.
 _AT_WORK_CORES = 0.02  # on a crowded machine it gets little more
 
 Row = dict[str, Any]
 
 
 def heavy_work(processes: Processes, gated_pids: Collection[int]) -> list[Row]:
-    """All that is not under one of `gated_pids`, the costliest first."""
+    """Returns all that is not under one of `gated_pids`, the costliest first."""
     gated = {*processes.tree([*gated_pids, os.getpid()])}
     known = _known_builds(processes, gated)
     labels = known | _busy_trees(processes, gated, known)
+    abandoned = _abandoned_by_agents(processes, gated, labels)
+    labels |= abandoned
     trees = [[pid for pid in processes.tree([top]) if pid not in gated] for top in labels]
     rows = [
         _row(processes, top, labels[top]) | {"cpu_percent": round(100 * cores), "memory_bytes": memory_bytes(tree)}
         for top, tree, cores in zip(labels, trees, cores_used(trees), strict=True)
-        if top in known or cores >= _AT_WORK_CORES
+        if top in known or top in abandoned or cores >= _AT_WORK_CORES
     ]
     total_bytes = host.total_memory_bytes() or 2**34
 
@@ -48,7 +51,7 @@ def _is_anothers(pid: int) -> bool:
 
 
 def _row(processes: Processes, pid: int, label: str) -> Row:
-    folder, marked_as = readings.folder(pid), caller.agent(readings.environment(pid))
+    folder, by_variables = readings.folder(pid), caller.agent(readings.environment(pid))
     names = map(host.name_of, processes.above(pid))
     return {
         "pid": pid,
@@ -56,15 +59,41 @@ def _row(processes: Processes, pid: int, label: str) -> Row:
         "user": readings.user_name(pid),
         "cwd": text.plain(folder),
         "worktree": text.plain(worktree_of(folder)),
-        "agent": marked_as or next((name for name in names if name in caller.AGENTS), ""),
-        "seconds": round(max(0.0, host.stamp() - processes.table[pid].started), 1),
+        "agent": by_variables or next((name for name in names if name in caller.AGENTS), ""),
+        "seconds": round(max(0.0, host.start_time_now() - processes.table[pid].started), 1),
     }
 
 
 def _known_builds(processes: Processes, gated: set[int]) -> dict[int, str]:
-    """The labels of the topmost processes whose command lines are heavy."""
+    """Returns the labels of the topmost processes whose command lines are heavy."""
     heavy = {pid: call.label for pid in processes.table.keys() - gated if (call := processes.call(pid))}
     return {pid: label for pid, label in heavy.items() if not _is_part_of(processes, pid, heavy)}
+
+
+def _abandoned_by_agents(processes: Processes, gated: set[int], listed: Collection[int]) -> dict[int, str]:
+    """Returns the labels of the large trees that an agent started and that have lost their parent, as dev servers do."""
+    found = {}
+    for pid in processes.table.keys() - gated:
+        if not _is_an_orphan(processes, pid) or _is_anothers(pid):
+            continue
+        tree = [each for each in processes.tree([pid]) if each not in gated]
+        # macOS hides the variables of its own shells, so a few processes are asked.
+        if not set(listed).isdisjoint(tree) or not any(caller.agent(readings.environment(each)) for each in tree[:3]):
+            continue
+        sizes = {each: memory_bytes([each]) for each in tree}
+        largest = max(sizes, key=sizes.__getitem__)
+        is_shared = is_server(processes.table[largest].name, processes.lines[largest], is_detached=True)
+        if sum(sizes.values()) >= _ABANDONED_BYTES and not is_shared:
+            found[pid] = processes.label(largest)
+    return found
+
+
+def _is_an_orphan(processes: Processes, pid: int) -> bool:
+    process = processes.table[pid]
+    parent = processes.table.get(process.parent)
+    if parent is None:
+        return False
+    return process.parent == 1 or parent.name == "systemd" or process.session not in (pid, parent.session)
 
 
 def _is_part_of(processes: Processes, pid: int, builds: Collection[int]) -> bool:
@@ -73,11 +102,11 @@ def _is_part_of(processes: Processes, pid: int, builds: Collection[int]) -> bool
 
 
 def _busy_trees(processes: Processes, gated: set[int], listed: Collection[int]) -> dict[int, str]:
-    """The labels of this account's heavy process trees, but for those of `listed` builds, and of servers."""
+    """Returns the labels of this account's heavy process trees, but for those of `listed` builds, and of servers."""
     table, used_s = processes.table, _cpu_s_by_tree(processes, gated)
 
     def is_heavy(pid: int) -> bool:
-        return used_s.get(pid, 0.0) >= max(_HEAVY_CPU_S, _HEAVY_CORES * (host.stamp() - table[pid].started))
+        return used_s.get(pid, 0.0) >= max(_HEAVY_CPU_S, _HEAVY_CORES * (host.start_time_now() - table[pid].started))
 
     servers = [
         pid for pid in filter(is_heavy, used_s) if is_server(table[pid].name, processes.lines[pid], is_detached=True)
@@ -99,7 +128,7 @@ def _busy_trees(processes: Processes, gated: set[int], listed: Collection[int]) 
 
 
 def _cpu_s_by_tree(processes: Processes, left_out: set[int]) -> dict[int, float]:
-    """The CPU time of each process, with that of all below it."""
+    """Returns the CPU time of each process, with that of all below it."""
     table = processes.table
     tops = [pid for pid, each in table.items() if each.parent not in table]
     used_s = {pid: host.cpu_s(pid) for pid in processes.tree(tops) if pid not in left_out}

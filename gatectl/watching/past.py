@@ -41,7 +41,7 @@ _LEAST_WIDTHS = {"KEYS": 100, "CPU": 100, "AGENT": 110, "ID": 120}  # of a termi
 
 
 def consult(question: Callable[[sqlite3.Connection], T]) -> T:
-    """First takes in the jobs that have ended, or died, with no daemon to notice."""
+    """This first takes in the jobs that have ended, or died, with no daemon to notice."""
     gate = open_gate()
     try:
         reap(Scan(gate))
@@ -89,8 +89,8 @@ def _filter(labels: Labels, keys: Keys, outcomes: Outcomes, agents: Agents, work
     def as_stored(values: Iterable[str] | None) -> list[str]:
         return [text.plain(value) for value in values or ()]
 
-    places = (place for given in worktrees or () for place in places_meant_by(given))
-    return Filter(*map(as_stored, (labels, keys, map(_outcome, outcomes or ()), agents, places)))
+    folders = (folder for given in worktrees or () for folder in folders_meant_by(given))
+    return Filter(*map(as_stored, (labels, keys, map(_outcome, outcomes or ()), agents, folders)))
 
 
 def _outcome(given: str) -> str:
@@ -101,7 +101,7 @@ def _outcome(given: str) -> str:
     raise GateError(f"there is no outcome {given}; {hint}")
 
 
-def places_meant_by(given: str) -> list[str]:
+def folders_meant_by(given: str) -> list[str]:
     """A path means that path. Anything else may also be the end of one, as a worktree's name is."""
     path = os.path.expanduser(given)
     if path.partition("/")[0] in (".", "..") or ("/" in path and os.path.isdir(path)):
@@ -122,7 +122,7 @@ def size(count: int | None) -> str:
 
 
 def waited_s(job: Row) -> float:
-    """Before its start. A row of format 3 may have a suspension too."""
+    """Returns how long it waited before its start. A row of format 3 may have a suspension too."""
     return float(job["wait_s"] + job["suspended_s"])
 
 
@@ -200,7 +200,7 @@ def stats(
 
 
 def own_slots(job: Row) -> int:
-    """Of a job that is running, as the history will count them."""
+    """Returns the slots of a running job, as the history will count them."""
     return 0 if job["light"] and not job["slot_seconds"] else int(job["slots"] - job["borrowed_slots"])
 
 
@@ -214,7 +214,7 @@ def sum_up(database: sqlite3.Connection, state: Row, since: float, now: float, o
 
 
 def lead(totals: Row) -> list[str]:
-    """What the gate has done, in a few sentences."""
+    """Returns what the gate has done, in a few sentences."""
     if not totals["most_asking"]:
         return []
     sentences = [
@@ -228,7 +228,7 @@ def lead(totals: Row) -> list[str]:
 
 
 def guesses(totals: Row) -> Iterator[str]:
-    """How often the guess was wrong, each way."""
+    """Yields how often the guess was wrong, each way."""
     for stored, expected, other in (("quick", "quick", "long"), ("heavy", "long", "quick")):
         if tally := totals["guesses"].get(stored):
             jobs, wrong = text.count(tally["jobs"], "job"), f"{tally['wrong']} ({tally['wrong'] / tally['jobs']:.0%})"

@@ -29,7 +29,7 @@ class Processes:
 
     @cached_property
     def lines(self) -> dict[int, list[str]]:
-        """Each one's arguments. npm replaces its own with one title."""
+        """Returns each one's arguments. npm replaces its own with one title."""
         found = {pid: host.arguments(pid) or [] for pid in self.table}
         return {pid: line if any(line[1:]) else " ".join(line).split() for pid, line in found.items()}
 
@@ -44,14 +44,14 @@ class Processes:
         return host.descendants(roots, self._children)
 
     def above(self, pid: int) -> list[int]:
-        """Its parent, that one's parent, and so on."""
+        """Returns its parent, that one's parent, and so on."""
         line = [pid]
         while (parent := self.table[line[-1]].parent) in self.table and parent not in line:
             line.append(parent)
         return line[1:]
 
     def call(self, pid: int) -> tools.Call | None:
-        """If it is a known tool, also as a script or a module."""
+        """Returns its call if it is a known tool's build, also as a script or a module."""
         name, line = self.table[pid].name, self.lines[pid]
         if not line:
             return tools.read(_ONLY_BUILDS[name]) if name in _ONLY_BUILDS else None
@@ -80,7 +80,7 @@ class Processes:
 
 
 def cores_used(groups: list[list[int]]) -> list[float]:
-    """By each group of processes, over the next moment."""
+    """Returns the cores that each group of processes uses over the next moment."""
 
     def used_s() -> list[float]:
         return [sum(map(host.cpu_s, group)) for group in groups]

@@ -1,7 +1,6 @@
 """gatectl status."""
 
-import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 import typer
@@ -10,7 +9,7 @@ from rich.text import Text
 from gatectl import output, probe
 from gatectl.output import words
 from gatectl.steering.steer import user
-from gatectl.watching import columns, devices, fleet, snapshot
+from gatectl.watching import columns, devices, fleet, naming, snapshot
 from gatectl.watching.columns import Cell, Cells
 from gatectl.watching.snapshot import Row
 from gated import explain, text
@@ -23,6 +22,9 @@ _DAEMON = {
     probe.REFUSING: "daemon refusing (see gatectl doctor)",
 }
 _MOST_NAMED = 5
+_NOTE_WIDTH = 20  # The pids get a column only if that leaves this much for the notes.
+_MOST_OUTSIDE = 5
+_IDLE_OUTSIDE_BYTES = 20 * 2**20  # Idle work with less memory than this costs nothing.
 _NOTABLE_BYTES = 100 * 2**20  # of leftovers
 JOB_HEADINGS = ("FOR", "JOB", "FROM", "AGENT")
 
@@ -48,28 +50,21 @@ def headline(state: Row) -> Text:
 
 
 def memory(state: Row) -> str:
-    """The jobs', against their budget."""
+    """Returns the jobs' memory, against their budget."""
     budget = state["memory_budget_bytes"]
     return output.size(state["memory_bytes"]) + (f" of {output.size(budget)}" if budget else "")
 
 
-def marks(job: Row) -> list[str]:
-    """What sets a job apart from a command that takes its turn and a slot of its own."""
+def badges(job: Row) -> list[str]:
+    """Returns what sets a job apart from a command that takes its turn and a slot of its own."""
     fields = {"hold": "hold", "promoted": "promoted", "built": "built", "nested": "borrowed_slots"}
     stage = [job["stage"]] if job.get("stage") in ("quick", "outgrown", "resting") else []
-    return stage + [mark for mark, field in fields.items() if job.get(field)]
+    return stage + [badge for badge, field in fields.items() if job.get(field)]
 
 
-def job_cells(job: Row, label: str) -> list[Cell]:
-    """Its id, and what goes under `JOB_HEADINGS`."""
-    place = _place(job["worktree"] or job["cwd"], job["branch"])
-    return [words(job["id"], "cyan"), text.span(job["seconds"]), label, place, job["agent"]]
-
-
-def _place(path: str, branch: str = "") -> tuple[str, ...]:
-    whole = output.short_path(path)
-    name, on = os.path.basename(whole) or whole, f" ({branch})" if branch else ""
-    return whole + on, name + on, name
+def job_cells(job: Row, label: Cell, jobs: Sequence[Row]) -> list[Cell]:
+    """Returns its id, and what goes under `JOB_HEADINGS`. `jobs` are all that are shown with it."""
+    return [words(job["id"], "cyan"), text.span(job["seconds"]), label, naming.folder_cell(job, jobs), job["agent"]]
 
 
 def warnings(state: Row) -> Iterator[Text]:
@@ -99,17 +94,26 @@ def _tables(width: int, weights: list[int], *sections: columns.Section) -> list[
 
 def _jobs(state: Row, width: int) -> list[list[Text]]:
     held = {lock for job in state["running"] for lock in job["locks"]}
+    jobs = state["running"] + state["waiting"]
 
-    def row(job: Row, note: Cell) -> Cells:
-        is_a_labelled_hold = job["hold"] and job["label"] != "hold"
-        return [*job_cells(job, f"hold: {job['label']}" if is_a_labelled_hold else job["label"]), note]
+    def sections(*, with_pids: bool) -> list[columns.Section]:
+        def row(job: Row, note: Cell) -> Cells:
+            label = f"hold: {job['label']}" if job["hold"] and job["label"] != "hold" else job["label"]
+            job_id, *rest = job_cells(job, naming.label_cell(label, job, jobs), jobs)
+            return [job_id, str(job["pid"]) if with_pids else "", *rest, note]
 
-    return _tables(
-        width,
-        [0, 0, 3, 2, 0, 3],
-        (["RUNNING", *JOB_HEADINGS, "NOTE"], [row(job, _running_note(job)) for job in state["running"]]),
-        (["WAITING", *JOB_HEADINGS, "WHY"], [row(job, _waiting_note(job, held)) for job in state["waiting"]]),
-    )
+        return [
+            (["RUNNING", "PID", *JOB_HEADINGS, "NOTE"], [row(job, _running_note(job)) for job in state["running"]]),
+            (
+                ["WAITING", "PID", *JOB_HEADINGS, "WHY"],
+                [row(job, _waiting_note(job, held)) for job in state["waiting"]],
+            ),
+        ]
+
+    chosen = sections(with_pids=True)
+    if columns.width_needed(chosen) + _NOTE_WIDTH > width:
+        chosen = sections(with_pids=False)
+    return _tables(width, [0, 0, 0, 3, 2, 0, 3], *chosen)
 
 
 def _kept(state: Row, width: int) -> list[list[Text]]:
@@ -129,7 +133,7 @@ def _running_note(job: Row) -> Cell:
     if job["holder_dead"]:
         return words(f"holder dead; lasts while pid {job['pid']} lives", "red")
     notes = [] if job["slots"] == 1 else [text.count(job["slots"], "slot")]
-    notes += [f"while pid {job['pid']} lives" if mark == "hold" else mark for mark in marks(job)]
+    notes += [f"while pid {job['pid']} lives" if badge == "hold" else badge for badge in badges(job)]
     if (memory_mib := max(job["memory_bytes"], job["expected_memory_bytes"]) / 2**20) >= 1:
         is_measured = job["memory_bytes"] >= job["expected_memory_bytes"]
         notes.append(text.size(memory_mib) + ("" if is_measured else " expected"))
@@ -141,7 +145,7 @@ def _running_note(job: Row) -> Cell:
 
 def _waiting_note(job: Row, held: set[str]) -> Cell:
     """It can be brief about the pause, the slots' holders and the locks in `held`, which all stand above."""
-    opening = "".join(f"{mark}; " for mark in marks(job) if mark != "hold")
+    opening = "".join(f"{badge}; " for badge in badges(job) if badge != "hold")
     brief = f"{opening}needs {job['needs']}{explain.outlook(job['starts_in_seconds'])}"
     if job["state"] == "slots" and not job["braked"]:
         return (f"{brief}; long, since {job['heavy_since']}", brief) if job["heavy_since"] else brief
@@ -175,22 +179,33 @@ def _devices(state: Row, width: int) -> list[list[Text]]:
 
 def _fleet(state: Row, width: int) -> list[list[Text]]:
     rows = [
-        [line["key"], "waits" if place else "holds", words(job["id"], "cyan"), job["label"], job["host"]]
+        [line["key"], "waits" if index else "holds", words(job["id"], "cyan"), job["label"], job["host"]]
         for line in state.get("fleet", ())
-        for place, job in enumerate([line["holder"], *line["waiting"]])
+        for index, job in enumerate([line["holder"], *line["waiting"]])
     ]
     return _tables(width, [2, 0, 0, 3, 2], (["FLEET KEY", "STATE", "ID", "JOB", "HOST"], rows))
 
 
+def costly_outside(state: Row) -> list[Row]:
+    """Returns the work outside the gate that costs anything, the costliest first."""
+    return [each for each in state["outside"] if each["cpu_percent"] or each["memory_bytes"] >= _IDLE_OUTSIDE_BYTES]
+
+
 def _outside(state: Row, width: int) -> list[list[Text]]:
+    costly = costly_outside(state)
+    shown = costly[:_MOST_OUTSIDE]
+
     def row(build: Row) -> Cells:
         cost = [f"{build['cpu_percent']}%", output.size(build["memory_bytes"])]
         who = build["agent"] if build["user"] == user() else build["user"]
-        place = _place(build["worktree"] or build["cwd"])
-        return [f"pid {build['pid']}", text.span(build["seconds"]), build["label"], place, who, *cost]
+        folder = naming.folder_cell(build, shown)
+        return [f"pid {build['pid']}", text.span(build["seconds"]), build["label"], folder, who, *cost]
 
     headings = ["OUTSIDE THE GATE", *JOB_HEADINGS, "CPU", "MEMORY"]
-    return _tables(width, [0, 0, 3, 2, 0, 0, 0], (headings, list(map(row, state["outside"]))))
+    tables = _tables(width, [0, 0, 3, 2, 0, 0, 0], (headings, list(map(row, shown))))
+    if len(costly) > len(shown):
+        tables[0].append(words(f"and {len(costly) - len(shown)} more; see `gatectl status --json`", "dim"))
+    return tables
 
 
 def _leftovers(state: Row, width: int) -> list[list[Text]]:

@@ -47,7 +47,7 @@ def top() -> None:
 
 @contextmanager
 def _keys() -> Iterator[list[int]]:
-    """The descriptors on which single key presses arrive."""
+    """Yields the descriptors on which single key presses arrive."""
     if not os.isatty(0):
         yield []
         return
@@ -79,7 +79,7 @@ def _machine(state: Row, cpu_percent: float | None) -> Text:
 
 
 def _ungated(state: Row, cpu_percent: float | None) -> str:
-    """The share of the machine's work that is no job's. Of an idle machine's, that would be only noise."""
+    """Returns the share of the machine's work that is no job's. Of an idle machine's, that would be only noise."""
     if cpu_percent is None or cpu_percent < _IDLE_PERCENT:
         return ""
     gated_percent = sum(job["cpu_percent"] for job in state["running"] if not job["nested"]) / host.cores()
@@ -87,7 +87,10 @@ def _ungated(state: Row, cpu_percent: float | None) -> str:
 
 
 def draw(state: Row, width: int, height: int) -> Group:
-    """One screen. Each list gets a share of the rows, and says how many it has left out. Trouble comes first."""
+    """Returns one screen.
+
+    Each list gets a share of the rows, and says how many it has left out. Trouble comes first.
+    """
     cpu_percent = readings.cpu_percent()
     lines = [
         status.headline(state),
@@ -95,15 +98,24 @@ def draw(state: Row, width: int, height: int) -> Group:
         words(f"Jobs' memory: {status.memory(state)}{_ungated(state, cpu_percent)}"),
         *status.warnings(state),
     ]
-    if state["outside"]:
-        lines.append(words(f"Outside the gate: {', '.join(map(_outsider, state['outside']))}", "yellow"))
+    if outside := status.costly_outside(state):
+        lines.append(words(f"Outside the gate: {', '.join(map(_outsider, outside))}", "yellow"))
     running = sorted(state["running"], key=lambda job: not _is_in_trouble(job))
+    jobs = state["running"] + state["waiting"]
     free: list[Cells] = [[words(f"{state['free']} free", "dim"), *[""] * 6]] if state["free"] else []
     headings = [heading.ljust(6) for heading in status.JOB_HEADINGS]  # or the columns would shift as seconds pass
     locks = sorted(state["locks"], key=lambda lock: not lock["looks_dead"])
     lists: list[tuple[list[str], list[Cells], int]] = [
-        (["RUNNING", *headings, "CPU, RAM", "PROGRESS"], [*map(_running, running), *free], len(running)),
-        (["WAITING", *headings, "", "NEEDS"], list(map(_waiting, state["waiting"])), len(state["waiting"])),
+        (
+            ["RUNNING", *headings, "CPU, RAM", "PROGRESS"],
+            [*(_row(job, _progress(job), jobs) for job in running), *free],
+            len(running),
+        ),
+        (
+            ["WAITING", *headings, "", "NEEDS"],
+            [_row(job, _needs(job), jobs) for job in state["waiting"]],
+            len(state["waiting"]),
+        ),
         (["LOCK", "HOLDER", "JOB", "WAITING", "NOTE"], list(map(_lock, locks)), len(locks)),
         (devices.HEADINGS, list(map(devices.cells, state["devices"])), len(state["devices"])),
     ]
@@ -141,31 +153,31 @@ def _is_in_trouble(job: Row) -> bool:
     return bool(job["stopping_seconds"] is not None or job["stalled_seconds"] or job["holder_dead"])
 
 
-def _row(job: Row, last: Cell) -> Cells:
-    marks = [mark for mark in status.marks(job) if mark != job["label"]]  # an unlabelled hold is called "hold"
+def _row(job: Row, last: Cell, jobs: list[Row]) -> Cells:
+    badges = [badge for badge in status.badges(job) if badge != job["label"]]  # an unlabelled hold is called "hold"
     cost = f"{job['cpu_percent']}% {output.size(job['memory_bytes'])}" if job.get("memory_bytes") else ""
-    return [*status.job_cells(job, ": ".join([*marks, job["label"]])), cost, last]
+    return [*status.job_cells(job, ": ".join([*badges, job["label"]]), jobs), cost, last]
 
 
-def _running(job: Row) -> Cells:
+def _progress(job: Row) -> Cell:
     if job["stopping_seconds"] is not None:
         kill_in_s = job["kill_in_seconds"]
         end = "cancel --force" if kill_in_s is None else f"kill in {kill_in_s:.0f} s"
-        return _row(job, words(f"stopping; {end}", "yellow"))
+        return words(f"stopping; {end}", "yellow")
     if job["holder_dead"]:
-        return _row(job, words("holder dead", "red"))
+        return words("holder dead", "red")
     if job["stalled_seconds"]:
-        return _row(job, words(f"no CPU for {text.span(job['stalled_seconds'])}", "red"))
+        return words(f"no CPU for {text.span(job['stalled_seconds'])}", "red")
     if not (usual_s := job["usual_seconds"]):
-        return _row(job, "")
+        return ""
     done = min(_BAR, round(_BAR * job["seconds"] / usual_s))
     bar = ("━" * done, "yellow" if job["seconds"] > usual_s else "green"), ("·" * (_BAR - done), "dim")
-    return _row(job, Text.assemble(*bar, f" of {text.span(usual_s)}"))
+    return Text.assemble(*bar, f" of {text.span(usual_s)}")
 
 
-def _waiting(job: Row) -> Cells:
+def _needs(job: Row) -> Cell:
     start = f", in {text.span(job['starts_in_seconds'])}" if job["starts_in_seconds"] else ""
-    return _row(job, (job["needs"] + start, job["needs"]))
+    return (job["needs"] + start, job["needs"])
 
 
 def _lock(lock: Row) -> Cells:

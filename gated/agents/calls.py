@@ -1,4 +1,4 @@
-"""Decides from a command's words whether the gate has anything to do with it, before the command runs."""
+"""The classifier for a shell command. It decides from the words alone whether the gate has anything to do with it."""
 
 from gated import launch, tools
 from gated.agents.syntax import Command, Reader
@@ -39,7 +39,7 @@ _BUILDING_ARGUMENTS = {"git": {"commit", "push"}, "node": {"--test"}}
 
 
 def may_queue(text: str, shims: str) -> bool:
-    """Whether a shell call may end up waiting at the gate. It errs towards yes."""
+    """Says whether a shell call may end up waiting at the gate. It errs towards yes."""
     for command in Reader().read(text).commands:
         words = [each.text for each in command.words]
         if not command.words[0].is_literal:
@@ -52,7 +52,7 @@ def may_queue(text: str, shims: str) -> bool:
 
 
 def _is_light_for_certain(words: list[str]) -> bool:
-    """Or it may never end, as a dev server does."""
+    """Says whether it builds nothing, or may never end, as a dev server does."""
     from gated.agents import shim
     from gated.tools.tool import is_endless
 
@@ -100,7 +100,7 @@ def _may_build(name: str, words: list[str], *, is_literal: bool) -> bool:
 
 
 def _is_the_users_own(program: str) -> bool:
-    """A program that is called by its path, a script on PATH, or a program that the call may yet put there."""
+    """Says whether it is called by its path, is a script on PATH, or may yet be put there by the call."""
     if "/" in program:
         return not program.startswith(_SYSTEM_FOLDERS)
     if not (path := launch.first_on_path(program)):

@@ -1,4 +1,4 @@
-"""Chooses which words of one shell call get a function that puts the gate in front of them.
+"""The planner for one shell call. It chooses which words get a function that puts the gate in front of them.
 
 The call's text only chooses the words. Each function finds its program, and has its real arguments judged, when it
 runs. Where a function could change the call's result, the word gets none, and that build escapes.
@@ -93,7 +93,7 @@ def _is_a_safe_name(word: str) -> bool:
 
 
 def _is_a_program(word: str, uses: list[Command]) -> bool:
-    """Or whether the call may yet make it one.
+    """Says whether the word is a program, or the call may yet make it one.
 
     A shell reports a missing program in its own words, and itself runs a script that has no `#!` line.
     """
@@ -122,6 +122,9 @@ def _when_to_exec(uses: list[Command], reader: Reader, text: str) -> When:
 
 
 def _is_one_plain_line(text: str) -> bool:
-    """Simple commands, joined at most by `&&`. A shell replaces itself with the last of those too."""
+    """Says whether the text is simple commands, joined at most by `&&`.
+
+    A shell replaces itself with the last of those too.
+    """
     rest = text.strip().replace("&&", "").replace("2>&1", "")
     return not any(each in rest for each in "\n;&|(){}`")

@@ -56,7 +56,7 @@ def _answer(name: str, event: Event, shims: str) -> Event | None:
 def _before_an_mcp_call(event: Event) -> Event | None:
     from gated.agents import mcp
 
-    if not (refusal := mcp.take_a_place(event)):
+    if not (refusal := mcp.acquire(event)):
         return None
     return {"permissionDecision": "deny", "permissionDecisionReason": f"gate-run: error: {text.plain(refusal)}"}
 

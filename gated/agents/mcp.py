@@ -21,7 +21,7 @@ from gated.folders.policy import Policy
 from gated.host.process import Process
 from gated.host.tree import is_gate_run
 from gated.lean import Any, digest, replace
-from gated.rules.model import Running
+from gated.rules.holder import Running
 from gated.rules.stages import stage_of
 from gated.tools import mcp
 from gated.tools.wrappers import OF_ONE_COMMAND, SHELLS
@@ -43,7 +43,7 @@ def _call_name(event: Event) -> str:
     return _name(event, "session_id", "agent_id", "tool_use_id")
 
 
-def take_a_place(event: Event) -> str:
+def acquire(event: Event) -> str:
     """Waits for the call's turn. Returns why it must not run, or ""."""
     tool = event["tool_name"].rpartition("__")[2]
     if not re.match(mcp.MATCHER, event["tool_name"]) or not (command := mcp.command_for(tool, event["tool_input"])):
@@ -90,7 +90,7 @@ def _is_still_building(gate: Gate, call: tools.Call, holder: Running) -> bool:
 
 
 def _may_be_the_same(own: tools.Call, line: list[str]) -> bool:
-    """Unless it names something else, as another subagent's build does."""
+    """A build may be the call's own unless it names something else, as another subagent's does."""
     theirs = dict(pairwise(line))
     named = (each for each in _TELLING_OPTIONS if own.has(each) and each in theirs)
     return all(theirs[each].rstrip("/").endswith(os.path.normpath(own.value(each))) for each in named)
@@ -102,7 +102,9 @@ def _agent_and_servers(*, in_xcode: bool) -> tuple[int, tuple[int, ...]]:
     agent = next(pid for pid in above if pid not in table or host.name_of(pid) not in SHELLS + OF_ONE_COMMAND)
     children = [pid for pid, each in table.items() if each.parent == agent and pid not in (os.getpid(), *above)]
     servers = host.descendants([pid for pid in children if _may_be_a_server(pid, table[pid])], host.children_in(table))
-    for pid, process in table.items() if in_xcode else ():
+    if not in_xcode:
+        return agent, tuple(servers)
+    for pid, process in table.items():
         is_xcodes_service = process.name in _BUILD_SERVICES and process.parent in table
         is_xcodes_service = is_xcodes_service and table[process.parent].name == "Xcode"
         if is_xcodes_service or (process.name == "Xcode" and pid not in above):  # the agent may run in Xcode

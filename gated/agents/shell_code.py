@@ -1,4 +1,4 @@
-"""The text of the shell function for one command word.
+"""The code generator for the shell function of one command word.
 
 It must run in zsh, in bash 5, and in the bash 3.2 of macOS. A backslash before a word keeps an alias out.
 """

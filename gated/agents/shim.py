@@ -29,7 +29,10 @@ def folder() -> str:
 
 
 def candidates(name: str) -> list[str]:
-    """The real tools. Those after the shims on PATH come first: a wrapper ahead of them may have called this one."""
+    """Returns the real tools.
+
+    Those after the shims on PATH come first: a wrapper ahead of them may have called this one.
+    """
     paths = [f"{each}/{name}" for each in launch.search_path()]
     start = next((index for index, path in enumerate(paths) if launch.is_shim(path)), 0)
     found: dict[str, str] = {}
@@ -40,7 +43,7 @@ def candidates(name: str) -> list[str]:
 
 
 def own_rule(name: str) -> tuple[str, ...]:
-    """The words that the user has said make this tool heavy."""
+    """Returns the words that the user has said make this tool heavy."""
     if os.fsencode(name) not in settings.read_file():
         return ()
     from gated.folders.gate import Gate
@@ -92,13 +95,13 @@ def _is_inside_a_job() -> bool:
 
 def _is_from_a_build_folder(name: str) -> bool:
     """CMake notes the full path of each tool that it finds. That must not gate a shell with no shims on its PATH."""
-    if name == PROGRAM or any(map(launch.is_shim, launch.places(name))) or shim_folders.on_path():
+    if name == PROGRAM or any(map(launch.is_shim, launch.candidate_paths(name))) or shim_folders.on_path():
         return False
     return any(host.name_of(pid) in _READERS_OF_A_BUILD_FOLDER for pid in host.lineage())
 
 
 def _own_shims() -> str:
-    """The folder of this launcher's shims. The caller may have another HOME than the one that they are in."""
+    """Returns the folder of this launcher's shims. The caller may have another HOME than the one that they are in."""
     for above in (os.path.dirname(sys.argv[0]), os.path.dirname(os.path.dirname(sys.argv[0]))):
         if os.path.isdir(f"{above}/shims") and os.path.exists(f"{above}/{PROGRAM}"):
             return os.path.abspath(f"{above}/shims")
@@ -106,7 +109,10 @@ def _own_shims() -> str:
 
 
 def _command(name: str, arguments: list[str]) -> list[str]:
-    """The call as it would be without the shims. It keeps the word that was typed, if that leads to the real tool."""
+    """Returns the call as it would be without the shims.
+
+    It keeps the word that was typed, if that leads to the real tool.
+    """
     if name == PROGRAM:
         if len(arguments) < 2 or arguments[0] != "--as":
             raise GateError(f"{PROGRAM} runs under a tool's name, or as `{PROGRAM} --as PATH [ARG...]`")

@@ -1,4 +1,4 @@
-"""Reads the text of a shell call, and lists the commands that it may run. Nothing is run or changed.
+"""A static analysis of a shell call, which lists the commands that the call may run. Nothing is run or changed.
 
 The reader follows `eval`, `source`, aliases and shell functions as far as their text can be known in advance.
 """
@@ -78,7 +78,7 @@ def _unescaped(text: str, escapable: str = "") -> str:
 
 
 def _ends_of_joined_lines(root: "Node", source: bytes) -> Iterator[int]:
-    """Where a line ends in the middle of what was parsed as one simple command."""
+    """Yields where a line ends in the middle of what was parsed as one simple command."""
     pending = [root]
     while pending:
         node = pending.pop()
@@ -172,7 +172,7 @@ class Reader:
 
     @staticmethod
     def _last_statement(node: "Node", children: list["Node"]) -> "Node | None":
-        """The child whose end is the end of `node`, if there is one for certain."""
+        """Returns the child whose end is the end of `node`, if there is one for certain."""
         if node.type == "redirected_statement":
             # In the syntax tree, the rest of the line is inside a here-document's redirection.
             has_more = any(each.type == "heredoc_redirect" for each in children)

@@ -1,4 +1,4 @@
-"""Reads from Claude Code's transcript whether a tool's call is over.
+"""A tail of Claude Code's transcript, which shows whether a tool's call is over.
 
 No hook runs when a call is interrupted. And when a long call is moved to the background, the hooks run as if it
 had ended.
@@ -14,7 +14,7 @@ _MOVED = re.compile(r"still running.*moved to the background as task (\w+)")
 
 
 def background_task(result: object) -> str:
-    """The id of the task that a call with this result has become, or ""."""
+    """Returns the id of the task that a call with this result has become, or ""."""
     found = _MOVED.search(json.dumps(result)[:500])
     return found[1] if found else ""
 
@@ -28,7 +28,7 @@ class Transcript:
         self.task = ""  # once the call is in the background
 
     def shows_the_end(self) -> bool:
-        """Of what has been written since the last time."""
+        """This looks only at what has been written since the last time."""
         for line in self._new_lines():
             if self.task:
                 is_stopped = '"name":"TaskStop"' in line and self.task in line

@@ -7,9 +7,9 @@ from gated import GateError, host, launch, settings, text
 from gated.client import pipeline, priority, request
 from gated.client.command import Command, Start
 from gated.client.guardian import Guardian
-from gated.client.line import Ending, Line
 from gated.client.options import Options
 from gated.client.progress import Progress, say, say_error
+from gated.client.queue import Ending, QueueClient
 from gated.client.running import Run
 from gated.client.signals import Signals
 from gated.client.waiting import Starter, Waiting
@@ -20,17 +20,18 @@ from gated.folders.policy import Policy
 from gated.folders.scan import Scan
 from gated.folders.unheard import Notice
 from gated.lean import Callable, digest, replace, suppress
-from gated.rules.model import Job, Snapshot
+from gated.rules.job import Job
 from gated.rules.names import make_name
+from gated.rules.snapshot import Snapshot
 
 _NOTABLE_WAIT_S = 1.0
 
 
 class Forks:
-    """The command's process and its guardian, forked together: near the front of the line, or just before the claim."""
+    """The command's process and its guardian, forked together: near the front of the queue, or just before the claim."""
 
-    def __init__(self, start: Start, line: Line, signals: Signals) -> None:
-        self._start, self._line, self.signals = start, line, signals
+    def __init__(self, start: Start, queue: QueueClient, signals: Signals) -> None:
+        self._start, self._queue, self.signals = start, queue, signals
         self.command: Command | None = None
         self.guardian: Guardian | None = None
         self._lock_fd = -1
@@ -41,16 +42,16 @@ class Forks:
         has_died = (self.command and self.command.poll() is not None) or (
             self.guardian and self.guardian.report_death()
         )
-        if has_died or self._lock_fd != self._line.entries.lock_fd:
+        if has_died or self._lock_fd != self._queue.entries.lock_fd:
             self.dismiss()
         try:
             self.command = self.command or Command(self._start, self.signals)
             self.guardian = self.guardian or Guardian(
-                self._line, self.command, self.signals, has_company=self._has_company
+                self._queue, self.command, self.signals, has_company=self._has_company
             )
         except BlockingIOError as error:
             raise GateError("cannot fork: there are too many processes; end some, or raise `ulimit -u`") from error
-        self._lock_fd = self._line.entries.lock_fd
+        self._lock_fd = self._queue.entries.lock_fd
         host.adopt_orphans()  # before the command can have any
         return self.command.pid, self.guardian.pid
 
@@ -77,26 +78,28 @@ def call(options: Options, proceed: Callable[[Options, Gate], Ending] | None = N
 
 def arrive(options: Options, gate: Gate, job_id: str) -> tuple[Job, Policy]:
     gate.prepare()
-    gate.mark_in_use()
+    gate.lock_in_use_file()
     policy = Policy(gate)
     policy.require_values()
     return request.job_of(options, policy, job_id), policy
 
 
-def wait(line: Line, starter: Starter, progress: Progress, options: Options) -> Ending | None:
-    """Returns None once the job holds its share. Otherwise it has left the line."""
+def wait(queue: QueueClient, starter: Starter, progress: Progress, options: Options) -> Ending | None:
+    """Returns None once the job holds its share. Otherwise it has left the queue."""
     try:
         with progress:
-            ending = Waiting(line, starter, progress, options).wait()
+            ending = Waiting(queue, starter, progress, options).wait()
     except Exception:
-        _give_up(line, starter, keep=False)
+        _give_up(queue, starter, keep=False)
         raise
     if ending:
-        if line.job.ties.writes and ending.outcome != "interrupted":  # Ctrl-C reaches the whole pipeline
+        if queue.job.relations.writes and ending.outcome != "interrupted":  # Ctrl-C reaches the whole pipeline
             with suppress(OSError):  # the gate folder has been removed
-                pipeline.stop_the_readers(line.gate, line.job, options.load_s)
-        _give_up(line, starter, keep=ending.keep)
-        records.log_end(line.gate, line.entries.job, ending.outcome, status=ending.status, quick_s=line.policy.quick_s)
+                pipeline.stop_the_readers(queue.gate, queue.job, options.load_s)
+        _give_up(queue, starter, keep=ending.keep)
+        records.log_end(
+            queue.gate, queue.entries.job, ending.outcome, status=ending.status, quick_s=queue.policy.quick_s
+        )
     return ending
 
 
@@ -106,18 +109,18 @@ def _run(options: Options, gate: Gate) -> Ending:
     job, policy = arrive(options, gate, request.new_id())
     if not options.has_placeholder(options.command[0]):
         _refuse_a_typo(options.command[0], job, gate)
-    if job.ties.reads and job.need.possible_locks:
+    if job.relations.reads and job.need.possible_locks:
         pipeline.let_the_writers_go_first(gate, job, options.load_s)
     signals, progress = Signals(), Progress(quiet=options.quiet)
-    line = enter(job, options.command, policy, progress, signals)
-    forks = Forks(Start(options.command, job.origin.cwd, umask), line, signals)
-    notice, last_word = Notice(f"{job.origin.label} in {job.origin.cwd}", _mark(job, options.command)), ""
+    queue = enter(job, options.command, policy, progress, signals)
+    forks = Forks(Start(options.command, job.origin.cwd, umask), queue, signals)
+    notice, last_word = Notice(f"{job.origin.label} in {job.origin.cwd}", _command_digest(job, options.command)), ""
     try:
         notice.put("did not run: it was killed while it waited for its turn. Run it again, with more time")
-        ending = wait(line, forks, progress, options)
+        ending = wait(queue, forks, progress, options)
         if not ending:
             notice.put(cut_short := _cut_short(time.monotonic() - job.arrived_s))
-            run = _start(line, forks, options)
+            run = _start(queue, forks, options)
             ending = run.run()
             last_word = cut_short if run.was_signalled else ""
         last_word = ending.message or last_word
@@ -127,7 +130,7 @@ def _run(options: Options, gate: Gate) -> Ending:
 
 
 def _cut_short(waited_s: float) -> str:
-    """What to say if the command is killed from outside. A time limit spent on waiting looks like a hang."""
+    """Returns what to say if the command is killed from outside. A time limit spent on waiting looks like a hang."""
     if waited_s < _NOTABLE_WAIT_S:
         return ""
     return (
@@ -136,16 +139,16 @@ def _cut_short(waited_s: float) -> str:
     )
 
 
-def _start(line: Line, forks: Forks, options: Options) -> Run:
-    assert line.entries.holding and forks.command and forks.guardian
-    variables = request.variables(line.entries.holding, options)
-    variables |= line.lease.pass_on(line.job)
-    at_start = priority.at_start(options.command, line.entries.holding.share.size, line.policy)
-    members = request.members(line.entries.holding)
+def _start(queue: QueueClient, forks: Forks, options: Options) -> Run:
+    assert queue.entries.holding and forks.command and forks.guardian
+    variables = request.variables(queue.entries.holding, options)
+    variables |= queue.lease.pass_on(queue.job)
+    at_start = priority.at_start(options.command, queue.entries.holding.share.size, queue.policy)
+    members = request.members(queue.entries.holding)
     for name in dict.fromkeys(options.device_pools):
         say(f"the test runs on the simulator {members[name]}, from the pool {name}")
     forks.command.start(variables, members, at_start)
-    return Run(line, forks.guardian, forks.signals, options, unmarked=not variables["GATE_JOB"])
+    return Run(queue, forks.guardian, forks.signals, options, lacks_gate_job=not variables["GATE_JOB"])
 
 
 def _refuse_a_typo(program: str, job: Job, gate: Gate) -> None:
@@ -159,35 +162,37 @@ def _refuse_a_typo(program: str, job: Job, gate: Gate) -> None:
             launch.find(program)  # the job that was building it may have finished just now
 
 
-def enter(job: Job, command: list[str], policy: Policy, progress: Progress, signals: Signals) -> Line:
+def enter(job: Job, command: list[str], policy: Policy, progress: Progress, signals: Signals) -> QueueClient:
     """Takes a rank: the present time, or the one that was kept for this command."""
     if policy.fixes_the_limit:
         limit, source = policy.limit(Snapshot(job.arrived_s))
     else:
         limit, source = policy.limit(Scan(policy.gate).snapshot)
     if files.names(policy.gate.receipts):
-        lost = receipts.callers(receipts.listing(policy.gate, receipts.LOST), job.ties)
+        lost = receipts.callers(receipts.listing(policy.gate, receipts.LOST), job.relations)
         progress.notices += [f"{each.lost}. This step runs without it" for each in lost]
     if policy.fault:
         progress.notices.append(f"{policy.fault}; the daemon's last good settings apply")
-    if (wanted := policy.variables.get("slots", limit)) != limit and not job.ties.marker:
+    if (wanted := policy.variables.get("slots", limit)) != limit and not job.relations.parent_id:
         progress.notices.append(f"IOS_GATE_MAX={wanted} is overruled: the limit is {limit}, from {source}")
-    mark = _mark(job, command)
+    command_digest = _command_digest(job, command)
     rank_ns = time.monotonic_ns()
-    rank_ns = min(rank_ns, kept.take(policy.gate, mark) or rank_ns)  # a rank of an earlier boot may lie ahead
-    return Line(
-        OwnEntries(policy.gate, replace(job, name=make_name(rank_ns, job.id, mark), limit=limit)), policy, signals
+    rank_ns = min(rank_ns, kept.take(policy.gate, command_digest) or rank_ns)  # a rank of an earlier boot may lie ahead
+    return QueueClient(
+        OwnEntries(policy.gate, replace(job, name=make_name(rank_ns, job.id, command_digest), limit=limit)),
+        policy,
+        signals,
     )
 
 
-def _mark(job: Job, command: list[str]) -> str:
+def _command_digest(job: Job, command: list[str]) -> str:
     """By this a later try finds what an earlier one has left. It is short, so that it says little about a password."""
     return digest("\0".join([job.origin.cwd, *command]), 3)
 
 
-def _give_up(line: Line, starter: Starter, *, keep: bool) -> None:
+def _give_up(queue: QueueClient, starter: Starter, *, keep: bool) -> None:
     with suppress(OSError):  # what can't be removed is cleared away by others once the flock is free
-        line.entries.give_up(keep=keep)
-    line.changed("leave")
+        queue.entries.give_up(keep=keep)
+    queue.changed("leave")
     starter.dismiss()
-    line.close()
+    queue.close()

@@ -1,4 +1,4 @@
-"""What has changed in a worktree since a tool last succeeded there. That says most about what its next run will cost.
+"""Change detection: which files were written since a tool last succeeded in this worktree. That predicts its cost.
 
 The caller looks, and never the daemon: git runs what a repository's settings name, and an agent can write those.
 
@@ -15,8 +15,8 @@ from gated.folders import files
 from gated.folders.gate import Gate
 from gated.folders.policy import Policy
 from gated.lean import Iterator, digest, replace, signal, suppress
-from gated.rules.guess import MANY_FILES
-from gated.rules.model import Job, Work
+from gated.rules.job import Job, Work
+from gated.rules.prediction import MANY_FILES
 
 PATIENCE_S = 1.0  # with Git, and with the files that it lists
 _EXITING_S = 0.0005  # from the end of its output to its exit
@@ -53,7 +53,7 @@ def note_a_clean(call: tools.Call) -> None:
 
 
 def work_ahead(policy: Policy, job: Job, call: tools.Call) -> Work:
-    """For a known tool's build or test."""
+    """Finds out what a known tool's build or test has to do."""
     gate, worktree = policy.gate, job.origin.worktree
     work = Work(is_known=True, is_incremental=call.is_incremental)
     if not (policy.quick_s and call.is_incremental):
@@ -81,7 +81,7 @@ def _may_be_quick(gate: Gate, job: Job) -> bool:
 
 
 def changed_since(worktree: str, since: float) -> list[bytes]:
-    """The tracked files that were written since then, up to one more than `MANY_FILES`.
+    """Returns the tracked files that were written since then, up to one more than `MANY_FILES`.
 
     It goes by their times, as build tools do. `git status` would miss a rebase, and a file that was only touched.
     """
@@ -138,7 +138,7 @@ def _read(fd: int, until_s: float) -> bytes:
 
 
 def _status_of(pid: int) -> int | None:
-    """None while it runs."""
+    """Returns None while it runs."""
     try:
         ended, status = os.waitpid(pid, os.WNOHANG)
     except ChildProcessError:  # the caller ignores SIGCHLD, so its status is lost

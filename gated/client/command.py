@@ -71,7 +71,7 @@ class Command:
                 status = error.status
             finally:
                 os._exit(status)
-        self.stamp = host.stamp()
+        self.start_time = host.start_time_now()
         os.close(waiting)
 
     def start(self, variables: dict[str, str], members: dict[str, str], priority: Priority) -> None:
@@ -100,7 +100,7 @@ class Command:
                 os.kill(self.pid, number)
 
     def discard(self) -> None:
-        """For one that was never started."""
+        """Ends a process that was never started."""
         os.close(self._go)
         if self.status is None:
             self.send(signal.SIGKILL)

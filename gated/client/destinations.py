@@ -5,7 +5,8 @@ from gated.client.options import Options
 from gated.host import simulators
 from gated.lean import Callable, replace
 from gated.rules.devices import EVERY_DEVICE, RUNTIME, Device, meant_by, originals_of, version
-from gated.rules.model import Need, member_locks
+from gated.rules.job import Need
+from gated.rules.lock_names import member_locks
 from gated.text import fold
 
 Pools = dict[str, tuple[str, ...]]
@@ -59,7 +60,8 @@ def draw_on_pools(options: Options, pools: Pools) -> Pools:
 
 
 def _members(pool: tuple[str, ...], wanted: str) -> tuple[str, ...]:
-    """The ids of those with the version that xcodebuild would choose: the one that is asked for, or else the newest.
+    """Returns the ids of those with the version that xcodebuild would choose: the one that is asked for, or else the
+    newest.
 
     The newest may be a device of that name outside the pool, and then no member will do. If no device can be read,
     it is all of them.

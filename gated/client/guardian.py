@@ -1,4 +1,4 @@
-"""The guardian: a fork that shares the job's flock and socket, and takes over if gate-run is killed.
+"""A watchdog process, called the guardian. It shares the job's flock and socket, and takes over if gate-run is killed.
 
 It has a session of its own, so that a kill or a suspension of the caller's group misses it. It learns of the job's
 processes from a pipe, and of gate-run's death from the end of that pipe.
@@ -11,7 +11,7 @@ import msgpack
 
 from gated import wire
 from gated.client.command import Command
-from gated.client.line import Line
+from gated.client.queue import QueueClient
 from gated.client.signals import Signals, detach
 from gated.client.takeover import take_over
 from gated.folders import bell, faults, records
@@ -22,36 +22,38 @@ _READ_BYTES = 65536
 
 
 class Guardian:
-    def __init__(self, line: Line, command: Command, signals: Signals, *, has_company: bool) -> None:
+    def __init__(self, queue: QueueClient, command: Command, signals: Signals, *, has_company: bool) -> None:
         self._has_company = has_company
-        self._job_id, self.command = line.job.id, command
+        self._job_id, self.command = queue.job.id, command
         self._caller = os.getpid(), os.getpgrp(), os.getsid(0)
         self._told = self._unsent = b""
-        self._gate = line.gate
+        self._gate = queue.gate
         self._status: int | None = None  # once it has been reaped
         self._is_reported = False
         pipe, self._lifeline = os.pipe()
         self.pid = signals.fork()
         if self.pid == 0:
             try:
-                detach(pipe, *line.fds)
-                self._guard(line, pipe)
+                detach(pipe, *queue.fds)
+                self._guard(queue, pipe)
             except Exception as error:  # it has no stderr
                 faults.report(self._gate, "guardian", f"the guardian of job {self._job_id} crashed: {error!r}")
             finally:
                 os._exit(0)
         os.close(pipe)
-        os.set_blocking(self._lifeline, False)  # a frozen guardian must not hold gate-run up
+        os.set_blocking(self._lifeline, False)  # a suspended guardian must not hold gate-run up
 
     def new_tree(self) -> Tree:
-        """The job's processes, before any trace."""
-        return Tree(Root(self._job_id, *self._caller, self.command.pid, self.command.stamp, self._has_company))
+        """Returns the job's processes, before any trace."""
+        return Tree(Root(self._job_id, *self._caller, self.command.pid, self.command.start_time, self._has_company))
 
     def tell(self, tree: Tree) -> None:
         """Passes on what has been traced, since those processes may lose their parent."""
         if not self._unsent and (message := wire.pack(tree.dump())) != self._told:
             self._told = self._unsent = message
-        with suppress(BrokenPipeError, BlockingIOError):  # it has been killed, or frozen. The rest goes the next time
+        with suppress(
+            BrokenPipeError, BlockingIOError
+        ):  # it has been killed, or suspended. The rest goes the next time
             while self._unsent:
                 self._unsent = self._unsent[os.write(self._lifeline, self._unsent) :]
 
@@ -77,16 +79,16 @@ class Guardian:
             os.kill(self.pid, signal.SIGKILL)
 
     def reap(self) -> None:
-        """Apart from `dismiss`, so that other work can be done while it dies."""
+        """This is apart from `dismiss`, so that other work can be done while the guardian dies."""
         self.wait()
         os.close(self._lifeline)
 
-    def _guard(self, line: Line, pipe: int) -> None:
+    def _guard(self, queue: QueueClient, pipe: int) -> None:
         tree = self.new_tree()
-        if traced := self._await_death(pipe, f"{line.entries.folder}/{records.GUARDIAN_BELL}"):
+        if traced := self._await_death(pipe, f"{queue.entries.folder}/{records.GUARDIAN_BELL}"):
             tree.load(traced)
         tree.is_ending = True
-        take_over(line, tree)
+        take_over(queue, tree)
 
     def _await_death(self, pipe: int, bell_path: str) -> wire.Message | None:
         """Returns the last that it was told. Meanwhile a ring continues gate-run, which can then hear its own bell."""
@@ -106,7 +108,7 @@ class Guardian:
 
 
 def _hang(path: str, old: bell.Bell | None) -> bell.Bell | None:
-    """A bell at `path`, which a cleaner may have removed."""
+    """Returns a bell at `path`, which a cleaner may have removed."""
     with suppress(OSError):  # the folder is gone, or the disk is full
         if not (old and old.is_at(path)):
             new = bell.Bell(path)

@@ -1,9 +1,10 @@
-"""Most jobs have no fleet key. They get a stand-in that does nothing, so the rest of the client need not ask."""
+"""The null object for a job without a fleet key, so that the rest of the client need not ask whether it has one."""
 
 from gated.client.signals import Signals, detach
 from gated.folders.gate import Gate
 from gated.lean import TYPE_CHECKING
-from gated.rules.model import Job, Share
+from gated.rules.job import Job
+from gated.rules.share import Share
 from gated.rules.verdict import Verdict
 
 if TYPE_CHECKING:

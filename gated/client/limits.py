@@ -1,9 +1,9 @@
-"""How long a job may run and how much memory it may use, and what it is told when it passes either."""
+"""The resource limits of a running job: its time and its memory, and what it is told when it passes either."""
 
 from gated import text
-from gated.client.line import Ending
+from gated.client.queue import Ending
 from gated.folders.policy import Policy
-from gated.rules.model import Need
+from gated.rules.job import Need
 
 
 class Limits:

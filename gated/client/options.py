@@ -4,7 +4,8 @@ import os
 
 from gated import GateError, __version__, caller, text
 from gated.lean import Callable, suppress
-from gated.rules.model import ALL_SLOTS, IfBusy, Running
+from gated.rules.holder import Running
+from gated.rules.job import ALL_SLOTS, IfBusy
 
 OPTIONS = """\
   --timeout TIME     Longest wait (default 30m). 0 tries once. TIME is 90, 1.5, 90s, 15m or 1h30m.
@@ -68,11 +69,11 @@ class Options:
 
     @property
     def shimmed(self) -> bool:
-        """Then the command is a build tool, and its caller has not asked for the gate."""
+        """Says whether the command is a build tool whose caller has not asked for the gate."""
         return bool(self.shims)
 
     def has_placeholder(self, value: str) -> bool:
-        """Whether a pool's member will be filled in."""
+        """Says whether a pool's member will be filled in."""
         return any(f"{{{name}}}" in value for name in self.pools)
 
     def take(self, option: str, value: str) -> None:

@@ -1,10 +1,10 @@
-"""Where a call comes from: its folder, checkout, agent and CI job. These are the only variables that are stored."""
+"""The provenance of a call: its folder, checkout, agent and CI job. These are the only variables that are stored."""
 
 import os
 
 from gated import caller, text
 from gated.lean import digest, replace, suppress
-from gated.rules.model import Origin
+from gated.rules.job import Origin
 
 # GitHub Actions, GitLab, Buildkite, Jenkins
 _COMMIT = ("GITHUB_SHA", "CI_COMMIT_SHA", "BUILDKITE_COMMIT", "GIT_COMMIT")
@@ -17,14 +17,17 @@ def _variable(names: tuple[str, ...]) -> str:
 
 
 def _first_line(path: str) -> str:
-    """Empty if the file is missing or hidden, or a damaged checkout gave its name."""
+    """The result is empty if the file is missing or hidden, or a damaged checkout gave its name."""
     with suppress(OSError, ValueError), open(path, "rb", buffering=0) as file:
         return os.fsdecode(file.read(4096)).partition("\n")[0].strip()
     return ""
 
 
 def _checkout(folder: str) -> tuple[str, str]:
-    """The top of the Git worktree that `folder` is in, and its Git folder. Running git costs more than the call."""
+    """Returns the top of the Git worktree that `folder` is in, and its Git folder.
+
+    Running git costs more than the call.
+    """
     while folder not in ("", "/"):
         git = f"{folder}/.git"
         if os.path.isfile(git):  # a linked worktree, or a submodule
@@ -53,23 +56,23 @@ def _commit(git: str, ref: str) -> str:
 
 
 def _kinds(command: list[str], label: str, product: str, cwd: str, worktree: str, git: str) -> tuple[str, ...]:
-    """The same in every worktree of a repository."""
+    """The digests are the same in every worktree of a repository."""
     repository = os.path.realpath(os.path.join(git, _first_line(f"{git}/commondir"))) if git else cwd
     line = "\0".join([cwd, *command]).replace(worktree, "") if worktree else "\0".join(command)
     kinds = (f"line {line}", label and f"label {label}", label and product and f"tool {product}")
     return tuple(digest(f"{repository}\0{each}", 4) for each in kinds if each)
 
 
-def _checkout_digest(place: str) -> str:
+def _checkout_digest(folder: str) -> str:
     """Git writes one of these files when it makes a worktree or a clone, and not again."""
-    for path in (f"{place}/.git/description", f"{place}/.git"):
+    for path in (f"{folder}/.git/description", f"{folder}/.git"):
         if os.path.isfile(path):
-            return digest(f"{place}\0{os.stat(path).st_mtime_ns}", 3)
-    return digest(place, 3)
+            return digest(f"{folder}\0{os.stat(path).st_mtime_ns}", 3)
+    return digest(folder, 3)
 
 
 def as_of_now(origin: Origin) -> Origin:
-    """With the branch and the commit that its folder has now, which a wait may have changed."""
+    """Adds the branch and the commit that its folder has now, which a wait may have changed."""
     git = _checkout(origin.cwd)[1]
     detached, _, ref = (_first_line(f"{git}/HEAD")[:200] if git else "").partition("ref: ")
     branch = ref.removeprefix("refs/heads/").removesuffix(".invalid")  # which is all that a reftable's HEAD says

@@ -1,4 +1,4 @@
-"""Lowers a long job's priority, so that quick jobs and the owner's own work go first.
+"""The renicing of a long job, so that quick jobs and the owner's own work go first.
 
 A priority cannot be raised again, and a server keeps the one that it started with. Watchman even refuses to start at
 a low one. Almost any program may start a server, through a recipe or a script. So by default only the programs that do
@@ -11,7 +11,7 @@ from gated import host, tools
 from gated.folders.policy import Policy
 from gated.host.tree import Tree
 from gated.lean import Value
-from gated.rules.model import Size
+from gated.rules.share import Size
 from gated.tools.workers import is_worker
 
 BUSY_CPU_S = 2.0  # a quick job is lowered too, once it has used this much CPU time
@@ -43,7 +43,7 @@ class Lowering:
         self.due_s = float("inf")  # when to `repeat`
 
     def apply(self, tree: Tree) -> None:
-        """To a job that has just been traced."""
+        """Lowers the priority of a job that has just been traced."""
         self._tree, nice, now_s = tree, self._policy.nice, time.monotonic()
         if nice and not self._is_stopped and sum(host.lower_priority(pid, nice) for pid in self._chosen(tree)):
             self._eager_until_s = now_s + _COMPILING_S

@@ -1,4 +1,4 @@
-"""`cargo run` and its like queue only for their build. This tells when the program has started.
+"""A detector for the moment at which `cargo run` and its like have built, and start their program.
 
 cargo, swift and Bazel become the program, by exec. Their children prove nothing: a plugin may be any program. go starts
 it from a folder of its own.
@@ -38,14 +38,14 @@ class Build:
         return self._tool == "go" and any(os.path.dirname(line[0]).endswith(_GOS_FOLDERS) for line in lines.values())
 
     def _is_nested(self, pid: int, processes: dict[int, Process], lines: dict[int, list[str]]) -> bool:
-        """Whether another program stands between it and the tool above it, as a build script does."""
+        """Says whether another program stands between it and the tool above it, as a build script does."""
         above = []
         while (pid := processes[pid].parent) in lines:
             above.append(self._is_the_tools(lines[pid]))
         return any(above) and not above[0]
 
     def _has_the_calls_arguments(self, line: list[str]) -> bool:
-        """In their order. Swift's driver takes `run` away, and calls swift-run."""
+        """They must come in their order. Swift's driver takes `run` away, and calls swift-run."""
         words = iter(line)
         return any(_plain(each) == "swift-run" for each in line[:2]) or all(each in words for each in self._arguments)
 

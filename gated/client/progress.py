@@ -1,4 +1,4 @@
-"""What gate-run says. It all goes to stderr, since stdout is the command's."""
+"""The progress and error messages of gate-run. They all go to stderr, since stdout is the command's."""
 
 import os
 
@@ -22,12 +22,12 @@ def say(message: str) -> None:
 
 
 def say_error(message: str) -> None:
-    """For a command that did not run or was stopped. Agents filter a build's output for this word."""
+    """Reports a command that did not run or was stopped. Agents filter a build's output for this word."""
     say(f"error: {message}")
 
 
 def refuse(message: str) -> None:
-    """For a call that fails outside the line."""
+    """Reports a call that fails outside the queue."""
     say_error(message)
     Notice("a command did not run").close(message)
 

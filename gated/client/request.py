@@ -1,4 +1,4 @@
-"""Turns a command line into a job."""
+"""The job builder, which turns a command line into a job's description."""
 
 import os
 import time
@@ -9,8 +9,11 @@ from gated.client.options import MAX_LABEL, Options
 from gated.folders import receipts
 from gated.folders.policy import Policy
 from gated.lean import Container, replace
-from gated.rules.locks import Locks
-from gated.rules.model import FLEET, PATH, Job, Need, Running, Ties, key_lock
+from gated.rules.holder import Running
+from gated.rules.job import Job, Need, Relations
+from gated.rules.lock_names import FLEET, PATH, key_lock
+from gated.rules.lock_table import LockTable
+from gated.rules.resources.locks import choose_members
 from gated.tools.tool import folders_with
 from gated.tools.wrappers import runs_anything
 
@@ -50,9 +53,9 @@ def job_of(options: Options, policy: Policy, job_id: str) -> Job:
         id=job_id,
         need=_need(options, call, pools),
         origin=replace(source, label=label, scheme=scheme),
-        ties=_ties(call.name if is_known else "", piped=not options.watched),
+        relations=_relations(call.name if is_known else "", piped=not options.watched),
         pid=os.getpid(),
-        space=host.space(),
+        pid_namespace=host.pid_namespace(),
         arrived_at=time.time(),
         arrived_s=now_s,
         deadline_s=now_s + timeout_s,
@@ -97,27 +100,29 @@ def _need(options: Options, call: tools.Call, pools: dict[str, tuple[str, ...]])
         works_elsewhere=bool(options.command) and tools.works_elsewhere(options.command),
     )
     need = destinations.added_to(need, call.devices(), is_template)
-    if Locks().choose(need) is None:
+    if choose_members(need, LockTable(), set()) is None:
         raise GateError(f"the pools {', '.join(options.pools)} share too many members to give this job one of each")
     return need
 
 
-def _ties(tool: str, *, piped: bool) -> Ties:
+def _relations(tool: str, *, piped: bool) -> Relations:
     """A hold is in no pipeline: it outlasts its caller's pipes, whose names may then go to others."""
-    ties = replace(receipts.own_ties(), tool=tool)
+    relations = replace(receipts.own_relations(), tool=tool)
     if not piped:
-        return ties
+        return relations
     writes = host.pipe_name(os.getpid(), 1)
-    return replace(ties, writes=writes, reads=tuple(pipe for pipe in host.pipes_in(ties.lineage) if pipe != writes))
+    return replace(
+        relations, writes=writes, reads=tuple(pipe for pipe in host.pipes_in(relations.lineage) if pipe != writes)
+    )
 
 
 def members(holder: Running) -> dict[str, str]:
-    """By pool."""
+    """Returns its member of each pool, by the pool's name."""
     return {name: member for (name, _), member in zip(holder.job.need.pools, holder.share.members, strict=True)}
 
 
 def variables(holder: Running, options: Options) -> dict[str, str]:
-    """The variables that the gate changes for the command. An empty one is to be unset."""
+    """Returns the variables that the gate changes for the command. An empty one is to be unset."""
     found = {"GATE_JOB": holder.job.id}
     if holder.slot_numbers or not holder.share.ancestors:  # or else it is in the slot of the job above
         found["GATE_SLOT"] = "".join(map(str, holder.slot_numbers[:1]))

@@ -22,12 +22,12 @@ def launcher(shims: str) -> str:
 
 
 def removal_note(name: str, shims: str) -> str:
-    """An empty file that `gatectl shims remove` leaves, so that the tool gets no function either."""
+    """Returns an empty file that `gatectl shims remove` leaves, so that the tool gets no function either."""
     return os.path.join(os.path.dirname(shims), "removed", name)
 
 
 def is_gated(program: str, shims: str) -> bool:
-    """Whether it is a known tool, or a tool that the user has given a shim."""
+    """Says whether it is a known tool, or a tool that the user has given a shim."""
     name = wrappers.name_of(program)
     if name in tools.TOOLS or name in tools.STARTERS or name in wrappers.LAUNCHERS:
         return not os.path.exists(removal_note(name, shims))
@@ -46,13 +46,13 @@ def _entries() -> list[str]:
 
 
 def on_path() -> str:
-    """The folder of all shims, if one of the gate's folders is on PATH."""
+    """Returns the folder of all shims, if one of the gate's folders is on PATH."""
     ours = [entry for entry in _entries() if _is_ours(entry) and os.path.isdir(entry)]
     return os.path.join(os.path.dirname(os.path.realpath(ours[0])), _ALL) if ours else ""
 
 
 def plain_path(*front: str) -> str:
-    """PATH without the gate's folders, and with `front` before it."""
+    """Returns PATH without the gate's folders, and with `front` before it."""
     return ":".join([*front, *(entry for entry in _entries() if not _is_ours(entry))])
 
 
@@ -61,7 +61,10 @@ def guard(shims: str, task: str) -> str:
 
 
 def for_jobs(shims: str) -> list[str]:
-    """The folder with xcodebuild's shim alone, or nothing if there is no such shim. It is made when first needed."""
+    """Returns the folder with xcodebuild's shim alone, or nothing if there is no such shim.
+
+    It is made when first needed.
+    """
     folder = os.path.join(os.path.dirname(shims), _FOR_JOBS)
     names = [name for name in _LOCKING_TOOLS if launch.is_shim(f"{shims}/{name}")]
     for name in names:
@@ -72,7 +75,10 @@ def for_jobs(shims: str) -> list[str]:
 
 
 def path_for_a_job(command: list[str], call: tools.Call, shims: str) -> str:
-    """For a job that has a slot. The program of a `cargo run` will give the slot back, so it counts as a script."""
+    """Returns PATH for a job that has a slot.
+
+    The program of a `cargo run` will give the slot back, so it counts as a script.
+    """
     if call.runs_a_program and call.name == "swift" and sys.platform != "darwin":
         return plain_path(*for_jobs(shims))  # here Swift Build looks for its toolchain around the first `swift`
     if call.runs_a_program and not tools.works_elsewhere(command):  # with another PATH, Bazel would build all anew

@@ -1,4 +1,4 @@
-"""Signals as events on a pipe, and the way back to the dispositions that the caller gave."""
+"""The self-pipe trick for signals, and the way back to the dispositions that the caller gave."""
 
 import os
 import resource
@@ -34,13 +34,13 @@ class Signals:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _CAUGHT)
 
     def take(self) -> bytes:
-        """The numbers of those that have come."""
+        """Returns the numbers of those that have come."""
         with suppress(BlockingIOError):
             return os.read(self.fd, 256)
         return b""
 
     def sleep(self, fds: list[int], length_s: float) -> None:
-        """Until a signal comes, one of `fds` can be read, or the time is up."""
+        """Sleeps until a signal comes, one of `fds` can be read, or the time is up."""
         poll = select.poll()
         for fd in (self.fd, *fds):
             poll.register(fd, select.POLLIN)
@@ -50,7 +50,7 @@ class Signals:
         return number not in self._ignored and number not in self._mask
 
     def is_deadly(self, number: int) -> bool:
-        """Whether it would end the command before the command had any say."""
+        """Says whether it would end the command before the command had any say."""
         return number not in HARMLESS and self.is_heeded(number)
 
     def fork(self) -> int:
@@ -90,7 +90,7 @@ def suspend() -> None:
 
 
 def in_foreground() -> bool:
-    """Whether the terminal's keys signal this process's group."""
+    """Says whether the terminal's keys signal this process's group."""
     with suppress(OSError):  # it has no terminal
         terminal = os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK)
         try:

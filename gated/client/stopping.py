@@ -1,4 +1,4 @@
-"""How the gate stops a job: SIGTERM to all its processes, time to clean up, then SIGKILL."""
+"""The graceful shutdown of a job: SIGTERM to all its processes, time to clean up, and then SIGKILL."""
 
 import os
 import time
@@ -9,7 +9,7 @@ from gated.folders.holders import Holders
 from gated.folders.own_entries import OwnEntries
 from gated.host.tree import Tree
 from gated.lean import signal, suppress
-from gated.rules.model import Running
+from gated.rules.holder import Running
 
 GRACE_S = 15.0
 _REVIEW_S = 1.0
@@ -51,7 +51,10 @@ class Stopping:
             self._entries.note(records.STOPPING, f"{self._since_s:.2f} {0 if self._spared else self._kill_at_s:.2f}")
 
     def _is_writing(self) -> bool:
-        """Whether it, or a call nested in it, named a lock. A kill halfway would do the damage that locks prevent."""
+        """Says whether it, or a call nested in it, named a lock.
+
+        A kill halfway would do the damage that locks prevent.
+        """
         job = self._entries.job
         if job.need.named:
             return True

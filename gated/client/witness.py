@@ -1,4 +1,4 @@
-"""Tells a signal that was sent to the whole process group from one that was sent to gate-run alone.
+"""A canary process, which tells a signal to the whole process group from a signal to gate-run alone.
 
 The command has had the first kind already, and a second SIGINT would cut its clean-up short. The kernel does not say
 which kind a signal is. So an idle `cat` stays in the group, and dies of each signal that the group gets.

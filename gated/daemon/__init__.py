@@ -1,1 +1,1 @@
-"""gated: decides for every caller, from the gate folder, and tells each waiter when its turn has come."""
+"""The daemon. It runs the scheduler for every caller, and tells each waiter when its turn has come."""

@@ -1,4 +1,4 @@
-"""The daemon's slow work: recovering locks, measuring jobs, filing the history and sweeping.
+"""The daemon's background tasks: recovering locks, measuring jobs, recording the history and removing old files.
 
 Each chore has a thread of its own, so one that fails or hangs holds up no other.
 """
@@ -15,7 +15,7 @@ from gated.folders.gate import Gate
 from gated.history import intake
 from gated.host.tree import Tree
 from gated.lean import replace
-from gated.rules.model import Holder, Remains, Running, Usage
+from gated.rules.holder import Holder, OrphanedLocks, Running, Usage
 from gated.rules.stages import stage_of
 
 log = logging.getLogger("gated")
@@ -45,7 +45,7 @@ class Chores:
 
     def _recovery(self, holders: Sequence[Holder], lock_dirs: set[str]) -> Work | None:
         running = {each.name for each in holders if isinstance(each, Running)}
-        dead = [each for each in holders if isinstance(each, Remains)]
+        dead = [each for each in holders if isinstance(each, OrphanedLocks)]
         owners: dict[str, set[str]] = {}
         for folder in lock_dirs:
             with suppress(PermissionError, NotADirectoryError):  # a claim there says so, and so does `gatectl doctor`
@@ -53,7 +53,7 @@ class Chores:
         has_strays = any(names - running - {""} for names in owners.values())
         return partial(self._recover, dead, set(owners)) if dead or has_strays else None
 
-    def _recover(self, dead: list[Remains], lock_dirs: set[str]) -> bool:
+    def _recover(self, dead: list[OrphanedLocks], lock_dirs: set[str]) -> bool:
         freed = recovery.recover(self._gate, dead, lock_dirs)
         for what in freed:
             log.info("recovered %s", text.plain(what))

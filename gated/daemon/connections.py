@@ -1,4 +1,4 @@
-"""The socket's peers. Whatever one of them does wrong costs it its own connection, and nobody else anything."""
+"""The socket's connection handlers. A faulty peer loses its own connection, and costs nobody else anything."""
 
 import logging
 import os
@@ -65,7 +65,7 @@ class Peer:
         self._name = ""
 
     def send(self, data: bytes) -> None:
-        """Never waits. A peer whose buffer is full is not reading, and can rejoin when it does."""
+        """This never waits. A peer whose buffer is full is not reading, and can rejoin when it does."""
         try:
             self._socket.sendall(data)
         except OSError:
@@ -113,7 +113,7 @@ class Peer:
             case {"op": str(op)} if op in wire.REQUESTS and op != "join" and name in table.peers:
                 table.serve(op, name)
             case {"op": "status"}:
-                table.look()
+                table.reconcile()
                 self._send_status()
             case _:
                 raise wire.WireError(f"unexpected {message['op']!r:.40}")

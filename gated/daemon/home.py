@@ -1,4 +1,4 @@
-"""The daemon's own files in the gate folder: its lock, socket and bell. It puts back what a cleaner takes."""
+"""The daemon's own files in the gate folder: its lock, socket and named pipe. It puts them back if they are removed."""
 
 import os
 import socket
@@ -28,7 +28,7 @@ class Home:
     def __init__(self, gate: Gate) -> None:
         self.gate = gate
         gate.prepare()
-        gate.mark_in_use()
+        gate.lock_in_use_file()
         self._lock_fd = self._lock()  # before the socket, which only the lock's holder may replace
         self.listener = self._listen()
         self.bell = Bell(gate.daemon_bell)

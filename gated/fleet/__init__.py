@@ -1,1 +1,1 @@
-"""Keys across machines, on etcd. Nothing here is loaded by a call without --fleet-key."""
+"""Distributed locks on etcd, called fleet keys. Nothing here is loaded by a call without --fleet-key."""

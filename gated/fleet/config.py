@@ -26,7 +26,7 @@ class Config(Value):
 
 
 def load() -> Config | None:
-    """None if there is no such table."""
+    """Returns None if there is no such table."""
     table = settings.document(settings.read_file()).get(settings.FLEET)
     if table is None:
         return None

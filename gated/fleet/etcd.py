@@ -13,7 +13,7 @@ from gated.fleet.config import Config
 
 Message = dict[str, Any]
 
-PATIENCE_S = 2.0  # with one member, which may be frozen or cut off
+PATIENCE_S = 2.0  # with one member, which may be suspended or cut off
 
 # gRPC's codes. With any other, another member may do better.
 NOT_FOUND, EXISTS, _STALE_TOKEN = 5, 9, 16
@@ -36,7 +36,7 @@ def encoded(value: str) -> str:
 
 
 def under(folder: str) -> Message:
-    """The range of the keys that start with `folder` and a slash."""
+    """Returns the range of the keys that start with `folder` and a slash."""
     return {"key": encoded(f"{folder}/"), "range_end": encoded(f"{folder}0")}
 
 
@@ -63,7 +63,10 @@ class Etcd:
         return f"etcd cannot be reached at {causes}"
 
     def call(self, path: str, request: Message) -> Message:
-        """Through any member. The request must be safe to repeat: one that timed out may have been carried out."""
+        """Calls etcd through any member.
+
+        The request must be safe to repeat: one that timed out may have been carried out.
+        """
         for endpoint in self.endpoints:
             with suppress(Unreachable):
                 answer = self.call_at(endpoint, path, request)
@@ -105,7 +108,7 @@ class Etcd:
         return Unreachable(f"etcd cannot be reached at {endpoint} ({cause})")
 
     def await_deletion(self, key: str, since: int) -> bool:
-        """Gives up after a short silence, which a watch cannot tell from a frozen member. `key` is encoded."""
+        """Gives up after a short silence, which a watch cannot tell from a suspended member. `key` is encoded."""
         request = {"create_request": {"key": key, "start_revision": since, "filters": ["NOPUT"]}}
         with (
             suppress(urllib3.exceptions.HTTPError, OSError),  # the next call will find out why
@@ -117,7 +120,7 @@ class Etcd:
     def _send(
         self, endpoint: str, path: str, request: Message, token: str, *, whole: bool = True
     ) -> urllib3.BaseHTTPResponse:
-        """Follows no redirect, which would take the password along."""
+        """This follows no redirect, which would take the password along."""
         url, headers = f"{endpoint}/v3/{path}", {"Authorization": token} if token else {}
         return self._pools.request("POST", url, json=request, headers=headers, redirect=False, preload_content=whole)
 
@@ -135,7 +138,7 @@ def _short(words: object) -> str:
 
 
 def _cause(error: BaseException) -> str:
-    """The innermost, since urllib3's own words are about its objects."""
+    """Returns the innermost cause, since urllib3's own words are about its objects."""
     while inner := error.__cause__ or error.__context__:
         error = inner
     words = _short(getattr(error, "verify_message", "") or getattr(error, "strerror", "") or error)

@@ -1,4 +1,4 @@
-"""The keeper: a detached fork that stands in line at etcd for one job, and renews the lease while the job lives.
+"""The lease renewer, called the keeper. This detached fork queues at etcd for one job, and sends its heartbeats.
 
 Its main thread never waits for the network. It tells the gate what the other threads have heard, in the job's folder.
 """
@@ -20,10 +20,12 @@ from gated.folders import records
 from gated.folders.gate import Gate
 from gated.host.tree import Root, Tree
 from gated.lean import replace
-from gated.rules.model import Job, Lease, Running, Tag
+from gated.rules.holder import Running, Tag
+from gated.rules.job import Job
+from gated.rules.waiter import Lease
 
 _TICK_S = 0.1
-_FIRST_ANSWER_S = 8.0  # enough for an election and a frozen member, and less than a waiter's overtime
+_FIRST_ANSWER_S = 8.0  # enough for an election and a suspended member, and less than a waiter's overtime
 
 
 class Keeper:
@@ -37,7 +39,7 @@ class Keeper:
         self._since_s = now_s()
 
     def keep(self, talk: int, caller: tuple[int, int, int]) -> None:
-        """Until the job says on `talk` that it is done, or dies, and no call that has borrowed a key is left."""
+        """Keeps the lease until the job is done or dead, and no call that has borrowed a key is left."""
         self._start(self._queue)
         is_done = has_answered = False
         while not (is_done and not self._users()):
@@ -103,7 +105,7 @@ class Keeper:
         self._term.renew(self._since_s)
         if not self._term.is_fresh:  # a silent member has used it up
             self._renew_at(self._etcd.endpoints[0])
-        for endpoint in self._config.endpoints:  # each by itself, so that a frozen member delays no renewal
+        for endpoint in self._config.endpoints:  # each by itself, so that a suspended member delays no renewal
             self._start(self._renew, endpoint)
         return rank
 
@@ -132,7 +134,7 @@ class Keeper:
             records.ring(self._gate, self._job.name)
 
     def _must_give_way(self) -> bool:
-        """A waiter that is frozen would hold up every machine, and one whose lease has ended must start again."""
+        """A waiter that is suspended would hold up every machine, and one whose lease has ended must start again."""
         if not (self._heard.held or self._term.has_ended) or records.read_held(self._gate, self._job.name):
             return False
         process = host.inspect(self._job.pid)
@@ -149,7 +151,7 @@ class Keeper:
         self._term.enforce(self._gate, users := self._users())
         for own in (each for each in users if each.name == self._job.name and not each.job.is_hold):
             if self._term.must_kill:  # gate-run and its guardian may both be gone
-                tree = Tree(Root(own.job.id, *caller, own.claim.pids[0], own.claim.stamp))
+                tree = Tree(Root(own.job.id, *caller, own.claim.pids[0], own.claim.start_time))
                 tree.trace()
                 tree.send(signal.SIGKILL)
 

@@ -10,8 +10,10 @@ from gated.fleet.term import Term, dependants, report_crash
 from gated.folders import faults, records
 from gated.folders.gate import Gate
 from gated.lean import Callable, suppress
-from gated.rules.model import Job, Lease, Share
+from gated.rules.job import Job
+from gated.rules.share import Share
 from gated.rules.verdict import Verdict
+from gated.rules.waiter import Lease
 
 _REVOKE_S = 2.0  # after that, the keeper goes on trying by itself
 _MOST_CRASHES = 3  # of one call's keepers
@@ -45,7 +47,7 @@ class FleetKeys:
             raise GateError(f"did not run: {lease.fault}")
 
     def follow(self, job: Job, verdict: Verdict) -> bool:
-        """Stands in line for the keys that the verdict names, and no others. Says whether that changed its keeper."""
+        """Queues for the keys that the verdict names, and no others. Says whether that changed its keeper."""
         locks = verdict.fleet
         self.report_death(job)
         self.check(job)
@@ -87,16 +89,19 @@ class FleetKeys:
 
     @property
     def may_start(self) -> bool:
-        """By the present keeper's word: a verdict may be about an earlier one."""
+        """This goes by the present keeper's word, since a verdict may be about an earlier one."""
         return not self.term or (bool(self.term.fence) and self.term.is_fresh)
 
     def note_whom_it_borrows_from(self, share: Share) -> None:
-        """Before the claim, since they may end right after it."""
-        leases = (records.read_lease(self._gate, name) for name in share.kin)
+        """Call this before the claim, since the lenders may end right after it."""
+        leases = (records.read_lease(self._gate, name) for name in share.related)
         self._borrowed_fence = max((int(each.fence) for each in leases if each and each.fence.isdecimal()), default=0)
 
     def pass_on(self, job: Job) -> dict[str, str]:
-        """The command's variables. A call that has borrowed all its keys passes on the fence that came with them."""
+        """Returns the command's variables.
+
+        A call that has borrowed all its keys passes on the fence that came with them.
+        """
         fence = self.term.fence if self.term else self._borrowed_fence
         if not self.term:
             with suppress(OSError):  # the gate folder was removed, or the disk is full
@@ -104,7 +109,7 @@ class FleetKeys:
         return {"GATE_FENCE": str(fence)} if fence else {}
 
     def dismiss(self) -> None:
-        """Apart from `give_back`, so that other work can be done while etcd answers."""
+        """This is apart from `give_back`, so that other work can be done while etcd answers."""
         for fd in self.fds:
             with suppress(OSError):  # the keeper has gone
                 os.write(fd, b".")

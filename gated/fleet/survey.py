@@ -1,4 +1,4 @@
-"""Who is in the lines of all fleet keys, as each member of etcd tells it."""
+"""A read-only listing of the queues of all fleet keys, as each member of etcd tells it."""
 
 import time
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from gated.fleet.ticket import Entry, entries
 
 
 def survey(config: Config, patience_s: float) -> Iterator[tuple[str, list[Entry] | GateError]]:
-    """Each endpoint with its answer, the quickest first."""
+    """Yields each endpoint with its answer, the quickest first."""
     etcd, silent, until_s = Etcd(config), list(config.endpoints), time.monotonic() + patience_s
     answers: SimpleQueue[tuple[str, list[Entry] | GateError]] = SimpleQueue()
 

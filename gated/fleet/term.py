@@ -1,4 +1,4 @@
-"""How long a lease may be relied on, and what is done to its jobs after that.
+"""Lease expiry: how long a lease may be relied on, and what is done to its jobs after that.
 
 It counts from when the last good renewal was sent, which is no later than etcd counts from. Renewals go out every
 sixth of the lease, SIGTERM after four sixths without one, and SIGKILL after five.
@@ -12,7 +12,8 @@ from gated.fleet.config import Config
 from gated.folders import bell, faults, records
 from gated.folders.gate import Gate
 from gated.folders.holders import Holders
-from gated.rules.model import Job, Running
+from gated.rules.holder import Running
+from gated.rules.job import Job
 
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # the one that goes on while the machine sleeps
 
@@ -40,7 +41,7 @@ class Term:
 
     @property
     def fence(self) -> int:
-        """0 until the keys are the job's."""
+        """Returns 0 until the keys are the job's."""
         return int(self._shared[2])
 
     @property
@@ -49,12 +50,15 @@ class Term:
 
     @property
     def left_s(self) -> float:
-        """Until SIGTERM."""
+        """Returns the time until SIGTERM."""
         return -self.step_s if self.has_ended else self._shared[0] + 4 * self.step_s - now_s()
 
     @property
     def is_fresh(self) -> bool:
-        """Whether a job may start on it. Once a renewal has been missed, that job would probably be killed halfway."""
+        """Says whether a job may start on it.
+
+        Once a renewal has been missed, that job would probably be killed halfway.
+        """
         return self.left_s > 2 * self.step_s
 
     @property
@@ -75,7 +79,7 @@ class Term:
             records.ring(gate, job.name, bell.LAPSE, self.cause)
             if self.must_kill and not job.job.is_hold:
                 records.ring(gate, job.name, bell.FORCE, self.cause)
-            bell.ring(f"{gate.jobs}/{job.name}/{records.GUARDIAN_BELL}")  # in case it is frozen
+            bell.ring(f"{gate.jobs}/{job.name}/{records.GUARDIAN_BELL}")  # in case it is suspended
 
     def stop_those_in(self, gate: Gate, hold: Running) -> bool:
         """Says whether they are gone."""
@@ -85,14 +89,14 @@ class Term:
 
 
 def dependants(gate: Gate, names: set[str], locks: tuple[str, ...]) -> list[Running]:
-    """The named jobs, the calls nested in them, and those in their pipelines that have borrowed one of `locks`.
+    """Returns the named jobs, the calls nested in them, and those in their pipelines that have borrowed one of `locks`.
 
     Their names are added, since what they start later knows nothing of a job that has left. A hold without one of
     `locks` is left out: it runs nothing, and lends none of them.
     """
     found = []
     for each in sorted(Holders(gate).all, key=lambda each: each.tag.started_s):
-        related = each.share.kin if {*locks} & {*each.share.borrowed_keys} else each.share.ancestors
+        related = each.share.related if {*locks} & {*each.share.borrowed_keys} else each.share.ancestors
         if isinstance(each, Running) and not names.isdisjoint((each.name, *related)):
             names.add(each.name)
             if {*locks} & {*each.locks} or not each.job.is_hold:
@@ -101,7 +105,7 @@ def dependants(gate: Gate, names: set[str], locks: tuple[str, ...]) -> list[Runn
 
 
 def report_crash(gate: Gate, job: Job, error: Exception) -> str:
-    """For a bug in a keeper, which has no stderr. Returns the message."""
+    """Reports a bug in a keeper, which has no stderr. Returns the message."""
     message = f"the keeper of job {job.id}'s fleet keys crashed: {error!r}"
     faults.report(gate, "keeper", message)
     return message

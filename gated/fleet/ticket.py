@@ -1,4 +1,4 @@
-"""A job's place in the lines of its keys: etcd's lock recipe, for several keys at once.
+"""etcd's lock recipe, for several keys at once. A ticket is one job's entry in the queues of its keys.
 
 For each key it has an entry PREFIX/KEY/LEASE, and the oldest entry holds. All its entries are made by one transaction,
 so any two jobs stand in the same order in every line that they share, and no order of keys can deadlock.
@@ -14,7 +14,8 @@ from gated import text
 from gated.fleet.config import Config
 from gated.fleet.etcd import EXISTS, NOT_FOUND, Etcd, Message, Refused, encoded, under
 from gated.lean import Value
-from gated.rules.model import FLEET, Job
+from gated.rules.job import Job
+from gated.rules.lock_names import FLEET
 
 
 class Expired(Exception):
@@ -31,7 +32,7 @@ class Entry(Value):
 
 
 def entries(found: Message) -> list[Entry]:
-    """Oldest first. Whatever else is in a line, such as `etcdctl lock`, counts too."""
+    """Returns the oldest first. Whatever else is in a line, such as `etcdctl lock`, counts too."""
     listed = []
     for each in found.get("kvs", ()):
         facts = {}
@@ -78,7 +79,7 @@ class Ticket:
         return entries(answer["responses"][0]["response_range"])[0].revision
 
     def look(self, rank: int) -> tuple[int, dict[str, list[Entry]]]:
-        """The present revision, and who is ahead for each key that it does not have yet."""
+        """Returns the present revision, and who is ahead for each key that it does not have yet."""
         reads = [{"request_range": under(line) | {"max_create_revision": rank}} for line in self._lines.values()]
         answer = self._etcd.call("kv/txn", {"success": reads})
         lines = [entries(each["response_range"]) for each in answer["responses"]]

@@ -1,1 +1,1 @@
-"""The gate on disk: the truth that callers on the socket, callers without it and Bash gates all share."""
+"""The shared state on disk, called the gate folder. It is the daemon's journal, and all callers can read it."""

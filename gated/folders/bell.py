@@ -1,4 +1,4 @@
-"""Doorbells: named pipes that wake a sleeper or carry it a request. They work where sockets are denied."""
+"""Wake-up channels, called doorbells. These named pipes wake a process or carry it a request, even in a sandbox."""
 
 import errno
 import os

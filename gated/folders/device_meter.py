@@ -10,7 +10,8 @@ from gated.folders.holders import Holders
 from gated.host import simulators
 from gated.lean import Iterable, Value
 from gated.rules.devices import Device, meant_by
-from gated.rules.model import MEMBER, Running, Usage
+from gated.rules.holder import Running, Usage
+from gated.rules.lock_names import MEMBER
 
 
 class DeviceUsage(Value):
@@ -52,7 +53,7 @@ def measure(gate: Gate, holder: Running, command_lines: Iterable[list[str]], las
 
 
 def _split(own: list[Device], age_s: float) -> tuple[list[Device], list[Device]]:
-    """Those that were booted since the job began, and the rest."""
+    """Returns those that were booted since the job began, and the rest."""
     return [each for each in own if each.up_s < age_s], [each for each in own if each.up_s >= age_s]
 
 
@@ -63,6 +64,9 @@ def use_of(line: list[str]) -> tools.DeviceUse:
 
 
 def added_cpu_s(now: DeviceUsage, last: Usage, length_s: float) -> float:
-    """What warm devices have used since the last measurement. One that has only now joined brings its whole past."""
+    """Returns what warm devices have used since the last measurement.
+
+    One that has only now joined brings its whole past.
+    """
     used_s = now.warm_cpu_s - last.warm_cpu_s if last.warm_cpu_s else 0.0
     return min(max(0.0, used_s), length_s * host.cores())

@@ -13,8 +13,9 @@ from gated.folders.gate import Gate
 from gated.host import simulators
 from gated.lean import Sequence, suppress
 from gated.rules.devices import SETTLED_S, USUAL_MIB, Device, meant_by, originals_of
-from gated.rules.locks import Locks
-from gated.rules.model import MEMBER, Holder, Running, member_locks
+from gated.rules.holder import Holder, Running
+from gated.rules.lock_names import MEMBER, member_locks
+from gated.rules.lock_table import LockTable
 
 _FRESH_S = 1.0  # a measurement reads every process
 
@@ -24,7 +25,7 @@ def booted() -> list[Device]:
 
 
 def measure(gate: Gate, devices: Sequence[Device]) -> list[Device] | None:
-    """None if a sandbox hides their processes."""
+    """Returns None if a sandbox hides their processes."""
     found = simulators.measured(devices)
     typical = (each for each in found or () if each.up_s >= SETTLED_S and "Watch" not in each.name)
     if largest_mib := max((each.memory_mib for each in typical), default=0):
@@ -46,7 +47,7 @@ class Booted:
         self._last: list[Device] = []
 
     def read(self) -> tuple[tuple[Device, ...], tuple[Device, ...]]:
-        """Those that are booted, and those that are shut down."""
+        """Returns those that are booted, and those that are shut down."""
         known = simulators.listing()
         devices = [each for each in known if each.is_booted]
         are_the_same = [each.id for each in devices] == [each.id for each in self._last]
@@ -61,10 +62,10 @@ def locked_by(holder: Holder, devices: Sequence[Device]) -> list[Device]:
 
 
 def user_of(device: Device, holders: Sequence[Holder], devices: Sequence[Device]) -> Holder | None:
-    """The job that has its lock."""
+    """Returns the job that has its lock."""
     locks = member_locks(tuple(each.spelling for each in originals_of(device, devices)))
     for holder in holders:
-        (held := Locks()).add(holder, holder.locks)
+        (held := LockTable()).add(holder, holder.locks)
         if held.conflicts(locks):
             return holder
     return None
@@ -81,14 +82,14 @@ def note_a_use(gate: Gate, holder: Holder) -> None:
     if any(lock.startswith(MEMBER) for lock in holder.locks):
         for device in locked_by(holder, booted()):
             os.makedirs(gate.devices, 0o700, exist_ok=True)
-            files.touch(_mark(gate, device))
+            files.touch(_last_use_file(gate, device))
 
 
 def idle_s(gate: Gate, device: Device) -> float:
-    """Since its last job ended, or else since its boot."""
-    since_a_job_s = files.age_s(_mark(gate, device))
+    """Returns the time since its last job ended, or else since its boot."""
+    since_a_job_s = files.age_s(_last_use_file(gate, device))
     return device.up_s if since_a_job_s is None else min(device.up_s, since_a_job_s)
 
 
-def _mark(gate: Gate, device: Device) -> str:
+def _last_use_file(gate: Gate, device: Device) -> str:
     return f"{gate.devices}/{os.path.basename(device.folder)}"

@@ -1,4 +1,4 @@
-"""Slots and tickets in the Bash gate's format: a folder claimed by mkdir, with a `pid` file in it.
+"""The mkdir locks of the Bash gate: a slot or a ticket in its queue is a folder with a `pid` file in it.
 
 Ours also hold a link `job`, whose text names the job and its pids. It is written before `pid` and removed after
 it, so an entry of ours is never taken for a Bash gate's.
@@ -28,7 +28,7 @@ def slot(gate: Gate, number: int) -> str:
 
 
 def numbered(folder: str, prefix: str) -> list[str]:
-    """The entries' paths, lowest number first."""
+    """Returns the entries' paths, lowest number first."""
     names = sorted(files.names(folder))
     names.sort(key=len)
     digits = len(prefix)
@@ -36,12 +36,12 @@ def numbered(folder: str, prefix: str) -> list[str]:
 
 
 def signer(path: str) -> str:
-    """The name of the job that signed the entry, or ""."""
+    """Returns the name of the job that signed the entry, or ""."""
     return files.read_link(f"{path}/job").partition(" ")[0]
 
 
-def signature(name: str, space: str, pids: tuple[int, ...]) -> str:
-    return " ".join([name, space, *map(str, pids)])
+def signature(name: str, pid_namespace: str, pids: tuple[int, ...]) -> str:
+    return " ".join([name, pid_namespace, *map(str, pids)])
 
 
 def _pid_in(word: str) -> int:
@@ -61,7 +61,7 @@ class Entry(files.Folder):
             self.__exit__()
             raise
         self.pid = _pid_in((self._pid_file or b"").decode(errors="replace"))  # 0 if half-made or rubbish
-        self.name, self.space, *words = *signature.split(" "), ""
+        self.name, self.pid_namespace, *words = *signature.split(" "), ""
         self.pids = tuple(filter(None, map(_pid_in, words)))
         if self.pid and self.pid not in self.pids:
             self.name = ""  # a Bash gate won it from a claimer of ours
@@ -70,12 +70,12 @@ class Entry(files.Folder):
     def made_at(self) -> float:
         return self.modified_at("pid")
 
-    def sign(self, name: str, space: str, pids: tuple[int, ...], pid: int, draft: str) -> None:
+    def sign(self, name: str, pid_namespace: str, pids: tuple[int, ...], pid: int, draft: str) -> None:
         """Makes it that job's, and shows Bash gates `pid`. The signature covers the old pid until it is replaced.
 
         The draft is made elsewhere: in here it could keep a job that is leaving from removing the folder.
         """
-        os.symlink(signature(name, space, (*pids, pid, self.pid)), draft)
+        os.symlink(signature(name, pid_namespace, (*pids, pid, self.pid)), draft)
         try:
             os.rename(draft, "job", dst_dir_fd=self.fd)
             files.create(draft, b"%d\n" % pid)

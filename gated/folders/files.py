@@ -1,4 +1,4 @@
-"""File operations that expect others to be making and removing the same files.
+"""Race-safe file operations, which expect others to be making and removing the same files.
 
 Only absence is swallowed. Any other error is raised: a full descriptor table must never read as a dead job.
 """
@@ -31,7 +31,7 @@ def _open(path: str, flags: int, folder: int | None = None) -> int | None:
 
 
 def read(path: str, folder: int | None = None) -> bytes | None:
-    """None if there is no such file."""
+    """Returns None if there is no such file."""
     fd = _open(path, os.O_RDONLY, folder)
     if fd is None:
         return None
@@ -105,7 +105,7 @@ def names(path: str) -> list[str]:
 
 
 def age_s(path: str) -> float | None:
-    """How far its last change is from now, in either direction, since the clock may have been set back."""
+    """Returns how far its last change is from now, in either direction, since the clock may have been set back."""
     try:
         return abs(time.time() - os.lstat(path).st_mtime)
     except (FileNotFoundError, NotADirectoryError):
@@ -113,7 +113,7 @@ def age_s(path: str) -> float | None:
 
 
 def is_locked(path: str) -> bool | None:
-    """Whether a live process holds the file's flock. None if there is no such file."""
+    """Says whether a live process holds the file's flock. None if there is no such file."""
     fd = _open(path, os.O_RDONLY)
     if fd is None:
         return None
@@ -127,7 +127,7 @@ def is_locked(path: str) -> bool | None:
 
 
 def open_shared(path: str) -> int:
-    """An empty file that serves only to be locked."""
+    """Returns an empty file that serves only to be locked."""
     return os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
 
 
@@ -137,7 +137,7 @@ def touch(path: str) -> None:
 
 
 def lock_within(fd: int, patience_s: float) -> bool:
-    """Takes an flock, but does not wait long: its holder may be frozen."""
+    """Takes an flock, but does not wait long: its holder may be suspended."""
     deadline_s = time.monotonic() + patience_s
     while True:
         with suppress(BlockingIOError):
@@ -166,10 +166,11 @@ class Folder:
         return None if self.fd is None else read(name, self.fd)
 
     def modified_at(self, *names: str) -> float:
-        """The time of the first of these files that exists, or else of the folder."""
-        for name in names if self.fd is not None else ():
-            with suppress(FileNotFoundError):
-                return os.stat(name, dir_fd=self.fd, follow_symlinks=False).st_mtime
+        """Returns the time of the first of these files that exists, or else of the folder."""
+        if self.fd is not None:
+            for name in names:
+                with suppress(FileNotFoundError):
+                    return os.stat(name, dir_fd=self.fd, follow_symlinks=False).st_mtime
         with suppress(FileNotFoundError):
             return (os.lstat(self.path) if self.fd is None else os.fstat(self.fd)).st_mtime
         return time.time()

@@ -1,4 +1,4 @@
-"""What each kind of job has cost. The history leaves a summary in the gate folder, where any caller can read it.
+"""A cache of what each kind of job has cost. The history writes it to the gate folder, where any caller can read it.
 
 There is a file for each kind, so that filing a job, and asking about one, cost the same however many are known.
 """
@@ -9,8 +9,8 @@ from gated import codec, text, wire
 from gated.folders import faults, files
 from gated.folders.gate import Gate
 from gated.lean import Callable, Mapping, Value, digest, replace
-from gated.rules.forecast import LAST_RUNS, at_least
-from gated.rules.model import Forecast, Job
+from gated.rules.forecast import LAST_RUNS, Forecast, at_least
+from gated.rules.job import Job
 
 _EDITION = "edition"  # a file with the secret, the format and a number that each write changes, and the history's path
 _FORMAT = "2."
@@ -55,7 +55,10 @@ def forecast_of(job: Job, past_of: Callable[[str], Past | None], secret: str) ->
 
 
 def stored(kind: str, secret: str) -> str:
-    """A kind or a file as it is kept. Without the secret, no guess at a command line or a name can be tested."""
+    """Returns a kind or a file as it is kept.
+
+    Without the secret, no guess at a command line or a name can be tested.
+    """
     return digest(f"{secret}{kind}", 5)
 
 
@@ -71,12 +74,12 @@ def write(gate: Gate, pasts: Mapping[str, Past | None], secret: str, history: st
 
 
 def are_from(gate: Gate, secret: str) -> bool:
-    """Whether there are forecasts in this version's format, from the history that has this secret."""
+    """Says whether there are forecasts in this version's format, from the history that has this secret."""
     return _edition(gate).startswith(f"{secret} {_FORMAT}")
 
 
 def history_of(gate: Gate) -> str:
-    """The path of that history, or ""."""
+    """Returns the path of that history, or ""."""
     return _edition(gate).partition(" ")[2].partition(" ")[2]
 
 

@@ -1,4 +1,7 @@
-"""Kept places. A waiter that is cut off leaves its record in `kept/`, and the same command takes its rank back."""
+"""Saved queue positions, called kept places.
+
+A retry of the same command takes back the rank of a waiter that was cut off.
+"""
 
 import os
 import time
@@ -6,9 +9,9 @@ import time
 from gated.folders import entries, files, records
 from gated.folders.gate import Gate
 from gated.lean import suppress
-from gated.rules.model import Job
+from gated.rules.job import Job
 from gated.rules.names import is_name, rank_in
-from gated.rules.waiter import LONGEST_SLEEP_S
+from gated.rules.timing import LONGEST_SLEEP_S
 
 KEPT_S = 300.0
 
@@ -41,7 +44,7 @@ def drop_rivals(gate: Gate, job: Job) -> None:
 
 
 def listing(gate: Gate) -> list[tuple[Job, float]]:
-    """The places that have not lapsed, in order of rank, each with how long it has been kept."""
+    """Returns the places that have not lapsed, in order of rank, each with how long it has been kept."""
     places = []
     for name in sorted(filter(is_name, files.names(gate.kept))):
         path = f"{gate.kept}/{name}"
@@ -51,7 +54,7 @@ def listing(gate: Gate) -> list[tuple[Job, float]]:
 
 
 def take(gate: Gate, digest: str) -> int | None:
-    """The earliest rank kept for this command, now taken. Also forgets the places that have lapsed."""
+    """Returns the earliest rank kept for this command, now taken. Also forgets the places that have lapsed."""
     for name in files.names(gate.jobs):
         if name.endswith(digest) and files.is_locked(f"{gate.jobs}/{name}/waiting") is False:
             bury(gate, name)

@@ -1,4 +1,4 @@
-"""Keys, in the Bash lock's format: a folder `KEY.lock` claimed by mkdir, with `owner` and `heartbeat` in it."""
+"""The mkdir locks for keys, in the Bash lock's format: a folder `KEY.lock` with `owner` and `heartbeat` in it."""
 
 import os
 import time
@@ -6,7 +6,8 @@ import time
 from gated import host, text
 from gated.folders import files
 from gated.lean import digest, suppress
-from gated.rules.model import Job, Running
+from gated.rules.holder import Running
+from gated.rules.job import Job
 from gated.text import fold
 
 HEARTBEAT_S = 15.0
@@ -15,7 +16,10 @@ _PLAIN = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz01234567
 
 
 def stem(key: str) -> str:
-    """The key's folder name, less the suffix. No key that keeps its spelling has a `+`, so the two kinds never meet."""
+    """Returns the key's folder name, less the suffix.
+
+    No key that keeps its spelling has a `+`, so the two kinds never meet.
+    """
     folded = fold(key)
     for spelling in (key, folded):
         if len(spelling) <= 200 and _PLAIN.issuperset(spelling):
@@ -29,13 +33,13 @@ def listing(lock_dir: str) -> list[str]:
 
 
 def matching(paths: list[str], key: str) -> list[str]:
-    """Those of `paths` that lock `key`, in any case, and also as a Bash script would have spelt it."""
+    """Returns those of `paths` that lock `key`, in any case, and also as a Bash script would have spelt it."""
     names = {fold(key) + SUFFIX, stem(key).lower() + SUFFIX}
     return [path for path in paths if fold(os.path.basename(path)) in names]
 
 
 def new_token() -> str:
-    """A random UUID."""
+    """Returns a random UUID."""
     digits = os.urandom(16).hex()
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}".upper()
 
@@ -71,11 +75,11 @@ class Lock(files.Folder):
 
     @property
     def is_elsewhere(self) -> bool:
-        """Whether its owner is on another machine, which shares the lock folder."""
+        """Says whether its owner is on another machine, which shares the lock folder."""
         return self.owner.get("gate_machine", host.machine()) != host.machine()
 
     def is_blank(self) -> bool:
-        """Whether its maker has got no further than mkdir, or its remover has only rmdir left."""
+        """Says whether its maker has got no further than mkdir, or its remover has only rmdir left."""
         return self.fd is not None and not self.owner and set(os.listdir(self.fd)) <= {"owner"}
 
     def discard(self) -> bool:
@@ -100,9 +104,9 @@ def _owner(holder: Running, key: str, gate_dir: str) -> bytes:
         "gate_machine": host.machine(),
         "gate_dir": gate_dir,
         "gate_job": job.name,
-        "gate_space": job.space,
+        "gate_space": job.pid_namespace,
         "gate_pids": " ".join(map(str, claim.pids)),
-        "gate_stamp": f"{claim.stamp:.2f}",
+        "gate_stamp": f"{claim.start_time:.2f}",
     }
     return "".join(f"{name}={text.plain(value)}\n" for name, value in owner.items() if value).encode()
 
@@ -122,7 +126,7 @@ def pass_on(lock: Lock, heir: Running, gate_dir: str) -> None:
 
 
 def paths_of(job: Job) -> list[str]:
-    """The folders of its keys, in whichever case they were made: it may have one from the job above it."""
+    """Returns the folders of its keys, in whichever case they were made: it may have one from the job above it."""
     paths = listing(job.need.lock_dir) if job.need.keys else []
     return [path for key in job.need.keys for path in matching(paths, key)]
 

@@ -1,4 +1,4 @@
-"""What each ended job has left running, in `left/ID`. Only `gatectl leftovers` acts on it."""
+"""The record of the orphans that each ended job has left, in `left/ID`. Only `gatectl leftovers` acts on it."""
 
 import os
 import time
@@ -10,14 +10,17 @@ from gated.folders.holders import Holders
 from gated.host import simulators
 from gated.host.tree import Tree, is_gate_run
 from gated.lean import Value, suppress
-from gated.rules.model import Origin, Running
+from gated.rules.holder import Running
+from gated.rules.job import Origin
 
 
 class Left(Value):
+    STORED_AS = (("pid_namespace", "space"),)
+
     job_id: str
     origin: Origin
     ended_at: float  # on the wall clock
-    space: str
+    pid_namespace: str
     ancestors: tuple[str, ...] = ()  # the jobs that it was nested in, which may go on using these
     processes: tuple[tuple[int, float], ...] = ()  # each pid with its start time
     boots: tuple[str, ...] = ()  # of simulators, as in `Device.boots`
@@ -30,7 +33,7 @@ def note(gate: Gate, holder: Running, tree: Tree | None, *, has_booted: bool) ->
     boots = _boots(gate, holder) if has_booted else ()
     if processes or boots:
         job = holder.job
-        left = Left(job.id, job.origin, time.time(), job.space, holder.share.ancestors, tuple(processes), boots)
+        left = Left(job.id, job.origin, time.time(), job.pid_namespace, holder.share.ancestors, tuple(processes), boots)
         os.makedirs(gate.left, 0o700, exist_ok=True)
         files.replace(f"{gate.left}/{job.id}", wire.pack(codec.flatten(left)))
 
@@ -46,7 +49,10 @@ def _is_left(pid: int, started: float) -> bool:
 
 
 def _boots(gate: Gate, holder: Running) -> tuple[str, ...]:
-    """Of the devices that came up in the job's time, and that it named. If it named none, those that are nobody's."""
+    """Returns the boots of the devices that came up in the job's time, and that it named.
+
+    If it named none, those that are nobody's.
+    """
     known, others = simulators.listing(), [each for each in Holders(gate).all if each.name != holder.name]
     up = [each for each in known if each.is_booted]
     own = [each for each in up if devices.user_of(each, [holder], known)]
@@ -57,7 +63,7 @@ def _boots(gate: Gate, holder: Running) -> tuple[str, ...]:
 
 
 def listing(gate: Gate) -> list[Left]:
-    """The earliest first."""
+    """Returns the earliest first."""
     found = []
     for name in filter(str.isalnum, files.names(gate.left)):
         with suppress(ValueError):  # it is damaged, so it ties nothing to a job

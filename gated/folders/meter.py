@@ -1,4 +1,4 @@
-"""Measures a running job's processes, for the memory budget, the history, and to show when it has stalled."""
+"""The sampler of a running job's CPU and memory, for the budget, for the history, and to show when it has stalled."""
 
 import os
 import time
@@ -9,7 +9,7 @@ from gated.folders.gate import Gate
 from gated.folders.holders import Holders
 from gated.host import servers
 from gated.host.tree import Root, Tree
-from gated.rules.model import Running, Usage
+from gated.rules.holder import Running, Usage
 
 _LEAST_APART_S, _MOST_APART_S = 0.2, 3.0
 _BUSY_CORES = 0.005  # a hung tool's timers use less
@@ -26,7 +26,7 @@ def due_s(holder: Running, last: Usage) -> float:
 
 
 def measure(gate: Gate, holder: Running, tree: Tree | None) -> Usage:
-    """If that is due. The daemon does it for all jobs, and without one each does it for itself."""
+    """Measures the job if that is due. The daemon does it for all jobs, and without one each does it for itself."""
     now_s, last = time.monotonic(), records.read_usage(gate, holder.name)
     if now_s < due_s(holder, last):
         return last
@@ -81,42 +81,42 @@ def measure(gate: Gate, holder: Running, tree: Tree | None) -> Usage:
 def _shared_out(gate: Gate, holder: Running, tree: Tree, memory: dict[int, float]) -> dict[int, float]:
     """Subagents share an MCP server, and nothing shows whose build a process is. So it counts in equal parts."""
     holds = (each for each in Holders(gate).all if isinstance(each, Running) and each.name != holder.name)
-    stamps = [each.claim.stamp for each in holds if not set(each.job.servers).isdisjoint(holder.job.servers)]
+    start_times = [each.claim.start_time for each in holds if not set(each.job.servers).isdisjoint(holder.job.servers)]
     shares = {}
     for pid, mib in memory.items():
-        other_holds = sum(stamp < tree.members[pid] + host.TICK_S for stamp in stamps)
+        other_holds = sum(start_time < tree.members[pid] + host.TICK_S for start_time in start_times)
         shares[pid] = mib / (1 + other_holds)
     return shares
 
 
 def _wrapped_pids(gate: Gate, holder: Running) -> list[int]:
-    """The gate-runs of the calls in a job without a slot. Those calls count for themselves."""
+    """Returns the gate-runs of the calls in a job without a slot. Those calls count for themselves."""
     if not records.note(gate, holder.name, records.WRAPS):
         return []
     calls = (each for each in Holders(gate).all if isinstance(each, Running) and holder.name in each.share.ancestors)
-    return [pid for each in calls for pid in host.local_pids(each.job.space, (each.job.pid,)) or ()]
+    return [pid for each in calls for pid in host.local_pids(each.job.pid_namespace, (each.job.pid,)) or ()]
 
 
 def trace(gate: Gate, holder: Running, tree: Tree | None) -> Tree | None:
-    """Another's job, from the last trace and what it has on record. None if it can't be seen from here."""
-    space, (known, stamp) = holder.job.space, records.read_processes(gate, holder.name)
+    """Returns another's job, from the last trace and what it has on record. None if it can't be seen from here."""
+    pid_namespace, (known, start_time) = holder.job.pid_namespace, records.read_processes(gate, holder.name)
     roots = holder.job.servers if holder.job.tool_call else holder.claim.pids  # the agent itself is no part of a build
-    if not tree and (commands := host.local_pids(space, roots[:1])):
-        command, wrapper = commands[0], (host.local_pids(space, (holder.pid,)) or commands)[0]
+    if not tree and (commands := host.local_pids(pid_namespace, roots[:1])):
+        command, wrapper = commands[0], (host.local_pids(pid_namespace, (holder.pid,)) or commands)[0]
         if caller := host.inspect(wrapper) or host.inspect(command):
-            shells = host.local_pids(space, holder.job.shells) or ()
+            shells = host.local_pids(pid_namespace, holder.job.shells) or ()
             root = Root(
-                holder.job.id, wrapper, caller.group, caller.session, command, holder.claim.stamp, shells=shells
+                holder.job.id, wrapper, caller.group, caller.session, command, holder.claim.start_time, shells=shells
             )
             tree = Tree(root)
     if tree:
-        tree.members = dict.fromkeys(host.local_pids(space, known) or (), stamp) | tree.members
+        tree.members = dict.fromkeys(host.local_pids(pid_namespace, known) or (), start_time) | tree.members
         tree.trace()
     return tree
 
 
 def _note_load(gate: Gate) -> None:
-    """A line for the history, which takes the file away."""
+    """Appends a line for the history, which takes the file away."""
     age_s = files.age_s(gate.loads)
     if (age_s is None or age_s >= _LOAD_EVERY_S) and (load := host.load()) is not None:
         fd = os.open(gate.loads, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)

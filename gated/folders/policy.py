@@ -6,7 +6,8 @@ from gated import GateError, codec, host, settings, text, wire
 from gated.folders import files
 from gated.folders.gate import Gate
 from gated.lean import Value, digest, suppress
-from gated.rules.model import NO_BRAKE, Capacity, Running, Snapshot
+from gated.rules.holder import Running
+from gated.rules.snapshot import NO_BRAKE, Capacity, Snapshot
 from gated.settings import Values
 
 
@@ -44,7 +45,7 @@ class Policy:
         self.values = self._defaults | self.variables | self.file | self.daemon
 
     def _parse(self, data: bytes) -> Values:
-        """Through a cache, since importing the TOML parser takes longer than the rest of a call."""
+        """This goes through a cache, since importing the TOML parser takes longer than the rest of a call."""
         source = digest(data)
         values = _stored(files.read(self.gate.parsed_settings), source) if data else {}
         if values is None:
@@ -74,7 +75,7 @@ class Policy:
 
     @property
     def machine(self) -> Machine:
-        """As the daemon sees it, if there is one: a sandbox may hide a container's limits."""
+        """Returns the daemon's view if there is one, since a sandbox may hide a container's limits."""
         if self._machine is None and self.daemon:
             with suppress(ValueError):  # a damaged file
                 self._machine = codec.decode(Machine, wire.unpack(self._published).get("machine"))
@@ -93,7 +94,7 @@ class Policy:
 
     @property
     def nice(self) -> int:
-        """Of long jobs."""
+        """Returns the `nice` value of long jobs."""
         return int(self.values.get("nice", settings.QUICK_NICE if self.quick_s else 0))
 
     @property
@@ -118,7 +119,7 @@ class Policy:
         return dict((self.daemon if self.fault else self.file).get(key) or self.values[key])
 
     def source(self, key: str) -> str:
-        """Whose value of a setting wins: daemon, file, variable, auto or default."""
+        """Returns whose value of a setting wins: daemon, file, variable, auto or default."""
         layers = {"daemon": self.daemon, "file": self.file, "variable": self.variables}
         written = "daemon" if self.fault else "file"
         if key == "timeout":
@@ -133,13 +134,13 @@ class Policy:
         return bool(self.daemon) or not self._heed_daemon or "slots" in self.file
 
     def limit(self, snapshot: Snapshot) -> tuple[int, str]:
-        """With where it comes from."""
+        """Returns the limit, and where it comes from."""
         if self.fixes_the_limit:
             slots = settings.auto_slots(self.machine.cores) if self.auto else self.values["slots"]
             return slots, "the daemon" if self.daemon or not self._heed_daemon else settings.file_path()
         # Each job records the limit that it found, so the first one's lasts until the gate is empty.
         jobs = [each.job for each in snapshot.holders if isinstance(each, Running)]
-        jobs += [each.job for each in snapshot.line if each.job.limit][:1]
+        jobs += [each.job for each in snapshot.queue if each.job.limit][:1]
         if limits := [job.limit for job in jobs if job.limit]:
             return min(limits), "the jobs in the gate"
         return self.values["slots"], "IOS_GATE_MAX" if "slots" in self.variables else "the default"
@@ -158,7 +159,7 @@ class Policy:
         )
 
     def pause(self) -> str:
-        """Who paused the gate and when, or "" if it is open."""
+        """Returns who paused the gate and when, or "" if it is open."""
         notice, _, end = (files.read(self.gate.pause) or b"").decode(errors="replace").partition("\n")
         return "" if time.time() >= (text.number(end) or float("inf")) else text.plain(notice).strip()[:200]
 

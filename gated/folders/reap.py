@@ -1,4 +1,4 @@
-"""Clears away the dead that a scan has listed."""
+"""The garbage collector for the entries of the dead, which a scan has listed."""
 
 import os
 
@@ -7,11 +7,11 @@ from gated.folders import entries, evidence, faults, files, holders, kept, recor
 from gated.folders.gate import Gate
 from gated.folders.scan import Scan
 from gated.lean import replace, suppress
-from gated.rules.model import Remains, Running
+from gated.rules.holder import OrphanedLocks, Running
 
 
 def reap(scan: Scan) -> None:
-    """A courtesy where it fails: an observer that may not write, or has a full disk, still sees right."""
+    """This is best effort. An observer that may not write, or has a full disk, still sees the right state."""
     gate = scan.gate
     for holder in scan.holders.dead:
         with suppress(OSError):
@@ -30,8 +30,8 @@ def reap(scan: Scan) -> None:
                 raise GateError(f"cannot clear the dead slot {path}: {error.strerror}; remove it") from error
 
 
-def bury(gate: Gate, dead: Running, outcome: str, ended_s: float) -> Remains | None:
-    """Frees a dead holder's slots. Returns its remains, if it has locks that must be recovered first."""
+def bury(gate: Gate, dead: Running, outcome: str, ended_s: float) -> OrphanedLocks | None:
+    """Frees a dead holder's slots. Returns its orphaned locks, if it has locks that must be recovered first."""
     if not dead.damaged:  # the slots of a damaged job may show a command that still lives
         heirs = release.heirs_of(gate, dead)
         release.release_slots(gate, dead, heirs)
@@ -44,8 +44,8 @@ def bury(gate: Gate, dead: Running, outcome: str, ended_s: float) -> Remains | N
         faults.report(gate, "history", f"job {dead.job.id} is not in the history: it died with an unreadable record")
     elif files.age_s(f"{gate.done}/{dead.job.id}") is None:
         records.log_run(gate, dead, outcome, ended_s, **cost)
-    if remains := holders.remains(dead):
-        records.write_held(gate, remains)
+    if orphaned_locks := holders.orphaned_locks(dead):
+        records.write_held(gate, orphaned_locks)
     else:
         files.unlink(f"{gate.held}/{dead.name}")
-    return remains
+    return orphaned_locks

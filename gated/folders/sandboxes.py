@@ -1,10 +1,10 @@
-"""What to tell a caller that may not write the gate's folders."""
+"""The error messages for a sandboxed caller that may not write the gate's folders."""
 
 import os
 
 from gated.lean import suppress
 
-_AGENTS = {  # the variable that marks its shells, the one that moves its folder, and its settings
+_AGENTS = {  # the variable that its shells have, the one that moves its folder, and its settings
     "codex": ("CODEX_THREAD_ID", "CODEX_HOME", "config.toml"),
     "claude": ("CLAUDECODE", "CLAUDE_CONFIG_DIR", "settings.json"),  # last, since an editor's terminal sets it too
 }
@@ -22,7 +22,7 @@ def _is_set_up(agent: str) -> bool:
 
 
 def remedy(root: str) -> str:
-    agents = [agent for agent, (mark, _, _) in _AGENTS.items() if mark in os.environ][:1] or list(_AGENTS)
+    agents = [agent for agent, (variable, _, _) in _AGENTS.items() if variable in os.environ][:1] or list(_AGENTS)
     if not any(map(_is_set_up, agents)):
         commands = " or ".join(f"`gatectl setup {agent}`" for agent in agents)
         return (

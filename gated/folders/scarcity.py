@@ -1,4 +1,4 @@
-"""Who has the memory that a waiter lacks, outside the gate."""
+"""A survey of the largest users of memory outside the gate, for the message of a waiter that lacks memory."""
 
 import time
 
@@ -7,7 +7,7 @@ from gated.folders import devices
 from gated.host import simulators
 from gated.lean import Sequence, replace
 from gated.rules.devices import Device
-from gated.rules.model import Holder
+from gated.rules.holder import Holder
 from gated.rules.verdict import ShortOfMemory, Verdict
 
 _FRESH_S = 10.0  # a survey reads every process

@@ -1,4 +1,7 @@
-"""Reads the machine. The daemon sees what sandboxes hide, so it publishes readings that brake, for `gatectl`."""
+"""The machine's sensors.
+
+The daemon sees what sandboxes hide, so it publishes the readings that brake, for `gatectl`.
+"""
 
 import time
 
@@ -7,7 +10,7 @@ from gated.folders import files
 from gated.folders.gate import Gate
 from gated.lean import suppress
 from gated.rules import brake
-from gated.rules.model import Capacity, Readings
+from gated.rules.snapshot import Capacity, Readings
 
 _SAMPLE_S = 0.2  # the CPU's share is of the time between two readings
 _STALE_S = 3.0  # the job before may have only just ended, so an older reading misleads

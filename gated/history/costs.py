@@ -1,4 +1,4 @@
-"""What the gate learns from.
+"""The table of past costs, from which the gate predicts a job's length and memory.
 
 The table `runs` has the latest runs of each kind of job, and its first run in each worktree. The table `changes` has,
 for each label, how long its last runs took after a change to each file.
@@ -16,7 +16,7 @@ from gated.history import store
 from gated.lean import replace
 from gated.rules import forecast
 from gated.rules.forecast import PastRun
-from gated.rules.model import Job
+from gated.rules.job import Job
 
 _MOST_KINDS = 1000
 _MOST_FIRSTS = 16  # of a kind. A worktree that is forgotten counts as fresh, which errs on the safe side
@@ -131,7 +131,7 @@ def all_kinds(database: sqlite3.Connection) -> list[str]:
 
 
 def kinds_by_label(database: sqlite3.Connection) -> dict[str, set[str]]:
-    """The kinds that have learned from a job with that label."""
+    """Returns the kinds that have learned from a job with that label."""
     found: dict[str, set[str]] = {}
     for label, kind in database.execute("SELECT DISTINCT label, kind FROM runs JOIN jobs USING (arrived_at)"):
         found.setdefault(label, set()).add(kind)

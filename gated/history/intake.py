@@ -1,4 +1,4 @@
-"""Moves ended jobs from the gate folder into the history, and leaves behind what they usually take and cost."""
+"""The ingestion of ended jobs. It moves their notes into the history, and updates the forecasts."""
 
 import os
 import sqlite3
@@ -11,12 +11,13 @@ from gated.folders.gate import Gate
 from gated.history import costs, queries, store
 from gated.lean import replace
 from gated.rules.forecast import PastRun
-from gated.rules.guess import why_long
-from gated.rules.model import Job, Size
+from gated.rules.job import Job
+from gated.rules.prediction import why_long
+from gated.rules.share import Size
 
 
 def is_due(gate: Gate, *, take_over: bool = False, retry: bool = False) -> bool:
-    """Whether there is anything to file, and this process's history is the one to file it in.
+    """Says whether there is anything to file, and this process's history is the one to file it in.
 
     A sandbox's home, or a CI job's, may be a throwaway. So the summary names the history that the gate's notes go
     to, and only the daemon, or an owner who asks for the history when there is no daemon, may `take_over`.
@@ -34,7 +35,10 @@ def _note_paths(gate: Gate, *, retry: bool) -> list[str]:
 
 
 def unread_folder() -> str:
-    """Where notes that cannot be read are kept. It is beside the history, since a reboot may clear the gate folder."""
+    """Returns where notes that cannot be read are kept.
+
+    It is beside the history, since a reboot may clear the gate folder.
+    """
     return f"{store.path()}.unread"
 
 
@@ -143,7 +147,10 @@ def _is_long(job: Job, size: Size, run: PastRun) -> bool:
 
 
 def _guess_and_truth(job: Job, size: Size, run: PastRun) -> tuple[str, str]:
-    """In the history's words, where a long run is `heavy`. A run that failed quickly has proved nothing."""
+    """Returns both in the history's words, where a long run is `heavy`.
+
+    A run that failed quickly has proved nothing.
+    """
     expected = "quick" if size.is_quick else "heavy"
     if _is_long(job, size, run):
         return expected, "heavy"

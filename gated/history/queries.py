@@ -1,4 +1,4 @@
-"""Questions to the history. Each covers the jobs that were in the gate at or after `since`, a wall-clock time."""
+"""The history's queries. Each covers the jobs that were in the gate at or after `since`, a wall-clock time."""
 
 import heapq
 import math
@@ -25,7 +25,7 @@ VERDICTS = {"succeeded": SUCCEEDED, "failed": _FAILED}  # a filter takes these a
 
 _ENDED_AT = "arrived_at + wait_s + coalesce(run_s, 0)"
 _SLOT_S = f"slots * min(run_s - slotless_s - suspended_s, {_ENDED_AT} - :since)"
-_GOT_AN_ANSWER = "(run_s IS NOT NULL OR outcome = 'timed out')"  # a timeout is a wait too, and the longest
+_HAS_WAITED = "(run_s IS NOT NULL OR outcome NOT IN ('skipped', 'deadlock'))"  # A waiter that left has waited too.
 _WAITED_S = 1.0
 _HAND_OFF_S = 0.1  # a job notes its end after it has released, so its successor may seem to start before that
 _MOST_WORKTREES = 10
@@ -45,7 +45,7 @@ class Filter(NamedTuple):
     worktrees: Sequence[str] = ()  # paths, or last parts of paths
 
     def sql(self) -> tuple[str, Row]:
-        """A condition and its parameters."""
+        """Returns a condition and its parameters."""
         parameters: Row = {}
 
         def bound(value: str) -> str:
@@ -56,16 +56,16 @@ class Filter(NamedTuple):
             lines = "char(10) || fold(CAST(keys AS BLOB)) || char(10)"  # as bytes, since they may be damaged
             return f"keys != '' AND instr({lines}, char(10) || {bound(text.fold(key))} || char(10))"
 
-        def is_in(place: str) -> str:
-            if place.startswith("/"):
-                return f"worktree = {bound(place)}"
-            return f"substr(worktree, -{len(place) + 1}) = {bound(f'/{place}')}"
+        def is_in(folder: str) -> str:
+            if folder.startswith("/"):
+                return f"worktree = {bound(folder)}"
+            return f"substr(worktree, -{len(folder) + 1}) = {bound(f'/{folder}')}"
 
         fields = (
             [f"label = {bound(label)}" for label in self.labels],
             [VERDICTS.get(outcome) or f"outcome = {bound(outcome)}" for outcome in self.outcomes],
             [f"agent = {bound(agent.lower())}" for agent in self.agents],
-            [is_in(place) for place in self.worktrees],
+            [is_in(folder) for folder in self.worktrees],
             [has_key(key) for key in self.keys],
         )
         # A list, since SQLite refuses a long chain of ORs.
@@ -81,7 +81,7 @@ def _jobs(since: float, only: Filter) -> tuple[str, Row]:
 
 
 def admits(database: sqlite3.Connection, only: Filter, label: str, keys: list[str], agent: str, worktree: str) -> bool:
-    """Whether a job that is still running matches. It has no outcome yet."""
+    """Says whether a job that is still running matches. It has no outcome yet."""
     condition, parameters = only.sql()
     job = {
         "label": label,
@@ -98,7 +98,7 @@ def admits(database: sqlite3.Connection, only: Filter, label: str, keys: list[st
 def extent(
     database: sqlite3.Connection, since: float, limit: int = -1, only: Filter = EVERY_JOB
 ) -> tuple[Key, Key] | None:
-    """The first and the last of the latest `limit` jobs."""
+    """Returns the first and the last of the latest `limit` jobs."""
     jobs, parameters = _jobs(since, only)
 
     def key(order: str, skipped: int = 0) -> Key | None:
@@ -113,7 +113,7 @@ def extent(
 def page(
     database: sqlite3.Connection, since: float, first: Key, last: Key, only: Filter = EVERY_JOB
 ) -> tuple[list[Row], Key | None]:
-    """The oldest jobs from `first` to `last`, and where the next page starts."""
+    """Returns the oldest jobs from `first` to `last`, and where the next page starts."""
     jobs, parameters = _jobs(since, only)
     cursor = database.execute(
         f"SELECT * {jobs} AND (arrived_at, id) BETWEEN (:first_at, :first_id) AND (:last_at, :last_id) "
@@ -134,7 +134,7 @@ def _percentile(ordered: Sequence[float], percent: int) -> float | None:
 
 
 def _peaks(database: sqlite3.Connection, since: float, only: Filter) -> Row:
-    """The most jobs that were in the gate at once, the most that ran, and the largest sum of their peak memory."""
+    """Returns the most jobs that were in the gate at once, the most that ran, and the largest sum of their peak memory."""
     jobs, parameters = _jobs(since, only)
     not_nested = "AND (run_s IS NULL OR cpu_s IS NOT NULL)"
     columns = "arrived_at, wait_s, run_s, slotless_s, suspended_s, coalesce(peak_bytes, 0)"
@@ -179,7 +179,7 @@ def stats(
     count, first_at, full_s = ask(f"count(*), min(arrived_at), total({_SLOT_S} / slot_limit)").fetchone()
     start = max(since, min([first_at or now, *(at for at, _ in running)]))
     full_s += sum(share * (now - max(at, start)) for at, share in running)
-    waits_s = array("d", (row[0] for row in ask("wait_s + suspended_s", f"AND {_GOT_AN_ANSWER} ORDER BY 1")))
+    waits_s = array("d", (row[0] for row in ask("wait_s + suspended_s", f"AND {_HAS_WAITED} ORDER BY 1")))
     outcomes = dict(ask("outcome, count(*)", "GROUP BY outcome").fetchall())
     causes = ask("waited_for, round(total(wait_s + suspended_s), 1)", "AND waited_for != '' GROUP BY 1 ORDER BY 2 DESC")
     guesses = ask("expected, count(*), sum(proved != expected)", "AND proved != '' GROUP BY 1").fetchall()
@@ -202,7 +202,7 @@ def stats(
         "wait_p50_s": _percentile(waits_s, 50),
         "wait_p95_s": _percentile(waits_s, 95),
         "wait_total_s": round(sum(waits_s), 1),
-        "wait_light_s": round(ask("total(wait_s)", f"AND light AND {_GOT_AN_ANSWER}").fetchone()[0], 1),
+        "wait_light_s": round(ask("total(wait_s)", f"AND light AND {_HAS_WAITED}").fetchone()[0], 1),
         "slot_use": round(min(1.0, full_s / (now - start)), 4) if now > start else None,
         "timeouts": outcomes.get("timed out", 0),
         "failures": ask("count(*)", f"AND {_FAILED}").fetchone()[0],

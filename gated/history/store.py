@@ -157,7 +157,7 @@ def _set_aside(damaged: os.stat_result, warn: Callable[[str], None]) -> None:
 
 
 def trim(database: sqlite3.Connection) -> None:
-    """Past the size limit, forgets the oldest tenth."""
+    """Forgets the oldest tenth once the file is past its size limit."""
     pages, free, size = (
         database.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")
     )

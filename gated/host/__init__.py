@@ -1,4 +1,4 @@
-"""All that differs between macOS and Linux, and what is known about processes.
+"""The platform layer: all that differs between macOS and Linux, and what is known about processes.
 
 A question about processes is answered with None where the system will not say, which never means "none".
 """
@@ -10,7 +10,7 @@ import time
 
 from gated.host.process import Process
 from gated.lean import Iterable, suppress
-from gated.rules.life import Evidence, Sighting, judge
+from gated.rules.liveness import Evidence, Sighting, judge
 from gated.text import fold
 
 if sys.platform == "darwin":
@@ -45,8 +45,8 @@ oversees = _system.oversees
 peer_uid = _system.peer_uid
 pids = _system.pids
 pipe_name = _system.pipe_name
-space = _system.space
-stamp = _system.stamp
+pid_namespace = _system.pid_namespace
+start_time_now = _system.start_time_now
 startup_variable = _system.startup_variable
 threads = _system.threads
 total_memory_bytes = _system.total_memory_bytes
@@ -57,22 +57,25 @@ _WALL_SLACK_S = 60.0  # a file's time is on a clock that can be set
 
 
 def real_path(path: str) -> str:
-    """The one spelling of a path that its lock has."""
+    """Returns the one spelling of a path that its lock has."""
     return fold(os.path.realpath(path)) if IGNORES_CASE else os.path.realpath(path)
 
 
-def stamp_of(wall_time: float) -> float:
-    """The latest that a process can have started if it wrote a file at `wall_time`."""
-    return stamp() - (time.time() - wall_time) + _WALL_SLACK_S
+def start_time_of(wall_time: float) -> float:
+    """Returns the latest that a process can have started if it wrote a file at `wall_time`."""
+    return start_time_now() - (time.time() - wall_time) + _WALL_SLACK_S
 
 
 def local_pids(where: str, pids: tuple[int, ...]) -> tuple[int, ...] | None:
-    """What pids recorded in the space `where` are called here. None if that cannot be seen from here."""
-    return pids if where in (space(), "") else _system.translate(where, pids)
+    """Returns what pids recorded in the pid namespace `where` are called here.
+
+    None if that cannot be seen from here.
+    """
+    return pids if where in (pid_namespace(), "") else _system.translate(where, pids)
 
 
 def sight(pids: tuple[int, ...], where: str = "") -> tuple[Sighting, ...] | None:
-    """Those of the pids that exist. None if their space cannot be seen from here."""
+    """Returns those of the pids that exist. None if their pid namespace cannot be seen from here."""
     local = local_pids(where, pids)
     return None if local is None else tuple(_sighting(pid) for pid in local if pid and _exists(pid))
 
@@ -91,13 +94,13 @@ def _sighting(pid: int) -> Sighting:
 
 
 def lives(pid: int, since: float) -> bool:
-    """Whether the process that had `pid` at the stamp `since` is still there."""
+    """Says whether the process that had `pid` at the start time `since` is still there."""
     return judge(Evidence(seen=sight((pid,)), since=since)) != "dead"
 
 
 def runs_in_a_sandbox() -> bool:
     """Seatbelt may hide nothing. But it refuses signals to whatever started it, though that is the same user's."""
-    return confined() or not oversees(space()) or any(map(_system.is_out_of_reach, lineage()))
+    return confined() or not oversees(pid_namespace()) or any(map(_system.is_out_of_reach, lineage()))
 
 
 def lower_priority(pid: int, nice: int) -> bool:
@@ -120,14 +123,14 @@ def has_children() -> bool:
 
 
 def table() -> dict[int, Process] | None:
-    """All live processes, by pid."""
+    """Returns all live processes, by pid."""
     if (listed := pids()) is None:
         return None
     return {pid: process for pid in listed if (process := inspect(pid)) and not process.zombie}
 
 
 def children_in(processes: dict[int, Process]) -> dict[int, list[int]]:
-    """The pids of each one's children."""
+    """Returns the pids of each one's children."""
     children: dict[int, list[int]] = {pid: [] for pid in processes}
     for pid, process in processes.items():
         if process.parent in children:
@@ -136,7 +139,7 @@ def children_in(processes: dict[int, Process]) -> dict[int, list[int]]:
 
 
 def descendants(roots: Iterable[int], children: dict[int, list[int]]) -> list[int]:
-    """The roots that live, and then all below them, each parent before its children."""
+    """Returns the roots that live, and then all below them, each parent before its children."""
     found = [pid for pid in dict.fromkeys(roots) if pid in children]
     seen = set(found)
     for pid in found:  # which grows meanwhile
@@ -147,12 +150,12 @@ def descendants(roots: Iterable[int], children: dict[int, list[int]]) -> list[in
 
 
 def name_of(pid: int) -> str:
-    """The name by which it was called, or "" if it has ended."""
+    """Returns the name by which it was called, or "" if it has ended."""
     return _system.name_of(pid, process) if (process := inspect(pid)) else ""
 
 
 def lineage(parent: int | None = None) -> tuple[int, ...]:
-    """`parent`, its own parent, and so on. By default it starts with this process's parent."""
+    """Returns `parent`, its own parent, and so on. By default it starts with this process's parent."""
     found: list[int] = []
     pid = os.getppid() if parent is None else parent
     while pid > 1 and pid not in found:
@@ -163,7 +166,7 @@ def lineage(parent: int | None = None) -> tuple[int, ...]:
 
 
 def descent(above: tuple[int, ...]) -> tuple[tuple[float, int], ...]:
-    """For each process of this one's lineage, when its child on the way here began, and that child's pid."""
+    """Returns for each process of this one's lineage, when its child on the way here began, and that child's pid."""
     found = []
     for pid in (os.getpid(), *above[:-1]):
         if not (process := inspect(pid)):
@@ -173,7 +176,9 @@ def descent(above: tuple[int, ...]) -> tuple[tuple[float, int], ...]:
 
 
 def pipes_in(above: tuple[int, ...]) -> tuple[str, ...]:
-    """The pipes that lead here: to stdin, through programs such as `grep`, or to a program `above`, such as `xargs`."""
+    """Returns the pipes that lead here: to stdin, through programs such as `grep`, or to a program `above`, such as
+    `xargs`.
+    """
     found = [name] if (name := pipe_name(os.getpid(), 0)) else []
     poll = select.poll()
     poll.register(0, select.POLLHUP)

@@ -53,7 +53,7 @@ def oversees(where: str) -> bool:
 
 
 def is_out_of_reach(pid: int) -> bool:
-    """Whether it is this user's, and yet cannot be signalled."""
+    """Says whether it is this user's, and yet cannot be signalled."""
     with suppress(OSError):  # it has ended
         rows = abi.KINFO_PROC.format.iter_unpack(_table(abi.KERN_PROC_PID, pid))
         try:
@@ -63,7 +63,7 @@ def is_out_of_reach(pid: int) -> bool:
     return False
 
 
-def space() -> str:
+def pid_namespace() -> str:
     return "darwin"  # start times are on the wall clock, so they tell a pid of an earlier boot
 
 
@@ -71,13 +71,13 @@ def translate(where: str, pids: tuple[int, ...]) -> tuple[int, ...] | None:
     return None
 
 
-def stamp() -> float:
-    """Now, on the clock of process start times."""
+def start_time_now() -> float:
+    """Returns the present moment on the clock of process start times."""
     return time.time()
 
 
 def _table(kind: int, number: int) -> bytes:
-    """A kinfo_proc for each process with that pid, or in that group. The agents' sandboxes allow both."""
+    """Returns a kinfo_proc for each process with that pid, or in that group. The agents' sandboxes allow both."""
     return xnu.sysctl((abi.CTL_KERN, abi.KERN_PROC, kind, number), abi.KINFO_PROC.size)
 
 
@@ -123,12 +123,15 @@ def cpu_s(pid: int) -> float:
 
 
 def threads(pid: int) -> list[int]:
-    """The ids that its priority goes by."""
+    """Returns the ids that its priority goes by."""
     return [pid]
 
 
 def _tick_ns() -> float:
-    """The kernel's. Rosetta tells an Intel program that a tick is a nanosecond, but does not convert CPU times."""
+    """Returns the length of the kernel's tick.
+
+    Rosetta tells an Intel program that a tick is a nanosecond, but does not convert CPU times.
+    """
     system = os.uname()
     if system.machine == "x86_64" and "ARM64" in system.version:
         return _APPLE_SILICON_TICK_NS
@@ -137,7 +140,7 @@ def _tick_ns() -> float:
 
 
 def _given(pid: int) -> tuple[list[str], list[str]] | None:
-    """Its arguments and environment. They come after a count, the program's path and some padding."""
+    """Returns its arguments and environment. They come after a count, the program's path and some padding."""
     with suppress(OSError):  # it has ended, is another user's, or a sandbox refuses
         block = xnu.sysctl((abi.CTL_KERN, abi.KERN_PROCARGS2, pid), os.sysconf("SC_ARG_MAX"))
         count = int.from_bytes(block[:4], sys.byteorder)
@@ -157,7 +160,7 @@ def arguments(pid: int) -> list[str] | None:
 
 
 def name_of(pid: int, process: Process) -> str:
-    """The name by which it was called.
+    """Returns the name by which it was called.
 
     The kernel names a process for the file that runs, which is a link's target or a script's interpreter. So
     `swift-build` is `swift-package` to it, `make` is `gnumake`, and Claude Code is its version number.
@@ -173,13 +176,16 @@ def name_of(pid: int, process: Process) -> str:
 
 
 def variable(pid: int, name: str) -> str | None:
-    """As the process was given it. Empty if it was not. The environment of Apple's own programs is withheld."""
+    """Returns the variable as the process was given it.
+
+    Empty if it was not. The environment of Apple's own programs is withheld.
+    """
     given = _given(pid)
     return _value(given[1], name) or "" if given and given[1] else None
 
 
 def startup_variable(name: str) -> str | None:
-    """A variable as this process was given it, before Python changed anything."""
+    """Returns a variable as this process was given it, before Python changed anything."""
     given = _given(os.getpid())
     return _value(given[1], name) if given else os.environ.get(name)
 
@@ -227,7 +233,7 @@ def become_utility(path: str, argv: list[str]) -> None:
 
 
 def pipe_name(pid: int, fd: int) -> str:
-    """The same for both ends of a pipe. Empty for anything else.
+    """The name is the same for both ends of a pipe. Empty for anything else.
 
     Each end of an unnamed pipe is a kernel object of its own, with its own inode number, and knows the other's handle.
     """
@@ -252,7 +258,7 @@ def peer_uid(connection: "_socket.socket") -> int:
 
 
 def machine() -> str:
-    """The same after a reboot, and on another network, where the host name may change."""
+    """The id is the same after a reboot, and on another network, where the host name may change."""
     with suppress(OSError):  # a sandbox refuses
         return digest(xnu.host_uuid(), 8)
     return digest(os.uname().nodename, 8)
@@ -263,7 +269,7 @@ def cores() -> int:
 
 
 def cpu_ticks() -> tuple[float, float] | None:
-    """How long the cores have been busy, and how long they have been there."""
+    """Returns how long the cores have been busy, and how long they have been there."""
     with suppress(OSError):  # a sandbox refuses
         ticks = xnu.host_statistics(abi.HOST_CPU_LOAD_INFO, abi.CPU_LOAD.size)
         user, system, idle, nice = abi.CPU_LOAD.format.unpack(ticks)

@@ -21,7 +21,7 @@ TICK_S = 1 / os.sysconf("SC_CLK_TCK")  # start times are rounded down to this
 REPORTED_SIGNALS: tuple[int, ...] = ()  # with no core there is no crash report
 
 _FIRST_NAMESPACE = "4026531836"  # a constant of the kernel
-_CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/run/secrets/kubernetes.io", "/run/WSL")
+_CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv", "/run/secrets/kubernetes.io", "/run/WSL")
 _SANDBOX_INITS = (b"bwrap", b"codex", b"unshare", b"firejail")
 _CRITICAL_STALL_PERCENT = 10.0
 _PR_SET_CHILD_SUBREAPER = 36
@@ -29,7 +29,7 @@ _OWN_CGROUPS, _CGROUP_ROOT = "/proc/self/cgroup", "/sys/fs/cgroup"
 
 
 def _read(path: str) -> bytes:
-    """Empty if hidden: a sandbox may leave out any part of /proc."""
+    """The result is empty if the file is hidden, since a sandbox may leave out any part of /proc."""
     with suppress(OSError), open(path, "rb", buffering=0) as file:
         return file.readall()
     return b""
@@ -42,7 +42,7 @@ def _link(path: str) -> str:
 
 
 def _figure(table: bytes, label: bytes) -> int | None:
-    """The number on the line that starts with `label`."""
+    """Returns the number on the line that starts with `label`."""
     words = (b"\n" + table).partition(b"\n" + label)[2].split(maxsplit=1)
     return int(words[0]) if words and words[0].isdigit() else None
 
@@ -65,31 +65,31 @@ def default_gate_dir() -> str:
 
 
 def confined() -> bool:
-    """Whether other callers may have pids that mean nothing here. A whole container counts as a machine."""
+    """Says whether other callers may have pids that mean nothing here. A whole container counts as a machine."""
     if _namespace == _FIRST_NAMESPACE:
         return False
     init = _read("/proc/1/comm")
     if not _own_proc or init.startswith(_SANDBOX_INITS):
         return True
-    return init != b"systemd\n" and not any(map(os.path.exists, _CONTAINER_MARKS))
+    return init != b"systemd\n" and not any(map(os.path.exists, _CONTAINER_FILES))
 
 
 def oversees(where: str) -> bool:
-    """Whether this process can look into all that a job of the space `where` may have left running."""
-    return _own_proc and (where == space() or not confined())
+    """Says whether this process can look into all that a job of the pid namespace `where` may have left running."""
+    return _own_proc and (where == pid_namespace() or not confined())
 
 
 def is_out_of_reach(pid: int) -> bool:
     return False  # a sandbox here hides the processes outside it altogether
 
 
-def space() -> str:
+def pid_namespace() -> str:
     """Names this boot and pid namespace, briefly: a short link needs no disk block. It ends in `!` in a sandbox."""
     return f"{_boot}/{_namespace.replace(_FIRST_NAMESPACE, '')}{'!' if confined() else ''}"
 
 
 def translate(where: str, pids: tuple[int, ...]) -> tuple[int, ...] | None:
-    """What the pids of another space are called in this one."""
+    """Returns what the pids of another pid namespace are called in this one."""
     boot, _, namespace = where.removesuffix("!").partition("/")
     if boot and _boot and boot != _boot:
         return ()
@@ -104,8 +104,8 @@ def translate(where: str, pids: tuple[int, ...]) -> tuple[int, ...] | None:
     return tuple(found)
 
 
-def stamp() -> float:
-    """Now, on the clock of process start times."""
+def start_time_now() -> float:
+    """Returns the present moment on the clock of process start times."""
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
@@ -116,7 +116,7 @@ def pids() -> list[int] | None:
 
 
 def _stat(pid: int) -> tuple[bytes, list[bytes]]:
-    """Its name, and the fields after that."""
+    """Returns its name, and the fields after that."""
     head, _, rest = (_read(f"/proc/{pid}/stat") if _own_proc else b"").rpartition(b")")
     return head.partition(b"(")[2], rest.split()
 
@@ -141,12 +141,12 @@ def cost(pid: int) -> Cost | None:
 
 
 def cpu_s(pid: int) -> float:
-    """As in `cost`, whose memory takes far longer to read."""
+    """This is the CPU time of `cost`, whose memory takes far longer to read."""
     return sum(map(int, _stat(pid)[1][11:15])) * TICK_S
 
 
 def threads(pid: int) -> list[int]:
-    """The ids that its priority goes by."""
+    """Returns the ids that its priority goes by."""
     with suppress(OSError):  # it has ended
         return list(map(int, os.listdir(f"/proc/{pid}/task")))
     return []
@@ -157,18 +157,18 @@ def arguments(pid: int) -> list[str] | None:
 
 
 def name_of(pid: int, process: Process) -> str:
-    """The name by which it was called."""
+    """Returns the name by which it was called."""
     return process.name
 
 
 def variable(pid: int, name: str) -> str | None:
-    """As the process was given it. Empty if it was not."""
+    """Returns the variable as the process was given it. Empty if it was not."""
     given = _read(f"/proc/{pid}/environ")
     return os.fsdecode(b"\0" + given).partition(f"\0{name}=")[2].partition("\0")[0] if given else None
 
 
 def written_files(pid: int) -> list[str] | None:
-    """The regular files that it has open for writing.
+    """Returns the regular files that it has open for writing.
 
     Another user's process is taken to have none: nobody could ever say otherwise, and the system starts many.
     """
@@ -204,7 +204,7 @@ def adopt_orphans() -> None:
 
 
 def ended_child() -> int | None:
-    """One that is waiting to be reaped, among which may be an adopted one."""
+    """Returns one that is waiting to be reaped, among which may be an adopted one."""
     with suppress(ChildProcessError):
         ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         return ended.si_pid if ended else None
@@ -232,7 +232,7 @@ def group_pids(group: int) -> list[int] | None:
 
 
 def pipe_name(pid: int, fd: int) -> str:
-    """The same for both ends of a pipe. Empty for anything else."""
+    """The name is the same for both ends of a pipe. Empty for anything else."""
     with suppress(OSError):  # it has ended, or closed that descriptor
         status = os.fstat(fd) if pid == os.getpid() else os.stat(f"/proc/{pid}/fd/{fd}")
         return f"{status.st_dev}:{status.st_ino}" if stat.S_ISFIFO(status.st_mode) else ""
@@ -246,18 +246,21 @@ def is_write_end(pid: int, fd: int) -> bool:
 
 
 def machine() -> str:
-    """The same after a reboot. Containers from one image share a machine id, but not a host name."""
+    """The id is the same after a reboot. Containers from one image share a machine id, but not a host name."""
     return digest(_read("/etc/machine-id") + os.fsencode(os.uname().nodename), 8)
 
 
 def cpu_ticks() -> tuple[float, float] | None:
-    """How long the cores have been busy, and how long they have been there."""
+    """Returns how long the cores have been busy, and how long they have been there."""
     ticks = [int(word) for word in _read("/proc/stat").partition(b"\n")[0].split()[1:9]]
     return (sum(ticks) - ticks[3] - ticks[4], sum(ticks)) if ticks else None  # less idle and iowait
 
 
 def _cgroups(controller: str) -> list[str]:
-    """The folders of this process's group and those above it, in version 1 or 2. A container has only some of them."""
+    """Returns the folders of this process's group and those above it, in version 1 or 2.
+
+    A container has only some of them.
+    """
     folders = []
     for line in os.fsdecode(_read(_OWN_CGROUPS)).splitlines():
         _, controllers, path = line.split(":", 2)
@@ -268,7 +271,7 @@ def _cgroups(controller: str) -> list[str]:
 
 
 def _setting(folder: str, *names: str) -> int | None:
-    """Under its name in either version. None if there is no limit."""
+    """Reads a setting under its name in either version of cgroups. None if there is no limit."""
     return _figure(b"".join(_read(f"{folder}/{name}") for name in names), b"")
 
 
@@ -282,7 +285,7 @@ def cores() -> int:
 
 
 def _memory_limits() -> dict[str, int]:
-    """By group. Above `memory.high` the kernel does not kill, but slows the group to a crawl."""
+    """Returns the limits by group. Above `memory.high` the kernel does not kill, but slows the group to a crawl."""
     limits = {}
     for folder in _cgroups("memory"):
         found = (_setting(folder, name) for name in ("memory.max", "memory.high", "memory.limit_in_bytes"))
@@ -296,7 +299,7 @@ def total_memory_bytes() -> int:
 
 
 def available_memory_bytes() -> int | None:
-    """What a new job can have without swapping. Cached files make way for it."""
+    """Returns what a new job can have without swapping. Cached files make way for it."""
     if (available_kib := _figure(_read("/proc/meminfo"), b"MemAvailable:")) is None:
         return None
     rooms = [available_kib * 1024]
@@ -309,7 +312,7 @@ def available_memory_bytes() -> int | None:
 
 
 def memory_critical() -> bool | None:
-    """Whether all running tasks stood still for memory during a tenth of the last ten seconds.
+    """Says whether all running tasks stood still for memory during a tenth of the last ten seconds.
 
     In a group with a limit, only that group's tasks count: a neighbour's stalls are no reason to wait.
     """
@@ -320,7 +323,7 @@ def memory_critical() -> bool | None:
 
 
 def startup_variable(name: str) -> str | None:
-    """A variable as this process was given it, before Python changed anything."""
+    """Returns a variable as this process was given it, before Python changed anything."""
     given = _read("/proc/self/environ")
     if not given:
         return os.environ.get(name)

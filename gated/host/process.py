@@ -8,7 +8,7 @@ class Process(Value):
     parent: int
     group: int
     session: int  # 0 if its leader can't be seen from here, or on macOS if it has ended
-    started: float  # on the clock of `host.stamp`
+    started: float  # on the clock of `host.start_time_now`
     terminal: bool  # it has a controlling one
     zombie: bool
     stopped: bool

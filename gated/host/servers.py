@@ -1,11 +1,11 @@
-"""Which processes do a tool's work outside its job: its servers, and all that they have started."""
+"""A search for a tool's build servers, which do its work outside its job, and for all that they have started."""
 
 from gated import host
 from gated.tools import servers
 
 
 def pids(tools: set[str]) -> list[int] | None:
-    """None if processes cannot be listed. A server on another machine is not found, and adds no load here."""
+    """Returns None if processes cannot be listed. A server on another machine is not found, and adds no load here."""
     if not any(tools.intersection(each.serves.split()) for each in servers.SERVERS):
         return []
     if (table := host.table()) is None:

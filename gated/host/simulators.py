@@ -17,12 +17,12 @@ _parsed: dict[str, tuple[bytes, dict[str, Any]]] = {}  # by path
 
 
 def listing() -> list[Device]:
-    """Empty if there are none, or their folder cannot be read."""
+    """The list is empty if there are none, or their folder cannot be read."""
     found = []
-    for place in (_DEVICES, _CLONES):
+    for device_set in (_DEVICES, _CLONES):
         with suppress(OSError):
-            folders = sorted(each.path for each in os.scandir(os.path.expanduser(place)))
-            found += [device for folder in folders if (device := _read(folder, is_clone=place == _CLONES))]
+            folders = sorted(each.path for each in os.scandir(os.path.expanduser(device_set)))
+            found += [device for folder in folders if (device := _read(folder, is_clone=device_set == _CLONES))]
     return found
 
 
@@ -46,7 +46,7 @@ def _read(folder: str, *, is_clone: bool) -> Device | None:
 
 
 def measured(devices: Sequence[Device]) -> list[Device] | None:
-    """The same, with what their processes use. None if a sandbox hides those."""
+    """Returns the same, with what their processes use. None if a sandbox hides those."""
     if not devices:
         return []
     if (table := host.table()) is None:
@@ -62,7 +62,7 @@ def measured(devices: Sequence[Device]) -> list[Device] | None:
             pids = host.descendants([root], children)
             costs = [cost for pid in pids if (cost := host.cost(pid))]
             memory_mib, cpu_s = sum(each.memory_bytes for each in costs) / 2**20, sum(each.cpu_s for each in costs)
-            up_s = host.stamp() - table[root].started
+            up_s = host.start_time_now() - table[root].started
             boots = (*device.boots, f"{device.id} {root} {table[root].started}")
             device = replace(device, up_s=up_s, boots=boots, pids=tuple(pids), memory_mib=memory_mib, cpu_s=cpu_s)
         found.append(device)
@@ -70,7 +70,7 @@ def measured(devices: Sequence[Device]) -> list[Device] | None:
 
 
 def _folder_of(launchd_sim: int) -> str | None:
-    """None if its arguments are hidden."""
+    """Returns None if its arguments are hidden."""
     if (arguments := host.arguments(launchd_sim)) is None:
         return None
     parts = (each.partition("/data/var/run/launchd_bootstrap") for each in arguments)

@@ -1,4 +1,4 @@
-"""Which processes are a job's. Stopping, measuring and releasing all go by this.
+"""The process tree of a job. Stopping, measuring and releasing all go by it.
 
 They are the command and its descendants, less the servers, which other jobs use too, and all that is under those.
 
@@ -27,7 +27,7 @@ import os
 from gated import host
 from gated.host.process import Process
 from gated.lean import Any, Iterable, Iterator, Value, signal, suppress
-from gated.rules.life import REUSE_SLACK_S
+from gated.rules.liveness import REUSE_SLACK_S
 from gated.tools import servers
 
 _FREEZE_ROUNDS = 10
@@ -42,7 +42,7 @@ class Root(Value):
     group: int  # gate-run's
     session: int
     command: int
-    since: float  # a stamp from after the command's fork, and before its exec
+    since: float  # a start time from after the command's fork, and before its exec
     has_company: bool = False  # gate-run had children from its start
     shells: tuple[int, ...] = ()  # for a hold: from the one that asked for it up to the watched process
 
@@ -50,7 +50,7 @@ class Root(Value):
 class Tree:
     def __init__(self, root: Root) -> None:
         self._root = root
-        # Each has a stamp, which tells it from a later owner of the pid.
+        # Each has a start time, which tells it from a later owner of the pid.
         self.members = dict.fromkeys((root.command, *root.shells), root.since)
         self.servers: dict[int, float] = {}  # all that it has started and that are no members, with their stamps
         self.is_ending = False  # from now on a detached process stays the job's, even without its parent
@@ -63,7 +63,7 @@ class Tree:
         self._strangers: set[int] = set()  # a trace skips them, which makes it cheap
 
     def dump(self) -> dict[str, Any]:
-        """What the traces have found, as plain data for `load`."""
+        """Returns what the traces have found, as plain data for `load`."""
         return {
             "members": list(self.members.items()),
             "groups": sorted(self._groups),
@@ -76,7 +76,7 @@ class Tree:
         self._groups, self._detached = set(data["groups"]), set(data["detached"])
 
     def under(self, pids: Iterable[int]) -> set[int]:
-        """These, and the members that descended from them at the last trace."""
+        """Returns these, and the members that descended from them at the last trace."""
         below: dict[int, list[int]] = {}
         for pid, parent in self._parents.items():
             below.setdefault(parent, []).append(pid)
@@ -100,7 +100,7 @@ class Tree:
         return bool(self.members)
 
     def _groups_made_by(self, ours: set[int], table: dict[int, Process]) -> set[int]:
-        """The groups and sessions that these are in, but for the caller's own."""
+        """Returns the groups and sessions that these are in, but for the caller's own."""
         root = self._root
         groups = {root.command} if root.command in ours else set()  # it may be about to make one
         for process in (table[pid] for pid in ours):
@@ -140,7 +140,7 @@ class Tree:
 
     @staticmethod
     def _is_reused(group: int) -> bool:
-        """For a group or session whose leader is no member. Its id is free for another once it is empty."""
+        """This concerns a group or session whose leader is no member. Its id is free for another once it is empty."""
         leader = host.inspect(group)
         return leader is not None and not leader.zombie
 
@@ -178,7 +178,7 @@ class Tree:
             sessions = sessions | awaited
 
     def _kept_sessions(self, table: dict[int, Process]) -> set[int]:
-        """The detached sessions that stay the job's without their parent, since it is being stopped.
+        """Returns the detached sessions that stay the job's without their parent, since it is being stopped.
 
         The trace before the stop may have caught a server as it started: it makes a session, forks, and lets the
         session's leader end. So a session with no leader and only new processes is not kept.
@@ -187,7 +187,7 @@ class Tree:
             return set()
         if self._was_ending:
             return self._detached
-        old_s = host.stamp() - _UNTRACED_S
+        old_s = host.start_time_now() - _UNTRACED_S
         lasting = (each for pid, each in table.items() if pid == each.session or each.started < old_s)
         return self._detached & {each.session for each in lasting if not each.zombie}
 
@@ -200,7 +200,7 @@ class Tree:
         return set(filter(is_listed, related - {self._root.command, *self._root.shells}))
 
     def _orphans(self, candidates: dict[int, Process], table: dict[int, Process]) -> Iterator[int]:
-        """Those that are the job's whoever their parent is."""
+        """Yields those that are the job's whoever their parent is."""
         root, wrapper = self._root, host.inspect(self._root.wrapper)
         adopter = root.wrapper if wrapper and wrapper.started <= root.since else None
         leads = root.session == root.wrapper and (not wrapper or adopter is not None)
@@ -237,11 +237,11 @@ class Tree:
             for number in numbers:
                 _kill(self.members, number)
         finally:
-            _kill(frozen, signal.SIGCONT)  # also one that became a server just as it was frozen
+            _kill(frozen, signal.SIGCONT)  # also one that became a server just as it was suspended
 
 
 def _spread(seeds: Iterable[int], links: list[dict[int, list[int]]], avoided: set[int]) -> Iterator[int]:
-    """The seeds, and all that the links lead to from them."""
+    """Yields the seeds, and all that the links lead to from them."""
     pending, passed = list(seeds), set(avoided)
     while pending:
         if (pid := pending.pop()) not in passed:
@@ -251,7 +251,7 @@ def _spread(seeds: Iterable[int], links: list[dict[int, list[int]]], avoided: se
 
 
 def _is_awaited(pid: int, table: dict[int, Process], ours: set[int]) -> bool:
-    """Whether it leads a session, and the parent that forked it lives in the job.
+    """Says whether it leads a session, and the parent that forked it lives in the job.
 
     A nested gate-run is the parent only of its own forks, and of the orphans that it has adopted.
     """

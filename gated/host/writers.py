@@ -1,4 +1,4 @@
-"""Who still has files open for writing where a dead job wrote."""
+"""A search for open files, as `lsof` does: who is still writing where a dead job wrote."""
 
 from gated import host
 from gated.host.process import Process
@@ -8,7 +8,7 @@ _PIPELINE_S = 1.0
 
 
 def find(is_protected: Callable[[str], bool], since: float, waiters: Collection[int]) -> str | None:
-    """Describes a process that started after the stamp `since` and writes a protected file, or may.
+    """Describes a process that started after the start time `since` and writes a protected file, or may.
 
     Returns "" if there is none, and None if processes can't be listed.
     """
@@ -28,7 +28,7 @@ def find(is_protected: Callable[[str], bool], since: float, waiters: Collection[
 
 
 def _goes_with(pid: int, process: Process, waiter: int) -> bool:
-    """Whether it is the waiter, its fork, or the `tee` in its pipeline: else the waiter would wait for itself."""
+    """Says whether it is the waiter, its fork, or the `tee` in its pipeline: else the waiter would wait for itself."""
     if waiter in (pid, process.parent):
         return True
     other = host.inspect(waiter)

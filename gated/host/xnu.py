@@ -89,7 +89,7 @@ def host_statistics(flavor: int, size: int) -> bytes:
 
 
 def page_bytes() -> int:
-    """The kernel's, in which it counts. Under Rosetta a process has smaller pages."""
+    """Returns the size of the kernel's pages, in which it counts. Under Rosetta a process has smaller pages."""
     size = c_size_t()
     _check_mach(_libc.host_page_size(_libc.mach_host_self(), byref(size)))
     return size.value
@@ -108,7 +108,10 @@ def peer_uid(fd: int) -> int:
 
 
 def exec_clamped(path: str, argv: list[str], clamp: int) -> None:
-    """As `os.execv` does, so with what `os.putenv` has set. A clamp can be given only to a spawn."""
+    """Replaces this process as `os.execv` does, and so with what `os.putenv` has set.
+
+    A clamp can be given only to a spawn.
+    """
     attributes = c_void_p()
     arguments = (c_char_p * (len(argv) + 1))(*map(os.fsencode, argv))
     _libc._NSGetEnviron.restype = ctypes.POINTER(c_void_p)

@@ -1,1 +1,22 @@
-"""What the gate decides. Plain functions: no I/O, and the time is passed in."""
+"""The scheduling policy, as plain values and pure functions. Nothing here does I/O, so any process can run it.
+
+Start with `admission`, which decides who may start. It hands out the resources in `resources/`.
+
+    The values            job, share, holder, waiter, snapshot, verdict, lock_names, names
+    Before the pass       request, nesting, prediction, forecast, if_busy, deadlock
+    The pass              admission, resources/, lasting, brake
+    After the pass        decision, probes, timing, estimate
+    Shared helpers        stages, liveness, lock_table, memory_sums, devices
+
+A call starts like this. `gate-run` writes a `Job` into the gate folder, which makes it a `Waiter`. The scheduler reads
+that folder into a `Snapshot`, and `admit` gives each waiter a reason. A waiter whose reason is `Go` writes a claim for
+its `Share`, reads the other claims, and checks its own with `Resources.confirm`. It then runs its command as a
+`Holder`, or removes its claim and waits again. This is optimistic concurrency, so there is no mutex that a stopped
+process could hold.
+
+A name that ends in _s is in seconds. It is a length of time, or a moment on the monotonic clock that all processes
+share. A name that ends in _mib is an amount of memory.
+
+Many values are stored by field name, and a job may run through an upgrade. So give each new field a default. To rename
+a field, list its old name in `STORED_AS`.
+"""

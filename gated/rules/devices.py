@@ -1,4 +1,4 @@
-"""Simulators: which of them a word means, and the lock that each has.
+"""Name resolution for iOS simulators: which of them a word means, and the lock that each has.
 
 A device that is known has the lock `NAME,os=VERSION,id=ID`. That conflicts with its name, with its name and version,
 and with its id, which are the locks of callers that cannot read the devices.
@@ -29,28 +29,37 @@ class Device(Value):
 
     @property
     def spelling(self) -> str:
-        """For its lock."""
+        """Returns the name of its lock."""
         return f"{self.name}{RUNTIME}{self.runtime}{ID}{self.id}"
 
 
 def covering(spelling: str) -> list[str]:
-    """The vaguer spellings that may mean the same device."""
+    """Returns the vaguer spellings that may mean the same device."""
     named, has_id, device_id = spelling.partition(ID)
     name, has_runtime, _ = named.partition(RUNTIME)
-    return [*([name] if has_runtime else []), *([named, device_id] if has_id else [])]
+    found = []
+    if has_runtime:
+        found.append(name)
+    if has_id:
+        found += [named, device_id]
+    return found
 
 
 def meant_by(word: str, devices: Sequence[Device]) -> list[Device]:
-    """For an id, a name with or without a version, or `booted`. The likeliest is first: the newest, and booted."""
+    """Resolves an id, a name with or without a version, or `booted`. The newest and booted device comes first."""
     word = fold(word)
     if word == "booted":
         return [each for each in devices if each.is_booted and not each.is_clone]
-    found = [each for each in devices if word in (spelling := fold(each.spelling), *covering(spelling))]
+    found = []
+    for device in devices:
+        spelling = fold(device.spelling)
+        if word == spelling or word in covering(spelling):
+            found.append(device)
     return sorted(found, key=lambda each: (version(each), each.is_booted), reverse=True)
 
 
 def originals_of(device: Device, devices: Sequence[Device]) -> list[Device]:
-    """Whose lock it goes by. A clone is called `Clone 1 of NAME`."""
+    """Returns the devices whose lock covers this one. A clone is called `Clone 1 of NAME`."""
     return meant_by(device.name.partition(" of ")[2], devices) if device.is_clone else [device]
 
 

@@ -1,4 +1,8 @@
-"""A job's name, which its entries go by. It holds its rank, its id and a digest, and names sort by rank."""
+"""The sort key of the queue, which is also a job's name in the gate folder.
+
+A name holds the job's rank, its id and a digest of its command. The rank is its time of arrival, or that of its first
+try if it is a retry. So names sort in FIFO order.
+"""
 
 
 def make_name(rank_ns: int, job_id: str, digest: str) -> str:

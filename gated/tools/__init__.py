@@ -62,11 +62,11 @@ class Call:
         self.is_task = tool is None  # it is no build, but runs the project's own code, which may start one
 
     def value(self, *spellings: str) -> str:
-        """The last value of an option."""
+        """Returns the last value of an option."""
         return next((values[-1] for each in spellings if (values := self.options.get(each))), "")
 
     def listed(self, *spellings: str) -> list[str]:
-        """All values of an option that may be repeated, or take several with commas."""
+        """Returns all values of an option that may be repeated, or take several with commas."""
         return [item for each in spellings for value in self.options.get(each, ()) for item in value.split(",")]
 
     def has(self, *options: str) -> bool:
@@ -78,23 +78,23 @@ class Call:
 
     @property
     def label(self) -> str:
-        """Only words known to be harmless: any other argument may be a password."""
+        """The label has only words that are known to be harmless, since any other argument may be a password."""
         return " ".join([self.name, *self.words[-3:], self.scheme]).strip()
 
     @property
     def queues(self) -> bool:
-        """Whether a shim sends it through the gate, for a slot or only for its locks."""
+        """Says whether a shim sends it through the gate, for a slot or only for its locks."""
         return self.heavy or bool(self.outputs() or self.devices().locks)
 
     def outputs(self) -> list[str]:
-        """The paths that it writes."""
+        """Returns the paths that it writes."""
         if not (self.tool and self.tool.outputs and (self.heavy or self.chore)):
             return []
         return [path for path in self.tool.outputs(self) if path]
 
     @property
     def runs_a_program(self) -> bool:
-        """As `cargo run` does, after its build."""
+        """Says whether it starts a program after its build, as `cargo run` does."""
         return self.heavy and bool(self.tool and self.tool.has_a_run) and self.words in (["run"], ["r"])
 
     @property
@@ -108,14 +108,14 @@ class Call:
 
     @property
     def cleans(self) -> bool:
-        """Whether it throws away what has been built. CMake and ninja say so in an option."""
+        """Says whether it throws away what has been built. CMake and ninja say so in an option."""
         words = [*self.words, *self.options.get("--target", []), *self.options.get("-t", [])]
         is_a_clean = any(word.endswith(("clean", "clean-all", "mrproper", "package reset")) for word in words)
         return (is_a_clean or self.has("--clean-first")) and not self.has("-n", "--dry-run", "-dry-run", "-h", "--help")
 
     @property
     def product(self) -> str:
-        """A name for what it builds. Calls with the same one share what they know of changed files."""
+        """Returns a name for what it builds. Calls with the same one share what they know of changed files."""
         return self.label if self.tool and self.tool.apart else self.name
 
     def is_unbuilt(self, *, has_succeeded: bool = True) -> bool:
@@ -148,7 +148,10 @@ def read(command: list[str]) -> Call:
 
 
 def launched(command: list[str], through: Container[str] = wrappers.LAUNCHERS) -> list[str]:
-    """The command that a launcher such as `uv run` runs in the end, known or not. Otherwise the command itself."""
+    """Returns the command that a launcher such as `uv run` runs in the end, known or not.
+
+    Otherwise the command itself.
+    """
     name = wrappers.name_of(command[0])
     if name in through and (inner := wrappers.started(command, TOOLS if name == "mise" else _PACKAGES_OWN)):
         return launched(inner, through)
@@ -156,13 +159,13 @@ def launched(command: list[str], through: Container[str] = wrappers.LAUNCHERS) -
 
 
 def is_a_wrapper_script_in_a_shell(command: list[str]) -> bool:
-    """As in `sh gradlew build`."""
+    """An example is `sh gradlew build`."""
     scripts = [os.path.basename(each) for each in command[1:2]]
     return os.path.basename(command[0]) in wrappers.SHELLS and scripts in (["gradlew"], ["mvnw"])
 
 
 def _started(command: list[str]) -> list[str]:
-    """The command, or that of the known tool which it starts, with a bare name."""
+    """Returns the command, or that of the known tool which it starts, with a bare name."""
     name, inner = os.path.basename(command[0]), launched(command)
     if (path := command[0].removeprefix("./")) in TOOLS:
         name = path
@@ -180,14 +183,15 @@ def _started(command: list[str]) -> list[str]:
 
 
 def works_elsewhere(command: list[str]) -> bool:
-    """Whether the command's own processes show little of what it costs."""
+    """Says whether the command's own processes show little of what it costs."""
     return bool(_clients_in(command))
 
 
 def working_elsewhere(name: str, arguments: list[str] | None) -> set[str]:
-    """The tools that work elsewhere in a running process. Its name may be a link's target, or a script's interpreter.
+    """Returns the tools that work elsewhere in a running process.
 
-    Where a sandbox hides the arguments, a program that could be working elsewhere is taken to be.
+    Its name may be a link's target, or a script's interpreter. Where a sandbox hides the arguments, a program that
+    could be working elsewhere is taken to be.
     """
     if arguments is not None:
         return _clients_in([name, *arguments])
@@ -197,7 +201,7 @@ def working_elsewhere(name: str, arguments: list[str] | None) -> set[str]:
 
 
 def _clients_in(command: list[str]) -> set[str]:
-    """The tools that it names which hand their work to a server. It may be a script."""
+    """Returns the tools that it names which hand their work to a server. It may be a script."""
     if os.path.basename(command[0]) == "git":  # a commit's message may name any tool
         return set()
     words = {os.path.basename(word) for argument in _started(command) for word in argument.split()}
@@ -209,15 +213,15 @@ def _clients_in(command: list[str]) -> set[str]:
 
 
 def hashes_environment(command: list[str]) -> bool:
-    """Whether a variable that differs between identical calls would cost this command its caches."""
+    """Says whether a variable that differs between identical calls would cost this command its caches."""
     return _program(command) in _HASHERS.split()
 
 
 def withheld(command: list[str]) -> tuple[str, ...]:
-    """The variables that this command must not inherit."""
+    """Returns the variables that this command must not inherit."""
     return VARYING if hashes_environment(command) else ()
 
 
 def _program(command: list[str]) -> str:
-    """The name of what runs in the end."""
+    """Returns the name of what runs in the end."""
     return os.path.basename(launched(command, wrappers.WRAPPERS)[0])

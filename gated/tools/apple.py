@@ -14,7 +14,7 @@ _PREBUILT = {"test-without-building", "-exportArchive", "-exportNotarizedApp"}
 
 
 def started(arguments: list[str]) -> list[str]:
-    """What xcrun runs."""
+    """Returns what xcrun runs."""
     while arguments and arguments[0].startswith("-"):
         if arguments[0] in ("-f", "-find", "--find", "-h", "--help", "--version"):
             return []

@@ -44,14 +44,17 @@ def _target_folder(call: Call) -> str:
 
 
 def _build_folder(call: Call) -> str:
-    """Where it keeps what is half built, if that is apart. One named for the workspace is shared with nobody."""
+    """Returns where it keeps what is half built, if that is apart.
+
+    One named for the workspace is shared with nobody.
+    """
     base, path = _folder_setting(call, "build-dir")
     path = path and path.replace("{workspace-root}", _root(call)).replace("{cargo-cache-home}", _home())
     return os.path.join(base, path) if path and "{" not in path else ""
 
 
 def _folder_setting(call: Call, key: str) -> tuple[str, str]:
-    """The folder that it is relative to, and its value."""
+    """Returns the folder that it is relative to, and its value."""
     here = call.value("-C")
     settings = (each.partition("=") for each in call.options.get("--config", []))
     given = [value.strip(" '\"") for name, _, value in settings if name.strip() == f"build.{key}"]
@@ -99,7 +102,7 @@ def _alias(name: str) -> list[str]:
 
 
 def _workspace(start: str) -> str:
-    """The root of the workspace that has this folder's package, or else of the package."""
+    """Returns the root of the workspace that has this folder's package, or else of the package."""
     folders = folders_with("Cargo.toml", start)
     for folder in folders:
         manifest = f"{folder}/Cargo.toml"

@@ -17,7 +17,7 @@ _SCRIPT_SKIP = HELP + "--watch --watchAll --watch-all --ui --listTests"
 
 
 def _scripts(*leaders: str, names: str = _SCRIPTS) -> str:
-    """Those scripts, after each way to run one. By default, the scripts that build or check."""
+    """Returns those scripts, after each way to run one. By default, the scripts that build or check."""
     return " ".join(leader + script for leader in leaders for script in names.split())
 
 

@@ -18,7 +18,7 @@ _JAVA_VALUED = "-cp -classpath --class-path -p --module-path --add-opens --add-e
 
 
 def started(arguments: list[str]) -> list[str]:
-    """What java runs."""
+    """Returns what java runs."""
     rest = iter(arguments)
     for argument in rest:
         if argument in _JAVA_VALUED.split():
@@ -29,7 +29,7 @@ def started(arguments: list[str]) -> list[str]:
 
 
 def tool_of(main: str) -> str:
-    """The tool that has this main class or jar, or ""."""
+    """Returns the tool that has this main class or jar, or ""."""
     return next((tool for start, tool in _MAINS.items() if os.path.basename(main).startswith(start)), "")
 
 

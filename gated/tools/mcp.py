@@ -31,7 +31,7 @@ def runs_in_xcode(tool: str) -> bool:
 
 
 def command_for(tool: str, given: Mapping[str, Any]) -> list[str]:
-    """Empty if it builds nothing. It is never run: it says which locks to take."""
+    """The result is empty if the tool builds nothing. It is never run: it says which locks to take."""
     texts = {key: value for key, value in given.items() if isinstance(value, str) and value and "\0" not in value}
     device_id, name = texts.get("simulatorId") or texts.get("simulatorUuid"), texts.get("simulatorName")
     if not (device_id or name):  # the server's own defaults choose the simulator, so it may be any

@@ -7,7 +7,7 @@ from gated.lean import Iterator, Value
 
 class Server(Value):
     program: str  # how the name of its process starts
-    marks: str = ""  # its command line has one of these words, or a path that ends so. With none, any line will do
+    keywords: str = ""  # its command line has one of these words, or a path that ends so. With none, any line will do
     detaches: bool = True  # it calls setsid, so a process in its caller's session is only a client
     serves: str = ""  # the tools whose work it does
 
@@ -42,16 +42,23 @@ def is_server(name: str, arguments: list[str] | None, *, is_detached: bool) -> b
 
 
 def matching(name: str, arguments: list[str] | None, *, is_detached: bool) -> Iterator[Server]:
-    """The servers that a process is. Where a sandbox hides the arguments, a detached one is all that it could be."""
+    """Yields the servers that a process is.
+
+    Where a sandbox hides the arguments, a detached one is all that it could be.
+    """
     if arguments is None:
         yield from (each for each in SERVERS if is_detached and name.startswith(each.program))
         return
     names = (name, *map(os.path.basename, arguments[:2]))  # the second is a script's
     for server in (each for each in SERVERS if is_detached or not each.detaches):
         is_its_program = any(each.startswith(server.program) for each in names)
-        marks = [mark for mark in server.marks.split() for word in arguments if f"/{word}".endswith(f"/{mark}")]
-        has_a_sure_mark = is_detached and any(mark != "daemon" for mark in marks)  # which needs no program beside it
-        if has_a_sure_mark or (is_its_program and (marks or not server.marks)):
+        keywords = [
+            keyword for keyword in server.keywords.split() for word in arguments if f"/{word}".endswith(f"/{keyword}")
+        ]
+        has_a_sure_keyword = is_detached and any(
+            keyword != "daemon" for keyword in keywords
+        )  # which needs no program beside it
+        if has_a_sure_keyword or (is_its_program and (keywords or not server.keywords)):
             yield server
 
 

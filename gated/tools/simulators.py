@@ -14,7 +14,7 @@ def fields(destination: str) -> dict[str, str]:
 
 
 def spelling(destination: str) -> str:
-    """The id, or else the name and any version. Empty if it names no device."""
+    """Returns the id, or else the name and any version. Empty if it names no device."""
     given = fields(destination)
     if given.get("platform") == "macOS":
         return ""

@@ -1,4 +1,4 @@
-"""The form of a tool's entry, and how a command line is read with it."""
+"""The schema of a tool's entry, and the parser that reads a command line with it."""
 
 import os
 
@@ -96,7 +96,7 @@ class Tool(Value):
         return words
 
     def _judge(self, words: list[str], listed: dict[str, str]) -> tuple[str, str]:
-        """The kind of the subcommand that these words begin with, and what a label may say of it."""
+        """Returns the kind of the subcommand that these words begin with, and what a label may say of it."""
         fitting = [pattern for pattern in listed if _fits(words, pattern.split("/"))]
         if not fitting:
             return "", ""
@@ -109,7 +109,7 @@ class Tool(Value):
 
 
 def _exactness(pattern: str) -> tuple[int, int, bool]:
-    """How many of its first words it names, so that `help` beats `*/build`; then how much it spells out."""
+    """Returns how many of its first words it names, so that `help` beats `*/build`; then how much it spells out."""
     named = pattern.partition("*")[0].count("/") + (not pattern.startswith("*"))
     return named, len(pattern.replace("*", "")), "*" not in pattern
 
@@ -122,7 +122,7 @@ def _fits(words: list[str], parts: list[str]) -> bool:
 
 
 def is_endless(task: str, *, product: bool = False) -> bool:
-    """Whether it is named like dev, serve, run or watch. `run-tests` and `assembleDev` are not."""
+    """Says whether it is named like dev, serve, run or watch. `run-tests` and `assembleDev` are not."""
     if _is_a_file(task):  # unless it has a goal after it, as Maven's plugins do
         task = task.rpartition(":")[2] if ":" in task else ""
     parts = _parts(task.replace("atchOS", "atchos")) or [""]
@@ -140,12 +140,12 @@ def is_endless(task: str, *, product: bool = False) -> bool:
 
 
 def _is_a_file(task: str) -> bool:
-    """As out/server and run.o are. run/api is one of a group of tasks."""
+    """Says whether it is named like a file, as out/server and run.o are. run/api is one of a group of tasks."""
     return "." in task or ("/" in task and task.partition("/")[0] not in _LEADERS)
 
 
 def _parts(name: str) -> list[str]:
-    """The words of run-ios, test_watch or quarkusDev."""
+    """Returns the words of run-ios, test_watch or quarkusDev."""
     spaced = ""
     for last, each in zip(f" {name}", name, strict=False):
         if last.islower() and each.isupper():
@@ -165,7 +165,7 @@ def _unclustered(arguments: list[str], valued: list[str]) -> list[str]:
 
 
 def folders_with(name: str, start: str) -> list[str]:
-    """Those of `start` and the folders above it that have this entry, the nearest first."""
+    """Returns those of `start` and the folders above it that have this entry, the nearest first."""
     with suppress(OSError):  # the current folder may have been removed
         parts = os.path.abspath(start).rstrip("/").split("/")
         folders = ("/".join(parts[:depth]) or "/" for depth in range(len(parts), 0, -1))
@@ -174,7 +174,7 @@ def folders_with(name: str, start: str) -> list[str]:
 
 
 def by_own_rule(command: list[str], heavy: tuple[str, ...]) -> Call | None:
-    """The call, if one of its words is among those that a user has listed as heavy, and it does not watch."""
+    """Returns the call, if one of its words is among those that a user has listed as heavy, and it does not watch."""
     rule = Tool(
         heavy=" ".join(heavy),
         endless="help watch dev serve",

@@ -89,12 +89,12 @@ def is_interpreter(program: str) -> bool:
 
 
 def runs_anything(program: str) -> bool:
-    """Whether its name says nothing about the work."""
+    """Says whether its name says nothing about the work."""
     return is_interpreter(program) or name_of(program) in (*WRAPPERS, "awk", "xcrun")
 
 
 def started(command: list[str], own_tools: Container[str]) -> list[str]:
-    """The command that this wrapper runs, or none. Only one of `own_tools` may stand in place of a script."""
+    """Returns the command that this wrapper runs, or none. Only one of `own_tools` may stand in place of a script."""
     name = name_of(command[0])
     if name == "python":
         return _module(command[1:])
@@ -108,7 +108,10 @@ def started(command: list[str], own_tools: Container[str]) -> list[str]:
 
 
 def position_of_the_program(command: list[str]) -> int:
-    """The index of the program that comes after all plain wrappers. It is 0 if there is no wrapper, or no program."""
+    """Returns the index of the program that comes after all plain wrappers.
+
+    It is 0 if there is no wrapper, or no program.
+    """
     start = 0
     while (name := name_of(command[start])) in PLAIN:
         if not (step := _position(command[start:], WRAPPERS[name], ())):
@@ -134,7 +137,7 @@ def _position(command: list[str], wrapper: Wrapper, own_tools: Container[str]) -
 
 
 def _is_a_setting(word: str, wrapper: Wrapper) -> bool:
-    """An option, or for a plain wrapper also a variable, a number or a time."""
+    """Says whether it is an option, or for a plain wrapper also a variable, a number or a time."""
     return word.startswith("-") or (not wrapper.finds_it and ("=" in word or word[:1].isdigit()))
 
 
@@ -153,7 +156,7 @@ def _program(package: str) -> str:
 
 
 def _module(arguments: list[str]) -> list[str]:
-    """Of `python -m`. Python's own options end at a script's name, or at -c."""
+    """Returns the command of `python -m`. Python's own options end at a script's name, or at -c."""
     rest = iter(arguments)
     for argument in rest:
         if argument in ("-W", "-X"):

@@ -21,16 +21,16 @@ def fleet_faults():
 def fleet_hand_offs():
     """From one job's last act to the next one's first, between two gates, with 10 waiting and three members"""
     with machine() as hub, machine() as here, machine() as there:
-        etcd, stamps, gaps_ms = Cluster(hub, 3), hub.root / "stamps", {}
+        etcd, start_times, gaps_ms = Cluster(hub, 3), hub.root / "stamps", {}
         for world in (here, there):
-            world.with_daemon, world.env["STAMPS"] = True, str(stamps)
+            world.with_daemon, world.env["STAMPS"] = True, str(start_times)
             world.open(1, etcd.settings())
         contenders = {
             "etcdctl lock": ["etcdctl", f"--endpoints={','.join(etcd.urls)}", "lock", "gated/k", "--"],
             "gate-run --fleet-key": ["gate-run", "--quiet", "--fleet-key=k", "--"],
         }
         for name, prefix in [*contenders.items()] * 5:
-            stamps.write_text("")
+            start_times.write_text("")
             first = here.spawn(["gate-run", "--fleet-key=k", "cat"], stdin=subprocess.PIPE)
             until(etcd.entries)
             line = []
@@ -40,7 +40,7 @@ def fleet_hand_offs():
             settle()
             first.stdin.close()
             assert not any(each.wait() for each in line)
-            times_ms = [int(word) / 1e6 for word in stamps.read_text().split()]
+            times_ms = [int(word) / 1e6 for word in start_times.read_text().split()]
             gaps_ms.setdefault(name, []).extend(b - a for a, b in zip(times_ms[1::2], times_ms[2::2], strict=False))
     for name, gaps in gaps_ms.items():
         yield name, f"{median(gaps):.1f} ms", f"{median(gaps) / median(gaps_ms['etcdctl lock']):.2g}x etcdctl lock"

@@ -18,10 +18,14 @@ from gated import settings
 from gated.folders.forecasts import forecast_of
 from gated.history import costs, store
 from gated.lean import replace
-from gated.rules.admission import admit
+from gated.rules.decision import decide
 from gated.rules.forecast import PastRun
-from gated.rules.model import Capacity, Claim, Job, Origin, Snapshot, Usage, Waiter, Work, running
+from gated.rules.holder import Usage, running
+from gated.rules.job import Job, Origin, Work
+from gated.rules.share import Claim
+from gated.rules.snapshot import Capacity, Snapshot
 from gated.rules.verdict import Go
+from gated.rules.waiter import Waiter
 from tests.benchmark import chart
 from tests.benchmark.ratios import ratios, with_range
 
@@ -89,7 +93,7 @@ def _log_normal(median, p90, deviation):
 
 
 class Gate:
-    """`admit` and the history, with no processes and no files."""
+    """`decide` and the history, with no processes and no files."""
 
     def __init__(self, capacity):
         self.capacity, self.waiters, self.holders = capacity, {}, {}
@@ -107,7 +111,7 @@ class Gate:
         past_of = partial(costs.past_of, self._history)
         line = [Waiter(job, forecast=forecast_of(job, past_of, "")) for job in self.waiters.values()]
         holders = [replace(each, seen_s=now_s) for each in self.holders.values()]
-        verdicts = admit(Snapshot(now_s, tuple(holders), tuple(line)), self.capacity).verdicts
+        verdicts = decide(Snapshot(now_s, tuple(holders), tuple(line)), self.capacity).verdicts
         started = [call for call, job in self.waiters.items() if isinstance(verdicts[job.name].reason, Go)]
         for call in started:
             job = self.waiters.pop(call)

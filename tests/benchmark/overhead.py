@@ -81,9 +81,9 @@ def _hand_offs_ms(name, waiters, count):
     with contender(name) as world:
         _line_up(world, waiters, f"{STAMP}; sleep 0.1; {STAMP}")
         (world.root / "go").touch()
-        while len(stamps := _stamps_ms(world)) < 2 * count:
+        while len(start_times := _stamps_ms(world)) < 2 * count:
             time.sleep(0.25)
-        return [start - end for end, start in zip(stamps[1::2], stamps[2 : 2 * count : 2], strict=False)]
+        return [start - end for end, start in zip(start_times[1::2], start_times[2 : 2 * count : 2], strict=False)]
 
 
 def hand_offs():

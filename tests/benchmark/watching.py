@@ -10,7 +10,7 @@ from statistics import median
 import psutil
 
 from gated.rules import brake, estimate, forecast
-from gated.rules.model import Capacity
+from gated.rules.snapshot import Capacity
 from tests.benchmark.contenders import DAEMON, contender, settle
 from tests.benchmark.overhead import STAMP, cpu_s, race
 from tests.rigs import workload
@@ -43,7 +43,7 @@ def estimates():
         return forecast.usual_s(runs_s[job.origin.label][-forecast.USUAL_OF :])
 
     def on_arrival(snapshot):
-        name = snapshot.line[-1].name
+        name = snapshot.queue[-1].name
         promised_s[name] = estimate.starts_in_s(snapshot, Capacity(2), usual_s).get(name)
 
     for job, started_s, length_s in workload.replay(5000, 160, on_arrival=on_arrival):

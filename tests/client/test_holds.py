@@ -333,7 +333,7 @@ def test_a_holder_ignores_pythonpath_and_runs_on_the_macos_code(world):
     world.program("theirs/msgpack.py", "raise ImportError")
     steps(world.open().pretend_mac(), ACQUIRE, env={"PYTHONPATH": f"{STAND_IN}:theirs"}).runs()
     (holder,) = Holders(Gate(str(world.gate))).all
-    assert holder.job.space == "darwin"
+    assert holder.job.pid_namespace == "darwin"
 
 
 @pytest.mark.slow("it has many cases, each with real processes")

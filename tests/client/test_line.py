@@ -118,6 +118,6 @@ def test_a_nested_call_uses_its_parents_slot_even_with_a_clean_environment(eithe
 
 
 def test_a_marker_that_outlived_its_job_grants_nothing(either):
-    marker = either.open().run("gate-run", "sh", "-c", "echo $GATE_JOB").stdout.strip()
+    parent_id = either.open().run("gate-run", "sh", "-c", "echo $GATE_JOB").stdout.strip()
     either.call("holder").runs()
-    assert not either.admits(env={"GATE_JOB": marker})
+    assert not either.admits(env={"GATE_JOB": parent_id})

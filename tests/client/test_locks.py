@@ -8,8 +8,8 @@ import uuid
 
 import pytest
 
-from gated.rules.locks import Locks
-from gated.rules.model import Need
+from gated.rules.job import Need
+from gated.rules.lock_table import LockTable
 from tests.rigs import parties
 from tests.rigs.world import BASH_LOCK, patched, until
 
@@ -256,16 +256,16 @@ def test_skip_yields_to_a_waiter_only_if_that_is_awake(either, is_suspended):
 def test_the_search_for_pool_members_is_bounded(template, monkeypatch):
     members = tuple(f"m{number}" for number in range(60))
     need = Need(pools=tuple((name, members) for name in "abc"), templates=(f"path:/{template}",))
-    locks, conflicts, tries = Locks(), Locks.conflicts, []
+    locks, conflicts, tries = LockTable(), LockTable.conflicts, []
     assert locks.choose(need) == ("m0", "m1", "m2")
     locks.add(parties.holder("holder"), ["path:/dd"])
-    monkeypatch.setattr(Locks, "conflicts", lambda *arguments: tries.append(1) or conflicts(*arguments))
+    monkeypatch.setattr(LockTable, "conflicts", lambda *arguments: tries.append(1) or conflicts(*arguments))
     assert locks.choose(need) is None and len(tries) < 500
 
 
 def test_a_small_pool_gets_its_only_member_beside_large_ones():
     members = tuple(f"m{number}" for number in range(60))
-    assert Locks().choose(Need(pools=(*((name, members) for name in "abc"), ("d", ("m0",))))) == (
+    assert LockTable().choose(Need(pools=(*((name, members) for name in "abc"), ("d", ("m0",))))) == (
         "m1",
         "m2",
         "m3",

@@ -12,7 +12,7 @@ from gated import host
 from gated.tools import servers
 from tests.rigs.world import is_gone, is_stopped, patched, until, without_module
 
-on_linux = pytest.mark.skipif(host.space() == "darwin", reason="macOS adopts no orphans")
+on_linux = pytest.mark.skipif(host.pid_namespace() == "darwin", reason="macOS adopts no orphans")
 
 NAP = "open('pid', 'w').write(str(os.getpid())); time.sleep(99)"
 AWAIT = "exec(\"while not os.path.exists('detach'): time.sleep(0.01)\")"
@@ -292,7 +292,7 @@ def test_a_job_that_is_being_stopped_shows_as_that(world, options, ender):
         "gated.host.tree.Tree.trace",
         "gated.folders.own_entries.OwnEntries.mend",
         "gated.folders.own_entries.OwnEntries.release",
-        "gated.client.line.Line.started",
+        "gated.client.queue.Line.started",
         "gated.folders.records.log_end",
     ],
 )

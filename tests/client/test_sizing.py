@@ -17,9 +17,10 @@ from gated.folders.gate import Gate
 from gated.folders.policy import Policy
 from gated.history import costs, store
 from gated.lean import replace
-from gated.rules.forecast import PastRun
-from gated.rules.guess import why_long
-from gated.rules.model import Forecast, Job, Origin, Snapshot, Work
+from gated.rules.forecast import Forecast, PastRun
+from gated.rules.job import Job, Origin, Work
+from gated.rules.prediction import why_long
+from gated.rules.snapshot import Snapshot
 from tests.rigs.world import RELEASED, patched, until
 
 HOG = f"{sys.executable} -c 'held = b\"x\" * (100 << 20)'"

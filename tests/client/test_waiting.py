@@ -10,10 +10,10 @@ from gated.client.progress import Progress
 from gated.client.waiting import Waiting
 from gated.folders import records
 from gated.folders.own_entries import OwnEntries
-from gated.folders.referee import Referee
-from gated.rules import waiter
-from gated.rules.model import Tag
-from gated.rules.verdict import Follows, Locked, Short, Verdict
+from gated.folders.scheduler import Scheduler
+from gated.rules import timing
+from gated.rules.holder import Tag
+from gated.rules.verdict import Locked, ShortOfSlots, Verdict, WaitsForPipeline
 from tests.rigs.simulation import cast
 from tests.rigs.simulation.stage import Stage
 
@@ -27,7 +27,7 @@ class Play:
         self.stage, self.kernel, self._monkeypatch = stage, stage.kernel, monkeypatch
         self._events = []
         self._watch(Link, "tell", lambda link, op, **_: link.is_open and op != "join" and op)
-        self._watch(Referee, "look", lambda *_: "look")
+        self._watch(Scheduler, "look", lambda *_: "look")
         self._watch(OwnEntries, "claim", lambda *_, **__: "claim")
         self._watch(Progress, "show", lambda *_: "say")
 
@@ -118,7 +118,7 @@ def test_a_waiter_that_is_woken_for_nothing_wakes_nobody(play):
 
 @pytest.mark.parametrize(("position", "sleep_s"), [(3, 4), (20, 21), (200, 60)])
 def test_the_further_back_it_is_the_longer_it_sleeps_but_for_a_minute_at_most(position, sleep_s):
-    assert waiter.sleep_s(Verdict(Short(1, 1, 1), position), 999, has_daemon=False) == sleep_s
+    assert timing.sleep_s(Verdict(ShortOfSlots(1, 1, 1), position), 999, has_daemon=False) == sleep_s
 
 
 @BY_SOCKET_AND_PIPE
@@ -174,7 +174,7 @@ def test_an_answer_that_was_lost_on_its_way_is_asked_for_again(play):
 
 
 def test_a_call_that_tries_once_outlasts_its_own_patience_and_the_silence_of_one_ahead():
-    assert waiter.SLOW_DAEMON_S + waiter.DAEMON_S + waiter.ANSWER_S < waiter.OVERTIME_S
+    assert timing.SLOW_DAEMON_S + timing.DAEMON_S + timing.ANSWER_S < timing.OVERTIME_S
 
 
 def test_at_its_deadline_it_gives_up_only_on_a_fresh_verdict(play):
@@ -192,7 +192,7 @@ def test_claims_that_keep_failing_end_after_the_overtime(play, monkeypatch):
     monkeypatch.setattr(Waiting, "_claim", lambda *_: False)
     monkeypatch.setattr(play.stage, "on_refusal", lambda _: None)
     caller = play.arrive("--timeout 0")
-    assert play.seconds_until(lambda: caller.ending) == waiter.OVERTIME_S
+    assert play.seconds_until(lambda: caller.ending) == timing.OVERTIME_S
     assert "its claim kept meeting another's" in caller.ending.message
 
 
@@ -216,4 +216,4 @@ def test_it_does_not_say_that_the_cpu_is_measured_and_asks_for_the_estimate_befo
 
 def test_one_that_followed_its_neighbour_in_silence_is_woken_when_it_has_something_to_say():
     stage = Tag("a1", "make")
-    assert Verdict(Follows(stage)).summary != Verdict(Locked("key:k", "k", stage)).summary
+    assert Verdict(WaitsForPipeline(stage)).summary != Verdict(Locked("key:k", "k", stage)).summary

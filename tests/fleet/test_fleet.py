@@ -15,7 +15,8 @@ import pytest
 from gated import GateError
 from gated.fleet import config
 from gated.lean import replace
-from gated.rules.model import Lease, Tag
+from gated.rules.holder import Tag
+from gated.rules.waiter import Lease
 from tests.rigs.cluster import Cluster, contend, free_port, machine
 from tests.rigs.parties import decide, holder, kinds, waiter
 from tests.rigs.programs import needs
@@ -64,11 +65,11 @@ def queued(name, *locks, rank, held=False, **fields):
 
 def test_a_waiter_for_a_fleet_key_reserves_nothing():
     first = replace(queued("first", F, rank=1), job=waiter("first", F, "key:k").job)
-    assert kinds([], [first, waiter("second", "key:k")], 1) == "Remote Go"
+    assert kinds([], [first, waiter("second", "key:k")], 1) == "WaitsForFleetKey Go"
 
 
 def test_a_holder_of_a_fleet_key_goes_first():
-    assert kinds([], [waiter("early"), queued("late", F, rank=1, held=True)], 1) == "Short Go"
+    assert kinds([], [waiter("early"), queued("late", F, rank=1, held=True)], 1) == "ShortOfSlots Go"
 
 
 def test_a_call_that_tries_once_waits_for_etcds_first_answer():
@@ -83,15 +84,15 @@ def test_a_nested_call_asks_only_for_what_its_job_lacks():
 
 def test_a_cycle_through_the_holder_of_a_fleet_key_is_found():
     line = [queued("other", F, rank=1, held=True, arrived_s=2.0), queued("call", F, rank=2, under="job")]
-    assert kinds([holder("job", at=(0,))], line, 1) == "Short Cycle"
-    assert kinds([holder("job", at=(0,))], line, 2) == "Go Remote"
+    assert kinds([holder("job", at=(0,))], line, 1) == "ShortOfSlots Deadlock"
+    assert kinds([holder("job", at=(0,))], line, 2) == "Go WaitsForFleetKey"
 
 
 def test_a_cycle_through_a_place_in_etcds_line_is_found():
     job, other = holder("job", G, at=(0,)), queued("other", F, G, rank=2, arrived_s=2.0)
-    assert kinds([job], [other, queued("call", F, rank=3, under="job")], 2) == "Remote Cycle"
-    assert kinds([job], [other, queued("call", F, rank=1, under="job")], 2) == "Remote Remote"
-    assert kinds([job], [other, waiter("call", G, under="job")], 2) == "Remote Go"
+    assert kinds([job], [other, queued("call", F, rank=3, under="job")], 2) == "WaitsForFleetKey Deadlock"
+    assert kinds([job], [other, queued("call", F, rank=1, under="job")], 2) == "WaitsForFleetKey WaitsForFleetKey"
+    assert kinds([job], [other, waiter("call", G, under="job")], 2) == "WaitsForFleetKey Go"
 
 
 @pytest.mark.slow("it starts a real etcd, and waits for its leases")
@@ -245,7 +246,7 @@ def test_a_verdict_from_before_a_new_keeper_starts_nothing(world, there, etcd):
     slow = "lambda job, now=gated.client.origin.as_of_now: (__import__('time').sleep(1), now(job))[1]"
     lies = (f"gated.folders.records.read_lease = {stale}", f"gated.client.origin.as_of_now = {slow}")
     world.open(1, etcd.settings())
-    call = patched(*lies, "gated.rules.waiter.OVERTIME_S = 0")
+    call = patched(*lies, "gated.rules.timing.OVERTIME_S = 0")
     assert world.run(*call, *KEY, "--timeout=3", "true").returncode == 75
 
 

@@ -18,7 +18,7 @@ FAIL = "lambda *_, **__: os._exit(99)"
 SENSORS = [f"gated.host.{name}" for name in ("load", "memory_critical", "total_memory_bytes", "cores")]
 NO_FALLBACK = [f"{name} = {FAIL}" for name in ("gated.folders.scan.Scan.__init__", *SENSORS)]
 COUNT_SCANS = "gated.folders.scan.Scan.__init__ = lambda *given: print(file=open('scans', 'a')) or real(*given)"
-THIN_PATCHES = [*NO_FALLBACK, f"gated.folders.meter.measure = {FAIL}", "gated.rules.waiter.DAEMON_S = 1e6"]
+THIN_PATCHES = [*NO_FALLBACK, f"gated.folders.meter.measure = {FAIL}", "gated.rules.timing.DAEMON_S = 1e6"]
 THIN = patched(*THIN_PATCHES)
 
 
@@ -41,7 +41,7 @@ def test_that_test_would_notice(world):
 
 def test_a_patch_of_a_name_that_is_gone_fails_its_test():
     with pytest.raises(AttributeError, match="NO_SUCH_S"):
-        patched("gated.rules.waiter.NO_SUCH_S = 1")
+        patched("gated.rules.timing.NO_SUCH_S = 1")
 
 
 def test_while_the_daemon_answers_a_client_that_is_denied_the_socket_reads_no_line_either(world):
@@ -82,7 +82,7 @@ def test_a_call_loads_all_that_it_may_need_at_its_start_since_an_upgrade_may_rep
 def test_the_daemon_wakes_a_waiter_whose_folder_and_doorbell_were_removed(world):
     world.open().start_daemon()
     world.call("holder").runs()
-    waiter = world.call("waiter", through=patched("gated.rules.waiter._PING_S = 999")).waits()
+    waiter = world.call("waiter", through=patched("gated.rules.timing._PING_S = 999")).waits()
     (folder,) = (path.parent for path in world.gate.glob("jobs/*/waiting"))
     shutil.rmtree(folder)
     assert until(lambda: [row["pid"] for row in world.status()["waiting"]] == [waiter.pid])
@@ -92,7 +92,7 @@ def test_the_daemon_wakes_a_waiter_whose_folder_and_doorbell_were_removed(world)
 def test_a_waiter_does_not_time_out_at_a_free_slot_because_the_daemon_froze(world):
     world.open().start_daemon()
     holder = world.call("holder").runs()
-    waiter = world.call("waiter", "--timeout", "4", through=patched("gated.rules.waiter._PING_S = 99"), brief=True)
+    waiter = world.call("waiter", "--timeout", "4", through=patched("gated.rules.timing._PING_S = 99"), brief=True)
     waiter.waits()
     world.daemon.send_signal(signal.SIGSTOP)
     holder.finish()
@@ -151,7 +151,7 @@ def test_one_look_of_the_daemons_serves_a_crowd_that_came_together(world):
     world.daemon.send_signal(signal.SIGSTOP)
     (world.root / "scans").write_text("")
     patient = patched(
-        "gated.rules.waiter.DAEMON_S = 1e6", "gated.client.call.Forks.ready = lambda _: print(file=open('joined', 'a'))"
+        "gated.rules.timing.DAEMON_S = 1e6", "gated.client.call.Forks.ready = lambda _: print(file=open('joined', 'a'))"
     )
     waiters = [world.call(f"w{n}", through=patient) for n in range(20)]
     until(lambda: (world.root / "joined").exists() and len((world.root / "joined").read_text()) == 20)
@@ -176,6 +176,6 @@ def test_reading_never_deletes_and_reaping_does(world):
     holder.kill_everything()
     gate, before = Gate(str(world.gate)), sorted(world.gate.rglob("*"))
     until(lambda: not Scan(gate).snapshot.holders)
-    assert not Scan(gate).snapshot.line and sorted(world.gate.rglob("*")) == before
+    assert not Scan(gate).snapshot.queue and sorted(world.gate.rglob("*")) == before
     reap(Scan(gate))
     assert not [path for name in ("slots", "queue", "held", "jobs") for path in world.gate.glob(f"{name}/*")]

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from gated.rules.model import NO_BRAKE, Readings
+from gated.rules.snapshot import NO_BRAKE, Readings
 from tests.rigs.parties import kinds, waiter
 from tests.rigs.terminal import Terminal
 from tests.rigs.world import until

@@ -282,3 +282,15 @@ def test_a_matcher_that_an_earlier_setup_wrote_is_brought_up_to_date(world):
     hooks = json.loads((world.home / ".claude/settings.json").read_text())["hooks"]
     (group,) = hooks["PreToolUse"]
     assert re.match(group["matcher"], "mcp__xcode__RunProject") and len(hooks["PostToolUse"]) == 2
+
+
+def test_setup_prints_each_change_once_and_no_remedy_that_needs_a_missing_service_manager(world):
+    for name in ("systemctl", "launchctl"):
+        world.on_path(name, "exit 1")
+    for folder in (".claude", ".codex"):
+        (world.home / folder).mkdir()
+    lines = world.ctl("setup", "--dry-run").splitlines()
+    changes = [line for line in lines if line.startswith("+ ")]
+    assert len(changes) == len(set(changes)) and sum("gate-hook" in line for line in lines) == 1
+    if not world.is_mac:
+        assert "gatectl install" not in world.ctl("setup")

@@ -13,7 +13,7 @@ from gated import __version__
 from gated.folders import records
 from gated.folders.gate import Gate
 from gated.lean import replace
-from gated.rules.model import running
+from gated.rules.holder import running
 from tests.rigs.world import is_gone, patched, until
 
 
@@ -242,3 +242,16 @@ def test_a_worktrees_path_means_that_one_and_a_name_that_fits_several_is_refused
     assert f"{world.root}/other/app, {world.root}/src/app" in refusal
     world.ctl("cancel", "--worktree", "./app", cwd=world.root / "src")
     assert (jobs["src/app"].ends(), jobs["other/app"].finish()) == (143, 0)
+
+
+def test_help_shows_the_commands_or_one_commands_options(world):
+    assert world.ctl("help") == world.ctl("--help") and world.ctl("help", "cancel") == world.ctl("cancel", "--help")
+    assert "frobnicate" in world.refusal("gatectl", "help", "frobnicate")
+
+
+def test_stats_counts_a_cancelled_waiter_as_having_waited(world):
+    world.open().ctl("pause")
+    waiter = world.call("waiter").waits()
+    until(lambda: waiter.row("waiting")["seconds"] > 1.1)
+    world.ctl("cancel", "--all")
+    assert json.loads(world.ctl("stats", "--json"))["waited"] == 1

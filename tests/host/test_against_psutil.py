@@ -36,7 +36,7 @@ def test_a_process(child):
     assert child.name().lower().startswith(process.name.lower()[:6])
     assert (process.parent, process.group, process.session) == (child.ppid(), child.pid, child.pid)
     assert (process.terminal, process.stopped, process.zombie) == (bool(child.terminal()), True, False)
-    started_at = time.time() - (host.stamp() - process.started)
+    started_at = time.time() - (host.start_time_now() - process.started)
     assert started_at == pytest.approx(child.create_time(), abs=2)  # on Linux, psutil rounds the time of the boot
 
 

@@ -12,7 +12,7 @@ from gated.host import writers
 from tests.rigs.world import until
 
 MIB = 2**20
-on_linux = pytest.mark.skipif(host.space() == "darwin", reason="about Linux")
+on_linux = pytest.mark.skipif(host.pid_namespace() == "darwin", reason="about Linux")
 
 
 def test_a_process_is_inspected():
@@ -21,8 +21,8 @@ def test_a_process_is_inspected():
 
 
 def test_a_pid_that_started_after_the_stamp_is_another_process():
-    assert host.lives(os.getpid(), host.stamp())
-    assert not host.lives(os.getpid(), host.stamp_of(time.time() - 86_400))
+    assert host.lives(os.getpid(), host.start_time_now())
+    assert not host.lives(os.getpid(), host.start_time_of(time.time() - 86_400))
 
 
 def test_a_pid_that_may_not_be_signalled_lives(monkeypatch):
@@ -30,7 +30,7 @@ def test_a_pid_that_may_not_be_signalled_lives(monkeypatch):
         raise PermissionError
 
     monkeypatch.setattr(os, "kill", deny)
-    assert host.lives(os.getpid(), host.stamp())
+    assert host.lives(os.getpid(), host.start_time_now())
 
 
 def test_the_peer_is_this_user():
@@ -46,7 +46,7 @@ def test_the_machine_has_cores_and_memory():
 
 
 def test_a_process_that_hides_its_files_may_be_writing(world, monkeypatch):
-    since, hidden = host.stamp(), world.spawn(["sleep", "99"])
+    since, hidden = host.start_time_now(), world.spawn(["sleep", "99"])
     monkeypatch.setattr(host, "written_files", lambda pid: None if pid == hidden.pid else [])
     assert f"(pid {hidden.pid}) hides" in writers.find(lambda _: True, since, ())
     monkeypatch.setattr(host, "pids", lambda: None)

@@ -1,23 +1,12 @@
 """Holders and waiters for the tests of the pure rules."""
 
 from gated.lean import replace
-from gated.rules.admission import admit
-from gated.rules.model import (
-    Capacity,
-    Claim,
-    Job,
-    Need,
-    Origin,
-    Readings,
-    Share,
-    Size,
-    Snapshot,
-    Ties,
-    Usage,
-    Waiter,
-    Work,
-    running,
-)
+from gated.rules.decision import decide as decide_on
+from gated.rules.holder import Usage, running
+from gated.rules.job import Job, Need, Origin, Relations, Work
+from gated.rules.share import Claim, Share, Size
+from gated.rules.snapshot import Capacity, Readings, Snapshot
+from gated.rules.waiter import Waiter
 
 NOW_S = 1000.0
 
@@ -36,10 +25,10 @@ def job(
     work=None,
     **need,
 ):
-    ties = Ties(marker=under or "", tool=tool, reads=(reads,) * bool(reads), writes=writes)
+    relations = Relations(parent_id=under or "", tool=tool, reads=(reads,) * bool(reads), writes=writes)
     need = Need(locks=locks, named=locks, **need)
     origin = Origin(label or name, kinds=kinds)
-    return Job(name, name, need, origin, ties, arrived_s=arrived_s, deadline_s=deadline_s, work=work or Work())
+    return Job(name, name, need, origin, relations, arrived_s=arrived_s, deadline_s=deadline_s, work=work or Work())
 
 
 def waiter(name, *locks, asked_s=0.0, awake_s=0.0, braked_s=0.0, promoted_s=0.0, forecast=None, **fields):
@@ -52,13 +41,13 @@ def holder(
     """`at` are the numbers of its own places."""
     asked = job(name, *locks, **{"arrived_s": started_s} | fields)
     share = Share(
-        asked.need.slots, locks, members, borrowed, ancestors=above, kin=above, size=size or Size(), lane=lane
+        asked.need.slots, locks, members, borrowed, ancestors=above, related=above, size=size or Size(), lane=lane
     )
     return replace(running(asked, share, Claim(started_s=started_s)), numbers=at, usage=usage or Usage(), seen_s=NOW_S)
 
 
 def decide(holders, line, limit, now_s=NOW_S, readings=None, **capacity):
-    return admit(Snapshot(now_s, tuple(holders), tuple(line), readings or Readings()), Capacity(limit, **capacity))
+    return decide_on(Snapshot(now_s, tuple(holders), tuple(line), readings or Readings()), Capacity(limit, **capacity))
 
 
 def reasons(*arguments, **options):

@@ -2,9 +2,13 @@
 
 import random
 
-from gated.rules.admission import admit
-from gated.rules.model import Capacity, Claim, Job, Origin, Snapshot, Waiter, running
+from gated.rules.decision import decide
+from gated.rules.holder import running
+from gated.rules.job import Job, Origin
+from gated.rules.share import Claim
+from gated.rules.snapshot import Capacity, Snapshot
 from gated.rules.verdict import Go
+from gated.rules.waiter import Waiter
 
 # Label, typical seconds, and the spread of their logarithm.
 KINDS = [
@@ -38,7 +42,7 @@ def replay(count, gap_s, limit=2, seed=1, on_arrival=lambda _: None):
             line.append(Waiter(Job(f"j{count}", f"j{count}", origin=origin, arrived_s=now_s)))
             lengths_s[line[-1].name] = typical_s * chance.lognormvariate(0, spread)
             on_arrival(Snapshot(now_s, tuple(holders), tuple(line)))
-        verdicts = admit(Snapshot(now_s, tuple(holders), tuple(line[: limit + 1])), Capacity(limit)).verdicts
+        verdicts = decide(Snapshot(now_s, tuple(holders), tuple(line[: limit + 1])), Capacity(limit)).verdicts
         for waiter in line[:limit]:
             if isinstance(reason := verdicts[waiter.name].reason, Go):
                 line.remove(waiter)

@@ -3,8 +3,10 @@
 import pytest
 
 from gated.lean import replace
-from gated.rules.model import ALL_SLOTS, Capacity
-from gated.rules.room import Room
+from gated.rules.job import ALL_SLOTS
+from gated.rules.resources import Resources
+from gated.rules.resources.base import Inventory
+from gated.rules.snapshot import Capacity
 from tests.rigs.parties import NOW_S, decide, holder, kinds, reasons, waiter
 
 SIMS = (("sims", ("A", "B")),)
@@ -12,7 +14,7 @@ ASLEEP = {"asked_s": NOW_S - 3}
 
 
 def test_free_slots_go_to_the_front_in_order():
-    assert kinds([holder("h")], [waiter("a"), waiter("b"), waiter("c")], 3) == "Go Go Short"
+    assert kinds([holder("h")], [waiter("a"), waiter("b"), waiter("c")], 3) == "Go Go ShortOfSlots"
 
 
 def test_a_reason_names_the_holders_and_the_waiter_that_has_the_rest():
@@ -22,7 +24,7 @@ def test_a_reason_names_the_holders_and_the_waiter_that_has_the_rest():
 
 def test_a_waiter_short_of_slots_reserves_them_and_its_locks():
     line = [waiter("big", "key:k", slots=2), waiter("small"), waiter("same", "key:k", slots=0), waiter("no", slots=0)]
-    assert kinds([holder("h")], line, 2) == "Short Short Locked Go"
+    assert kinds([holder("h")], line, 2) == "ShortOfSlots ShortOfSlots Locked Go"
 
 
 def test_a_waiter_blocked_by_a_lock_reserves_its_locks_and_no_slot():
@@ -37,16 +39,16 @@ def test_a_starter_counts_as_a_watcher_so_that_nobody_gets_ready_during_a_hand_o
 
 
 def test_a_waiter_that_is_away_reserves_nothing():
-    assert kinds([], [waiter("away", "key:k", **ASLEEP), waiter("here", "key:k")], 1) == "Away Go"
+    assert kinds([], [waiter("away", "key:k", **ASLEEP), waiter("here", "key:k")], 1) == "Unresponsive Go"
 
 
 def test_more_slots_than_there_are_means_alone_even_after_a_raise():
-    assert kinds([], [waiter("big", slots=7), waiter("next")], 2) == "Go Short"
-    assert kinds([holder("all", slots=ALL_SLOTS)], [waiter("next")], 50) == "Short"
+    assert kinds([], [waiter("big", slots=7), waiter("next")], 2) == "Go ShortOfSlots"
+    assert kinds([holder("all", slots=ALL_SLOTS)], [waiter("next")], 50) == "ShortOfSlots"
 
 
 def test_a_lowered_limit_admits_nobody_until_the_count_is_below_it():
-    assert kinds([holder("a"), holder("b")], [waiter("c"), waiter("no", slots=0)], 1) == "Short Go"
+    assert kinds([holder("a"), holder("b")], [waiter("c"), waiter("no", slots=0)], 1) == "ShortOfSlots Go"
 
 
 def test_a_pause_holds_all_but_nested_calls():
@@ -75,9 +77,9 @@ def test_overlapping_pools_find_the_choice_that_works():
 
 
 def test_a_claim_stands_only_if_it_fits_beside_the_others():
-    assert Room([holder("b", "path:/y")], Capacity(2)).fits(holder("a", "path:/x"))
-    assert not Room([holder("b", "path:/x/y")], Capacity(2)).fits(holder("a", "path:/x"))
-    assert not Room([holder("b")], Capacity(1)).fits(holder("a"))
+    assert Resources(Inventory([holder("b", "path:/y")], Capacity(2))).confirm(holder("a", "path:/x"))
+    assert not Resources(Inventory([holder("b", "path:/x/y")], Capacity(2))).confirm(holder("a", "path:/x"))
+    assert not Resources(Inventory([holder("b")], Capacity(1))).confirm(holder("a"))
 
 
 def test_the_first_in_line_for_each_lock_is_in_front():

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from gated.rules.model import Readings
+from gated.rules.snapshot import Readings
 from gated.rules.verdict import Braked, Go
 from tests.rigs.parties import NOW_S, holder, kinds, reasons, waiter
 from tests.rigs.world import patched, until

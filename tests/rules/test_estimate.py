@@ -9,7 +9,8 @@ from gated.folders import records
 from gated.folders.gate import Gate
 from gated.rules.estimate import starts_in_s
 from gated.rules.forecast import usual_s
-from gated.rules.model import Capacity, Snapshot, Usage
+from gated.rules.holder import Usage
+from gated.rules.snapshot import Capacity, Snapshot
 from tests.rigs.parties import NOW_S, holder, waiter
 from tests.rigs.world import patched, until
 

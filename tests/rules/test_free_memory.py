@@ -3,9 +3,12 @@
 import pytest
 
 from gated.lean import replace
-from gated.rules.admission import admit
+from gated.rules.decision import decide
 from gated.rules.devices import Device
-from gated.rules.model import Capacity, Forecast, Readings, Size, Snapshot, Usage
+from gated.rules.forecast import Forecast
+from gated.rules.holder import Usage
+from gated.rules.share import Size
+from gated.rules.snapshot import Capacity, Readings, Snapshot
 from tests.rigs.parties import NOW_S, holder, kinds, waiter
 from tests.rigs.world import patched
 
@@ -41,7 +44,7 @@ def test_it_waits_neither_for_its_own_job_nor_with_the_budget_off():
 
 def test_of_two_that_come_to_an_empty_gate_one_starts_and_the_other_keeps_its_turn():
     line = [waiter("a", declared_mib=900), waiter("b", declared_mib=900), waiter("c", declared_mib=50)]
-    assert kinds([], line, 3, **GIVEN) == "Go ShortOfMemory Short"
+    assert kinds([], line, 3, **GIVEN) == "Go ShortOfMemory ShortOfSlots"
 
 
 @pytest.mark.parametrize(
@@ -58,7 +61,7 @@ def test_a_boot_on_an_empty_gate(booted, free_mib, kind):
     """One that waits holds nobody up, since its memory may never come."""
     line = (waiter("boot", devices=("c",)), *[waiter("build")] * (kind != "Go"))
     snapshot = Snapshot(NOW_S, (), line, Readings(free_mib=free_mib), booted=booted, shut_down=(Device("c", "c"),))
-    verdicts = admit(snapshot, Capacity(2, **ROOMY)).verdicts
+    verdicts = decide(snapshot, Capacity(2, **ROOMY)).verdicts
     assert [type(each.reason).__name__ for each in verdicts.values()] == [kind, "Go"][: len(line)]
 
 
@@ -81,7 +84,7 @@ def test_a_waiter_names_the_largest_users_and_starts_when_memory_comes_free(worl
 
 def test_a_later_call_leaves_the_free_memory_that_an_earlier_waiter_needs():
     line = [waiter("first", declared_mib=900), waiter("later", slots=0, declared_mib=500)]
-    assert kinds([AT_WORK], line, 1, **GIVEN) == "Short ShortOfMemory"
+    assert kinds([AT_WORK], line, 1, **GIVEN) == "ShortOfSlots ShortOfMemory"
 
 
 @pytest.mark.parametrize(("declared_mib", "kind"), [(None, "Go"), (100, "Go"), (200, "ShortOfMemory")])
@@ -103,7 +106,7 @@ def test_a_call_that_expects_next_to_nothing_waits_for_no_free_memory(declared_m
 )
 def test_only_a_known_device_that_is_down_waits_for_others_to_be_shut_down(call):
     snapshot = Snapshot(NOW_S, (), (call,), Readings(free_mib=1000), booted=PHONES, shut_down=(Device("c", "c"),))
-    assert type(admit(snapshot, Capacity(2, **ROOMY)).verdicts[call.name].reason).__name__ == "Go"
+    assert type(decide(snapshot, Capacity(2, **ROOMY)).verdicts[call.name].reason).__name__ == "Go"
 
 
 def test_a_boot_that_waits_for_idle_devices_keeps_only_its_named_locks():
@@ -111,5 +114,5 @@ def test_a_boot_that_waits_for_idle_devices_keeps_only_its_named_locks():
     boot = replace(boot, job=replace(boot.job, need=replace(boot.job.need, named=("key:k",))))
     later = [waiter(lock, lock, slots=0) for lock in ("member:(all)", "path:/out", "key:k")]
     snapshot = Snapshot(NOW_S, (), (boot, *later), Readings(free_mib=9), booted=PHONES, shut_down=(Device("c", "c"),))
-    reasons = [type(each.reason).__name__ for each in admit(snapshot, Capacity(2, **ROOMY)).verdicts.values()]
+    reasons = [type(each.reason).__name__ for each in decide(snapshot, Capacity(2, **ROOMY)).verdicts.values()]
     assert reasons == ["ShortOfMemory", "Go", "Go", "Locked"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gated.rules.life import Evidence, Sighting, judge
+from gated.rules.liveness import Evidence, Sighting, judge
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,14 @@
 import pytest
 
 from gated.lean import replace
-from gated.rules.forecast import PastRun, of_runs
-from gated.rules.memory import Ledger
-from gated.rules.model import ALL_SLOTS, Capacity, Forecast, Size, Usage
-from gated.rules.room import Room
+from gated.rules import memory_sums
+from gated.rules.forecast import Forecast, PastRun, of_runs
+from gated.rules.holder import Usage
+from gated.rules.job import ALL_SLOTS
+from gated.rules.resources import Resources
+from gated.rules.resources.base import Inventory
+from gated.rules.share import Size
+from gated.rules.snapshot import Capacity
 from tests.rigs.parties import NOW_S, decide, holder, kinds, reasons, waiter
 
 AUTO = {"quick_s": 20, "max_jobs": 8, "memory_mib": 1000.0}
@@ -22,7 +26,7 @@ def having(name, mib, **fields):
 
 def test_a_job_starts_only_if_its_peak_fits_and_is_not_overtaken():
     line = [waiter("big", declared_mib=700), waiter("small", declared_mib=10), waiter("unknown")]
-    assert kinds([having("h", 700)], line, 9, memory_mib=1000) == "ShortOfMemory Short Short"
+    assert kinds([having("h", 700)], line, 9, memory_mib=1000) == "ShortOfMemory ShortOfSlots ShortOfSlots"
     assert kinds([having("h", 290)], line, 9, memory_mib=1000) == kinds([having("h", 700)], line, 9) == "Go Go Go"
 
 
@@ -60,33 +64,37 @@ def test_nested_calls_that_need_more_than_their_jobs_take_turns_and_never_deadlo
 
 def test_a_stage_that_only_waits_gives_no_way_past_a_job_that_runs_alone():
     line = [waiter("reader", reads="pipe"), waiter("writer", writes="pipe")]
-    assert kinds([having("huge", 2000)], line, 9, memory_mib=1000) == "ShortOfMemory Follows"
+    assert kinds([having("huge", 2000)], line, 9, memory_mib=1000) == "ShortOfMemory WaitsForPipeline"
     line = [waiter("writer", writes="pipe", asked_s=NOW_S - 3), waiter("reader", reads="pipe")]
-    assert kinds([having("huge", 2000)], line, 9, memory_mib=1000) == "Away ShortOfMemory"
+    assert kinds([having("huge", 2000)], line, 9, memory_mib=1000) == "Unresponsive ShortOfMemory"
 
 
 def test_a_claim_is_checked_for_memory_and_max_jobs_too():
-    assert not Room([having("h", 700)], Capacity(9, memory_mib=1000)).fits(having("w", 700))
-    assert not Room(FULL, Capacity(2, quick_s=20, max_jobs=2)).fits(holder("w", at=(2,), **STARTED_AS_QUICK))
-    assert Room(FULL, Capacity(2, quick_s=20, max_jobs=3)).fits(holder("w", at=(2,), **STARTED_AS_QUICK))
+    assert not Resources(Inventory([having("h", 700)], Capacity(9, memory_mib=1000))).confirm(having("w", 700))
+    assert not Resources(Inventory(FULL, Capacity(2, quick_s=20, max_jobs=2))).confirm(
+        holder("w", at=(2,), **STARTED_AS_QUICK)
+    )
+    assert Resources(Inventory(FULL, Capacity(2, quick_s=20, max_jobs=3))).confirm(
+        holder("w", at=(2,), **STARTED_AS_QUICK)
+    )
 
 
 @pytest.mark.parametrize(
     ("fields", "kind"),
     [
         ({"forecast": QUICK}, "Go"),
-        ({}, "Short"),
-        ({"forecast": replace(QUICK, line_runs_s=(21,))}, "Short"),
-        ({"forecast": replace(QUICK, has_run_here=False)}, "Short"),
-        ({"forecast": replace(QUICK, elsewhere=True)}, "Short"),
-        ({"forecast": QUICK, "works_elsewhere": True}, "Short"),
+        ({}, "ShortOfSlots"),
+        ({"forecast": replace(QUICK, line_runs_s=(21,))}, "ShortOfSlots"),
+        ({"forecast": replace(QUICK, has_run_here=False)}, "ShortOfSlots"),
+        ({"forecast": replace(QUICK, elsewhere=True)}, "ShortOfSlots"),
+        ({"forecast": QUICK, "works_elsewhere": True}, "ShortOfSlots"),
         ({"forecast": QUICK, "declared_mib": 500}, "Go"),
-        ({"forecast": QUICK, "slots": 2}, "Short"),
+        ({"forecast": QUICK, "slots": 2}, "ShortOfSlots"),
     ],
 )
 def test_an_unknown_command_is_quick_only_if_it_has_run_here_and_not_been_long(fields, kind):
-    assert kinds(FULL, [waiter("first"), waiter("w", **fields)], 2, **AUTO) == f"Short {kind}"
-    assert kinds(FULL, [waiter("w", **fields)], 2) == "Short"
+    assert kinds(FULL, [waiter("first"), waiter("w", **fields)], 2, **AUTO) == f"ShortOfSlots {kind}"
+    assert kinds(FULL, [waiter("w", **fields)], 2) == "ShortOfSlots"
 
 
 def test_a_server_without_a_slot_is_no_job_for_max_jobs():
@@ -96,7 +104,7 @@ def test_a_server_without_a_slot_is_no_job_for_max_jobs():
 def test_a_quick_job_that_waits_for_memory_is_not_overtaken():
     assert (
         kinds([having("h", 990)], [waiter("light", forecast=QUICK), waiter("unknown")], 2, **AUTO)
-        == "ShortOfMemory Short"
+        == "ShortOfMemory ShortOfSlots"
     )
 
 
@@ -104,27 +112,27 @@ def test_locks_a_pause_slots_all_and_max_jobs_bind_quick_jobs():
     light = waiter("light", "key:k", forecast=QUICK)
     assert kinds([holder("h", "key:k")], [light], 2, **AUTO) == "Locked"
     assert kinds([], [light], 2, pause="paused", **AUTO) == "Paused"
-    assert kinds([holder("all", slots=ALL_SLOTS)], [light], 2, **AUTO) == "Short"
-    assert kinds(FULL, [waiter("all", slots=ALL_SLOTS), light], 2, **AUTO) == "Short Short"
-    assert kinds([holder("h", **STARTED_AS_QUICK)], [waiter("all", slots=ALL_SLOTS)], 2, **AUTO) == "Short"
-    assert kinds(FULL, [waiter("other", forecast=QUICK), light], 2, **AUTO | {"max_jobs": 3}) == "Go Crowded"
+    assert kinds([holder("all", slots=ALL_SLOTS)], [light], 2, **AUTO) == "ShortOfSlots"
+    assert kinds(FULL, [waiter("all", slots=ALL_SLOTS), light], 2, **AUTO) == "ShortOfSlots ShortOfSlots"
+    assert kinds([holder("h", **STARTED_AS_QUICK)], [waiter("all", slots=ALL_SLOTS)], 2, **AUTO) == "ShortOfSlots"
+    assert kinds(FULL, [waiter("other", forecast=QUICK), light], 2, **AUTO | {"max_jobs": 3}) == "Go AtLimit"
 
 
 @pytest.mark.parametrize(("first_mib", "kind"), [(400, "Go"), (580, "ShortOfMemory")])
 def test_a_quick_job_leaves_the_memory_that_an_earlier_waiter_needs(first_mib, kind):
     line = [waiter("first", declared_mib=first_mib), waiter("light", forecast=QUICK)]
-    assert kinds([having("a", 400), having("b", 400)], line, 2, **AUTO) == f"Short {kind}"
+    assert kinds([having("a", 400), having("b", 400)], line, 2, **AUTO) == f"ShortOfSlots {kind}"
 
 
 def test_the_last_to_be_promoted_goes_first_and_past_a_pause():
     line = [waiter("early"), waiter("once", promoted_s=1), waiter("latest", promoted_s=2)]
-    assert kinds([], line, 1, pause="paused") == "Paused Short Go"
+    assert kinds([], line, 1, pause="paused") == "Paused ShortOfSlots Go"
 
 
 def test_a_quick_jobs_reader_passes_a_call_that_waits_for_that_job_to_end():
     writer = holder("writer", at=(2,), writes="pipe", **STARTED_AS_QUICK)
     line = [waiter("alone", slots=99), waiter("reader", reads="pipe")]
-    assert kinds([writer], line, 2, quick_s=20) == "Short Go"
+    assert kinds([writer], line, 2, quick_s=20) == "ShortOfSlots Go"
 
 
 @pytest.mark.parametrize(
@@ -146,7 +154,7 @@ def test_a_waiter_that_only_jobs_without_a_slot_keep_out_holds_up_nobody_but_for
 
 def test_a_job_with_a_slot_waits_for_the_others_to_end_and_then_runs_beside_a_server():
     server, line = having("server", 300, slots=0), [waiter("big", declared_mib=800), waiter("small", declared_mib=100)]
-    assert kinds([server, having("build", 100)], line, 9, memory_mib=1000) == "ShortOfMemory Short"
+    assert kinds([server, having("build", 100)], line, 9, memory_mib=1000) == "ShortOfMemory ShortOfSlots"
     assert kinds([server], line, 9, memory_mib=1000) == "Go ShortOfMemory"
 
 
@@ -159,7 +167,7 @@ def test_a_wrapper_without_a_slot_counts_beside_its_calls_unless_it_has_declared
     call = having("call", 500, above=("wrapper",))
     for declared_mib, used_mib in ((0, 700), (900, 900)):
         wrapper = having("wrapper", declared_mib, slots=0, usage=Usage(memory_mib=200))
-        assert Ledger([wrapper, call], 1000).used_mib == used_mib
+        assert memory_sums.counted_for([wrapper, call], 1000) == used_mib
 
 
 @pytest.mark.parametrize(("peaks_mib", "kind"), [([800, 50], "Go"), ([800], "Go"), ([800, 790], "ShortOfMemory")])

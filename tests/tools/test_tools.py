@@ -9,8 +9,9 @@ import sys
 import pytest
 
 from gated import tools
-from gated.rules.locks import Locks
-from gated.rules.model import Holder, Tag, member_locks
+from gated.rules.holder import Holder, Tag
+from gated.rules.lock_names import member_locks
+from gated.rules.lock_table import LockTable
 from gated.tools import mcp
 from gated.tools.tool import by_own_rule
 from tests.rigs.programs import needs
@@ -123,7 +124,7 @@ def test_xcodebuild_locks_its_project_and_simulator_but_not_other_worktrees(eith
 )
 def test_a_simulators_bare_name_covers_every_runtime(held, wanted, conflict):
     first, second = (read(f"xcodebuild test -destination name=iPad{each}").devices().locks for each in (held, wanted))
-    locks = Locks()
+    locks = LockTable()
     locks.add(Holder("holder", Tag("", "")), member_locks(tuple(first)))
     assert bool(locks.conflicts(member_locks(tuple(second)))) == conflict
 

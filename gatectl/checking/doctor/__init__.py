@@ -40,7 +40,7 @@ def doctor() -> None:
 
 
 def sum_up() -> None:
-    """Only what needs attention, and a verdict."""
+    """Prints only what needs attention, and a verdict."""
     if faults := _report(with_ok=False):
         say(f"doctor finds {text.count(faults, 'fault')}. Afterwards, check again with `gatectl doctor`.", "bold red")
     else:

@@ -59,7 +59,7 @@ def check_servers(_: Gate) -> Iterator[Finding]:
 
 
 def _launch_words(server: object) -> list[str]:
-    """Not its folders, which may be called anything."""
+    """Returns the words that start it, without its folders, which may be called anything."""
     if not isinstance(server, dict) or server.get("enabled") is False:
         return []
     arguments = server["args"] if isinstance(server.get("args"), list) else []
@@ -69,22 +69,22 @@ def _launch_words(server: object) -> list[str]:
 
 def _servers() -> Iterator[tuple[str, Path, dict[str, Any]]]:
     claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json")
-    places = [
+    sources = [
         ("claude", claude, ["mcpServers"]),
         ("codex", agents.AGENTS["codex"].settings_path(), ["mcp_servers"]),
     ]
     for folder in project_folders():
-        places += [
+        sources += [
             ("claude", claude, ["projects", str(folder), "mcpServers"]),
             ("claude", folder / ".mcp.json", ["mcpServers"]),
             ("codex", folder / ".codex/config.toml", ["mcp_servers"]),
         ]
     for folder in (Path.home(), *project_folders()):
-        places += [
+        sources += [
             ("cursor", folder / ".cursor/mcp.json", ["mcpServers"]),
             ("gemini", folder / ".gemini/settings.json", ["mcpServers"]),
         ]
-    for agent, path, keys in places:
+    for agent, path, keys in sources:
         with suppress(OSError, ValueError, KeyError, TypeError):  # it has none, or the agent cannot read it either
             found = (tomllib if path.suffix == ".toml" else json).loads(path.read_text(encoding="utf-8-sig"))
             for key in keys:

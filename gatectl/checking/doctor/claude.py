@@ -83,7 +83,7 @@ def _is_a_script(path: Path) -> bool:
 
 
 def trial() -> Iterator[Finding]:
-    """As a session goes: the hook, then the user's start-up files, then what the hook wrote."""
+    """The trial goes as a session does: the hook, then the user's start-up files, then what the hook wrote."""
     with tempfile.NamedTemporaryFile() as file:
         subprocess.run(
             ["/bin/sh", "-c", claude.hook_command()],

@@ -8,7 +8,8 @@ from gated.folders import faults, files
 from gated.folders.gate import Gate
 from gated.folders.scan import Scan
 from gated.history import intake
-from gated.rules.model import ANY_LOCK, Running
+from gated.rules.holder import Running
+from gated.rules.lock_names import ANY_LOCK
 
 _ONE_VERSION = "make sure that all callers use one version of gated, and run `gatectl install` and `gatectl drill`"
 

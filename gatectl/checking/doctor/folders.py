@@ -11,7 +11,8 @@ from gated.folders.gate import Gate
 from gated.folders.holders import Holders
 from gated.folders.policy import Policy
 from gated.history import store
-from gated.rules.model import Remains, Snapshot
+from gated.rules.holder import OrphanedLocks
+from gated.rules.snapshot import Snapshot
 
 
 def check_settings(gate: Gate) -> Iterator[Finding]:
@@ -44,9 +45,9 @@ def check_rights(gate: Gate) -> Iterator[Finding]:
 def check_locks(gate: Gate) -> Iterator[Finding]:
     gate.check()
     stale = [
-        fault(f"the dead job {explain.title(each.tag)} keeps {', '.join(each.share.paths)}", "gatectl recover")
+        fault(f"the dead job {each.tag.title} keeps {', '.join(each.share.paths)}", "gatectl recover")
         for each in Holders(gate).all
-        if isinstance(each, Remains) and each.share.paths
+        if isinstance(each, OrphanedLocks) and each.share.paths
     ]
     for path in keys.listing(settings.lock_dir()):
         with keys.Lock(path) as lock:

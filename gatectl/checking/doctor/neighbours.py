@@ -13,7 +13,9 @@ from gated import text
 from gated.folders.gate import Gate
 from gated.folders.policy import Policy
 from gated.folders.scan import Scan
-from gated.rules.model import BashGate, BashWaiter, Snapshot
+from gated.rules.holder import BashGate
+from gated.rules.snapshot import Snapshot
+from gated.rules.waiter import BashWaiter
 
 _SCRIPT = "ios-build-gate"
 _FOLDER = "claude-ios-build-gate"  # in the script's TMPDIR
@@ -50,8 +52,8 @@ def _other_folders(gate: Gate) -> Iterator[Finding]:
 
 
 def _bash_gates(snapshot: Snapshot) -> dict[int, tuple[int, ...]]:
-    """The slots of each, by pid."""
-    waiting: dict[int, tuple[int, ...]] = {each.job.pid: () for each in snapshot.line if isinstance(each, BashWaiter)}
+    """Returns the slots of each, by pid."""
+    waiting: dict[int, tuple[int, ...]] = {each.job.pid: () for each in snapshot.queue if isinstance(each, BashWaiter)}
     holding = {each.pid: each.numbers for each in snapshot.holders if isinstance(each, BashGate)}
     return {pid: numbers for pid, numbers in (waiting | holding).items() if pid}
 

@@ -17,7 +17,7 @@ from gated.agents.shell_code import Report
 from gated.lean import replace
 
 _PATIENCE_S = 10
-_MARK = "\x1e"  # parts the report from whatever start-up files print
+_SEPARATOR = "\x1e"  # parts the report from whatever start-up files print
 _PROBE = "./gate-probe/gradlew"
 
 
@@ -46,7 +46,7 @@ def faults(agent: str, options: str, prelude: str, environment: dict[str, str], 
 
 
 def _hidden_builds(report: Report) -> dict[str, str]:
-    """The tool that an alias or function stands for, by its name, where a call of it would get no gate."""
+    """Returns the tool that an alias or function stands for, by its name, where a call of it would get no gate."""
     present = {*shims.present(), *(path.name for path in shims.installed())}
     suspects = {name: name for name in present if f"\n{name} () " in f"\n{report.functions}"}
     for name, meaning in re.findall(r"^(?:alias )?([\w.-]+)=(.*)", report.aliases, re.MULTILINE):
@@ -63,7 +63,7 @@ def _is_gated(name: str, report: Report) -> bool:
 
 def _report(options: str, prelude: str, environment: dict[str, str]) -> Report:
     script = f"{prelude}\ncd .; false && {_PROBE} build; printf '\\036'; {session.REPORT}; printf '\\036'"
-    parts = _output([program(), options, script], environment).split(_MARK)
+    parts = _output([program(), options, script], environment).split(_SEPARATOR)
     if len(parts) < 3:
         raise GateError(f"{program()} ended before it said which tools it finds; look for exec or exit in its start-up")
     return Report(*parts[-2].split("\0", 5))

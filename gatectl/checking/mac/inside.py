@@ -43,14 +43,14 @@ def named_pipes(folder: str) -> Outcome:
 
 def children(_: str) -> Outcome:
     """This process plays a job's command. Its child has a group of its own, as a compiler does."""
-    tree = Tree(Root("probe", os.getppid(), os.getpgrp(), os.getsid(0), os.getpid(), host.stamp()))
+    tree = Tree(Root("probe", os.getppid(), os.getpgrp(), os.getsid(0), os.getpid(), host.start_time_now()))
     with running("cat") as child:
         tree.trace()
     return verdict(child.pid in tree.members, "they are found", "they are not found, so a stop would miss them")
 
 
 def outsider(pid: str) -> Outcome:
-    if not host.lives(int(pid), host.stamp()):
+    if not host.lives(int(pid), host.start_time_now()):
         return Outcome("FAIL", "a live one is taken for dead")
     if not host.inspect(int(pid)):
         return Outcome("note", "a live one counts as alive, but its start time is hidden")
@@ -63,7 +63,7 @@ def environment(folder: str) -> Outcome:
 
 def writer(path: str) -> Outcome:
     """The parent, which is outside, has `path` open for writing."""
-    if not host.oversees(host.space()) or (written := host.written_files(os.getppid())) is None:
+    if not host.oversees(host.pid_namespace()) or (written := host.written_files(os.getppid())) is None:
         return Outcome("pass", "they are hidden, and the gate knows it")
     return verdict(path in written, "one outside is seen", "one outside is overlooked, so its path would be freed")
 

@@ -38,7 +38,7 @@ def attempt(probe: Callable[[], Outcome]) -> Outcome:
 
 
 def output_of(*command: str) -> str | None:
-    """None if the program is missing, fails or hangs."""
+    """Returns None if the program is missing, fails or hangs."""
     with suppress(OSError, subprocess.SubprocessError):
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=PATIENCE_S)
         return os.fsdecode(done.stdout).strip()
@@ -46,7 +46,7 @@ def output_of(*command: str) -> str | None:
 
 
 def require(*command: str, otherwise: str = "") -> str:
-    """The output of a program that the probe cannot do without."""
+    """Returns the output of a program that the probe cannot do without."""
     if (output := output_of(*command)) is None:
         raise UnavailableError(otherwise or f"{command[0]} gives no answer")
     return output
@@ -54,7 +54,7 @@ def require(*command: str, otherwise: str = "") -> str:
 
 @contextmanager
 def running(*command: str, output: int = subprocess.PIPE) -> Iterator[subprocess.Popen[bytes]]:
-    """A child in a group of its own, with a pipe for its input."""
+    """Runs a child in a group of its own, with a pipe for its input."""
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=output, stderr=subprocess.DEVNULL, process_group=0
     ) as child:

@@ -80,7 +80,7 @@ def cpu_time(folder: Path) -> Outcome:
 
 
 def process_details(folder: Path) -> Outcome:
-    before = host.stamp()
+    before = host.start_time_now()
     with running("cat") as child:
         process = host.inspect(child.pid)
     if not process:
@@ -88,7 +88,7 @@ def process_details(folder: Path) -> Outcome:
     checks = {
         "parent": process.parent == os.getpid(),
         "group": process.group == child.pid,
-        "start time": before - host.TICK_S <= process.started <= host.stamp() + host.TICK_S,
+        "start time": before - host.TICK_S <= process.started <= host.start_time_now() + host.TICK_S,
         "state": not (process.zombie or process.stopped),
     }
     wrong = [name for name, right in checks.items() if not right]
@@ -116,7 +116,7 @@ def open_files(folder: Path) -> Outcome:
 
 def writers(folder: Path) -> Outcome:
     """A process that hides its files may be a writer, so it holds up the paths of a dead job that began before it."""
-    if not host.oversees(host.space()) or (listed := host.pids()) is None:
+    if not host.oversees(host.pid_namespace()) or (listed := host.pids()) is None:
         return Outcome("FAIL", "they cannot be looked for; is this a sandbox?")
     if hiding := sum(host.written_files(pid) is None for pid in listed):
         return Outcome("note", f"{hiding} of {len(listed)} processes hide their files, which can hold up a recovery")

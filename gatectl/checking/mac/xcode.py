@@ -17,7 +17,7 @@ from gated import host, launch
 from gated.agents import shim
 
 _LINGER_S = 2.0
-_MARK = "pid"
+_PID_FILE = "pid"
 
 
 def xcrun_shim(folder: Path) -> Outcome:
@@ -37,7 +37,7 @@ def intel_shim(folder: Path) -> Outcome:
 
 
 def _through_a_shim(folder: Path, architecture: str, tool: str, *arguments: str) -> str | None:
-    """The output of a tool that needs no Xcode, and never queues."""
+    """Returns the output of a tool that needs no Xcode, and never queues."""
     launcher.write(folder / shim.PROGRAM, sys.executable, through_env=True)
     (folder / tool).symlink_to(shim.PROGRAM)
     scratch = (f"XDG_CONFIG_HOME={folder}", f"GATE_DIR={folder}/gate")
@@ -47,7 +47,7 @@ def _through_a_shim(folder: Path, architecture: str, tool: str, *arguments: str)
 def signalled(number: signal.Signals, folder: Path) -> Outcome:
     """Signals xcodebuild alone, while it runs a build script."""
     with _building(folder) as (build, script, version):
-        since, in_session = host.stamp(), os.getsid(script) == os.getsid(build.pid)
+        since, in_session = host.start_time_now(), os.getsid(script) == os.getsid(build.pid)
         build.send_signal(number)
         _within(PATIENCE_S, lambda: build.poll() is not None)
         script_ends = _within(_LINGER_S, lambda: not host.lives(script, since))
@@ -60,20 +60,25 @@ def signalled(number: signal.Signals, folder: Path) -> Outcome:
 
 @contextmanager
 def _building(folder: Path) -> Iterator[tuple[subprocess.Popen[bytes], int, str]]:
-    """xcodebuild, the pid of its build script, and its version. The script runs until its mark is removed."""
+    """Yields xcodebuild, the pid of its build script, and its version.
+
+    The script runs until its pid file is removed.
+    """
     xcodebuild, version = _xcodebuild()
-    mark = folder / _MARK
-    project = _write_project(folder, mark)
-    places = (f"-IDECustomDerivedDataLocation={folder}", f"SYMROOT={folder}/sym", f"OBJROOT={folder}/obj")
-    with running(xcodebuild, "-project", str(project), "-target", "Probe", *places, output=subprocess.DEVNULL) as build:
-        _within(PATIENCE_S, lambda: mark.exists() or build.poll() is not None)
-        if not mark.exists():
+    pid_file = folder / _PID_FILE
+    project = _write_project(folder, pid_file)
+    build_folders = (f"-IDECustomDerivedDataLocation={folder}", f"SYMROOT={folder}/sym", f"OBJROOT={folder}/obj")
+    with running(
+        xcodebuild, "-project", str(project), "-target", "Probe", *build_folders, output=subprocess.DEVNULL
+    ) as build:
+        _within(PATIENCE_S, lambda: pid_file.exists() or build.poll() is not None)
+        if not pid_file.exists():
             raise UnavailableError(f"{version} does not build the probe's project")
-        yield build, int(mark.read_text()), version
+        yield build, int(pid_file.read_text()), version
 
 
 def _xcodebuild() -> tuple[str, str]:
-    """The real one, since a shim would queue at the real gate, and its version."""
+    """Returns the real one, since a shim would queue at the real gate, and its version."""
     absent = "Xcode is not installed"
     require("xcode-select", "-p", otherwise=absent)  # without any tools, xcodebuild opens a dialog
     if not (found := shim.candidates("xcodebuild")):
@@ -81,9 +86,11 @@ def _xcodebuild() -> tuple[str, str]:
     return found[0], require(found[0], "-version", otherwise=absent).partition("\n")[0]
 
 
-def _write_project(folder: Path, mark: Path) -> Path:
-    """One target, whose only step puts its pid in `mark` and runs for as long as that exists."""
-    script = f'm={shlex.quote(str(mark))}; echo $$ > "$m.new"; mv "$m.new" "$m"; while [ -e "$m" ]; do sleep 0.1; done'
+def _write_project(folder: Path, pid_file: Path) -> Path:
+    """The project has one target, whose only step puts its pid in `pid_file` and runs for as long as that exists."""
+    script = (
+        f'm={shlex.quote(str(pid_file))}; echo $$ > "$m.new"; mv "$m.new" "$m"; while [ -e "$m" ]; do sleep 0.1; done'
+    )
     settings = {"ENABLE_USER_SCRIPT_SANDBOXING": "NO"}
     objects = {
         "P": {"isa": "PBXProject", "buildConfigurationList": "PL", "mainGroup": "G", "targets": ["T"]},

@@ -14,7 +14,7 @@ def is_present(name: str) -> bool:
 
 
 def is_set_up(name: str) -> bool:
-    """Even in part. The rule is no sign of it, since agents may share their instructions."""
+    """Says whether it is set up, even in part. The rule is no sign of it, since agents may share their instructions."""
     return bool(AGENTS[name].plan(wanted=False).changes)
 
 

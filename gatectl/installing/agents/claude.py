@@ -79,7 +79,7 @@ def plan(*, wanted: bool) -> Plan:
 
 
 def hooks(settings: Plan, event: str) -> list[tuple[Any, Any]]:
-    """Each with the group that holds it."""
+    """Returns each hook with the group that holds it."""
     return [
         (group, entry)
         for group in settings.get(("hooks", event), list) or []

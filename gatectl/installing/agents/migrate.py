@@ -10,7 +10,7 @@ from gated.lean import digest
 
 
 def adopt(plan: Plan, tables: list[Where], items: list[tuple[Where, str]]) -> None:
-    """For a file that shows signs of `setup`. It does nothing if the file is on record."""
+    """Takes a file that shows signs of `setup` to be ours. It does nothing if the file is on record."""
     if plan.recorded:
         return
     plan.added.file, plan.added.blank, plan.edit.keeps_empty = True, True, False
@@ -25,19 +25,19 @@ def adopt(plan: Plan, tables: list[Where], items: list[tuple[Where, str]]) -> No
 
 def take_over_codex(plan: Plan, path: Where, roots: list[tuple[Where, str]], shims: str, *, has_rule: bool) -> None:
     """`path` leads to its PATH. Beside a copied one stands that one's digest, which shows whether it was edited."""
-    mark, current = (*path[:-1], "GATE_COPIED_PATH"), plan.get(path, str) or ""
-    if not plan.recorded and current.startswith(f"{shims}:") and (plan.get(mark) or has_rule):
+    digest_key, current = (*path[:-1], "GATE_COPIED_PATH"), plan.get(path, str) or ""
+    if not plan.recorded and current.startswith(f"{shims}:") and (plan.get(digest_key) or has_rule):
         adopt(plan, [path[:-1], roots[0][0]], roots)
         plan.added.shims = shims
-    if copied := plan.get(mark, str):
+    if copied := plan.get(digest_key, str):
         plan.changes.append(f"- {dotted(path)}: the copy that an earlier setup made")
         if copied == digest(current, 4):
             plan.delete(path)
-        plan.delete(mark)
+        plan.delete(digest_key)
 
 
 def adopt_from_another_machine(plan: Plan, variables: Where, roots: Where, names: list[str]) -> None:
-    """For a Codex file that `setup` wrote elsewhere, and that was then synced here. The record stayed behind."""
+    """Takes over a Codex file that `setup` wrote elsewhere, and that was then synced here. The record stayed behind."""
     start_up = (*variables, "BASH_ENV")
     value = plan.get(start_up, str) or ""
     if not value.endswith("/gated/session.sh") or (start_up, value) in plan.added.values:

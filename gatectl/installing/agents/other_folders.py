@@ -11,7 +11,7 @@ from gated.folders import sandboxes
 
 _XCODES = "Library/Developer/Xcode/CodingAssistant"
 # By agent: the variable that chooses its folder, and where such folders usually are in the home folder.
-_PLACES = {
+_USUAL_FOLDERS = {
     "claude": ("CLAUDE_CONFIG_DIR", (".claude*", ".config/claude*", f"{_XCODES}/ClaudeAgentConfig")),
     "codex": ("CODEX_HOME", (".codex*", f"{_XCODES}/codex")),
 }
@@ -30,16 +30,16 @@ class OtherFolder:
 
     @property
     def setup_command(self) -> str:
-        return f"{_PLACES[self.agent][0]}={shlex.quote(str(self.settings.parent))} gatectl setup {self.agent}"
+        return f"{_USUAL_FOLDERS[self.agent][0]}={shlex.quote(str(self.settings.parent))} gatectl setup {self.agent}"
 
 
 def of(agent: str) -> Iterator[OtherFolder]:
-    """Those in the usual places, and any that `setup` has on record."""
-    if agent not in _PLACES:
+    """Yields those in the usual places, and any that `setup` has on record."""
+    if agent not in _USUAL_FOLDERS:
         return
     usual = Path(sandboxes.settings_path(agent))
     folders = [path.parent for path in Record().paths() if path.name == usual.name]
-    for pattern in _PLACES[agent][1]:
+    for pattern in _USUAL_FOLDERS[agent][1]:
         for folder in sorted(Path.home().glob(pattern)):
             if _XCODES in pattern or (folder / usual.name).is_file() or (folder / ".claude.json").is_file():
                 folders.append(folder)

@@ -1,6 +1,7 @@
 """Changes to one of an agent's files, each of which can be made or taken back, and repeated without harm."""
 
 import os
+import re
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from copy import deepcopy
@@ -17,12 +18,15 @@ from gated import GateError, settings
 
 
 def gate_folders() -> list[str]:
-    """As sandboxes compare them: by real path."""
+    """Returns their real paths, since sandboxes compare those."""
     return [os.path.realpath(settings.gate_dir()), os.path.realpath(settings.lock_dir())]
 
 
 def project_folders() -> list[Path]:
-    """From the top of this checkout down to the current folder. The home folder's settings are the user's own."""
+    """Returns the folders from the top of this checkout down to the current one.
+
+    The home folder's settings are the user's own.
+    """
     line = [Path.cwd(), *Path.cwd().parents]
     top = next((index for index, folder in enumerate(line) if os.path.exists(folder / ".git")), 0)
     return [folder for folder in line[top::-1] if folder != Path.home().resolve()]
@@ -60,13 +64,6 @@ class Plan:
         self.added.file |= not path.exists()
         self.edit.keeps_empty = not self.added.file
         self.stays = False  # whether anything of ours will be in the file
-
-    def show(self) -> None:
-        """Names each change. A diff could show the secrets on neighbouring lines."""
-        if self.changes:
-            say(str(self.edit.path), "bold")
-        for change in self.changes:
-            say(change, "red" if change.startswith("-") else "green")
 
     def refusal(self, problem: str) -> GateError:
         return GateError(f"{self.edit.path}: {problem}; mend that and try again. Nothing was changed")
@@ -132,7 +129,7 @@ class Plan:
         self.added.items = [each for each in wanted if each in self.added.items]
 
     def set_values(self, wanted: dict[Where, str]) -> None:
-        """The same for single values. One that the user has set or changed stays."""
+        """Does the same for single values. One that the user has set or changed stays."""
         ours = {where: value for where, value in self.added.values if self.get(where) == value}
         for where, value in wanted.items():
             if self.get(where) in (None, ours.get(where)) and self.get(where) != value:
@@ -143,3 +140,31 @@ class Plan:
             self.delete(where)
             self.changes.append(f"- {dotted(where)}: {ours.pop(where)}")
         self.added.values = list(ours.items())
+
+
+def show_changes(plans: list[Plan]) -> None:
+    """Names each change once, under all the files that get it. A diff could show the secrets on neighbouring lines."""
+    paths_by_changes: dict[tuple[str, ...], list[str]] = {}
+    for plan in plans:
+        if plan.changes:
+            paths_by_changes.setdefault(tuple(plan.changes), []).append(str(plan.edit.path))
+    for changes, paths in paths_by_changes.items():
+        for path in paths:
+            say(path, "bold")
+        for change in _merged(changes):
+            say(change, "red" if change.startswith("-") else "green")
+
+
+def _merged(changes: tuple[str, ...]) -> list[str]:
+    """Turns the lines for one hook under several events into one line."""
+    lines = []
+    events_by_hook: dict[tuple[str, str], list[str]] = {}
+    for change in changes:
+        if found := re.fullmatch(r"([+-]) hooks\.(\w+): (.*)", change):
+            events_by_hook.setdefault((found[1], found[3]), []).append(found[2])
+        else:
+            lines.append(change)
+    hooks = []
+    for (sign, command), events in events_by_hook.items():
+        hooks.append(f"{sign} hooks for {', '.join(dict.fromkeys(events))}: {command}")
+    return hooks + lines

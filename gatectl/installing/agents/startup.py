@@ -44,7 +44,7 @@ def _for_zsh() -> Path:
 
 
 def variables(environment: Mapping[str, str]) -> dict[str, str]:
-    """For the agent to set, given those that its user has."""
+    """Returns the variables for the agent to set, given those that its user has."""
     ours = {
         "BASH_ENV": re.sub(r"[$`\\]", r"\\\g<0>", str(for_any_shell())),  # bash expands the value
         "ZDOTDIR": str(_for_zsh()),

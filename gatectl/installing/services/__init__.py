@@ -8,7 +8,7 @@ from gatectl.installing.services.systemd import Systemd
 
 
 def find() -> Manager | None:
-    """The one that this system has, whether or not it is running."""
+    """Returns the one that this system has, whether or not it is running."""
     if shutil.which("launchctl"):
         return Launchd()
     return Systemd() if shutil.which("systemctl") else None

@@ -39,7 +39,7 @@ class Manager(ABC):
     def definition(self, program: Path, environment: dict[str, str]) -> str: ...
 
     def is_current(self, program: Path, environment: dict[str, str]) -> bool:
-        """Whether `install` would write the same file again."""
+        """Says whether `install` would write the same file again."""
         return self.file.read_text(errors="replace") == self.definition(program, environment)
 
     @abstractmethod

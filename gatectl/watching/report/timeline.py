@@ -35,12 +35,12 @@ class Bar:
 
     @property
     def opacity(self) -> float:
-        """How much of the time its slot was held."""
+        """Returns how much of the time its slot was held."""
         return 1 if self.jobs == 1 else round(min(1, max(0.25, sum(self.kinds.values()) / self.width)), 2)
 
 
 def unfinished(state: Row, now: float) -> list[Row]:
-    """The jobs that are in the gate now, as rows of the history."""
+    """Returns the jobs that are in the gate now, as rows of the history."""
 
     def row(job: Row, wait_s: float, run_s: float | None, slots: int) -> Row:
         times = {"arrived_at": now - wait_s - (run_s or 0), "wait_s": wait_s, "run_s": run_s}
@@ -52,7 +52,7 @@ def unfinished(state: Row, now: float) -> list[Row]:
 
 
 def kind(job: Row) -> str:
-    """The class that colours it."""
+    """Returns the class that colours it."""
     if job["outcome"] == "running":
         return "running"
     if queries.succeeded(job):
@@ -93,7 +93,7 @@ def _by_start(jobs: Iterable[Row], spans_of: Callable[[Row], Iterator[Span]]) ->
 
 
 def _queue_changes(jobs: Iterable[Row]) -> Iterator[tuple[float, int]]:
-    """When the line grew or shrank by one, in order."""
+    """Yields when the line grew or shrank by one, in order."""
     ends: list[float] = []
     for start, end, _ in _by_start(jobs, _in_line):
         while ends and ends[0] <= start:
@@ -181,7 +181,7 @@ class Chart:
         )
 
     def _queue(self, jobs: Iterable[Row]) -> list[int]:
-        """The most that waited at once, for each pixel."""
+        """Returns the most that waited at once, for each pixel."""
         most, length, last = [0] * (WIDTH + 1), 0, 0
         for at, change in _queue_changes(jobs):
             x = int(self.x(at))

@@ -1,26 +1,26 @@
-"""Whether a job, a Bash gate, a lock's owner or a process is still there. Age alone never makes one dead."""
+"""The liveness check for a job, a Bash job, a lock's owner or a process. Age alone never makes one dead."""
 
 from gated.lean import Literal, Value
 
 Life = Literal["alive", "dead", "unknown"]
 
-UNNAMED_S = 5.0  # from mkdir, for the maker of an entry to write its pid
+UNNAMED_S = 5.0  # The maker of an entry has this long after its mkdir to write its pid.
 REUSE_SLACK_S = 1.0
 
 
 class Sighting(Value):
     """A pid that exists. A sandbox may hide all else about it."""
 
-    started: float = 0.0  # on the clock of `host.stamp`
+    started: float = 0.0  # on the clock of `host.start_time_now`
     zombie: bool = False
 
 
 class Evidence(Value):
-    locked: bool = False  # its flock is held, which is proof against reused pids, sandboxes and pid namespaces
+    locked: bool = False  # whether its flock is held, which is proof against reused pids, sandboxes and pid namespaces
     seen: tuple[Sighting, ...] | None = ()  # those of its pids that exist; None if they mean nothing from here
-    since: float = 0.0  # the pids were its own then, so a process that started later is another
+    since: float = 0.0  # when the pids were its own, so that a process which started later is another
     unnamed_s: float | None = None  # the age of its entry, if that names no pid
-    is_beyond_proof: bool = False  # it was in a sandbox, and there is no daemon to look into that
+    is_beyond_proof: bool = False  # whether it was in a sandbox, and there is no daemon to look into that
 
 
 def judge(evidence: Evidence) -> Life:
@@ -31,5 +31,8 @@ def judge(evidence: Evidence) -> Life:
     if evidence.seen is None:
         # Its pids are hidden from here, so the daemon must judge. With no daemon, its sandbox is taken to have ended.
         return "dead" if evidence.is_beyond_proof else "unknown"
-    same = (each for each in evidence.seen if each.started <= evidence.since + REUSE_SLACK_S)
-    return "alive" if any(not each.zombie for each in same) else "dead"
+    for process in evidence.seen:
+        is_the_same_process = process.started <= evidence.since + REUSE_SLACK_S
+        if is_the_same_process and not process.zombie:
+            return "alive"
+    return "dead"

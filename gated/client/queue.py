@@ -1,4 +1,4 @@
-"""A job's dealings with the line, up to the note of how it left: through the daemon, or else through the folders."""
+"""The client's side of the queue. It talks to the daemon, or else works through the gate folder alone."""
 
 import os
 
@@ -9,7 +9,7 @@ from gated.client.signals import Signals, detach
 from gated.folders import bell, faults, files
 from gated.folders.own_entries import OwnEntries
 from gated.folders.policy import Policy
-from gated.folders.referee import Referee
+from gated.folders.scheduler import Scheduler
 from gated.lean import Callable, Value, suppress
 
 INSTANT_S = 0.05
@@ -23,30 +23,30 @@ class Ending(Value):
     outcome: str  # the history's word for it
     status: int  # negative for a signal
     message: str = ""
-    keep: bool = False  # its place in line
+    keep: bool = False  # its place in the queue
 
 
 def on_request(verb: str, message: str) -> Ending:
     return Ending({bell.REPLACE: "replaced", bell.LAPSE: "lapsed"}.get(verb, "cancelled"), 143, message)
 
 
-class Line:
+class QueueClient:
     def __init__(self, entries: OwnEntries, policy: Policy, signals: Signals) -> None:
         self.entries, self.policy, self.gate, self.job = entries, policy, entries.gate, entries.job
         self.link = Link(self.gate, self.job.name)
         self.lease = lease_for(self.job, self.gate, signals)
-        self.referee = Referee(policy, self.job)  # for when the daemon does not answer
+        self.scheduler = Scheduler(policy, self.job)  # for when the daemon does not answer
 
     @property
     def fds(self) -> list[int]:
-        """What a fork must keep open to stand in for the job."""
+        """Returns what a fork must keep open to stand in for the job."""
         return [self.entries.lock_fd, *self.link.fds, *self.lease.fds]
 
     def started(self) -> None:
         self.entries.leave_line()
-        ties, holder = self.job.ties, self.entries.holding
+        relations, holder = self.job.relations, self.entries.holding
         # A start frees nothing. It matters only to a pipeline's stages, and to a call with `--if-busy skip`.
-        if ties.reads or ties.writes or self.job.need.named or (holder and holder.share.kin):
+        if relations.reads or relations.writes or self.job.need.named or (holder and holder.share.related):
             self.changed("start")
         else:
             self.link.tell("start")
@@ -63,7 +63,7 @@ class Line:
             if files.names(self.gate.jobs) in ([], [self.job.name]):
                 bell.ring(self.gate.daemon_bell)
             else:
-                self.referee.announce()
+                self.scheduler.announce()
 
     def must_measure_itself(self) -> bool:
         """The daemon measures all jobs. Without one, each job measures its own processes."""
@@ -71,7 +71,7 @@ class Line:
         return not (has_just_joined or self.link.answering)
 
     def last_steps(self, log: Callable[[], None], signals: Signals, run_s: float) -> list[Callable[[], None]]:
-        """What a job does once it has released. The next job is told first, since it is waiting."""
+        """Returns what a job does once it has released. The next job is told first, since it is waiting."""
         return [lambda: self.changed("leave"), log, self.close, lambda: self.file_notes(signals, run_s)]
 
     def close(self) -> None:
@@ -81,7 +81,7 @@ class Line:
             self.entries.close()
 
     def file_notes(self, signals: Signals, run_s: float) -> None:
-        """With no daemon to do it, moves the notes of ended jobs into the history, in the background."""
+        """Moves the notes of ended jobs into the history in the background, when there is no daemon to do it."""
         gate = self.gate
         if host.confined() or gate.has_daemon():
             return

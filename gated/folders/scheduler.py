@@ -1,4 +1,7 @@
-"""Reads the gate folder, decides, and acts on that. The daemon does this; without one, each caller does."""
+"""The scheduler's reconcile loop: it reads the gate folder, decides, and acts.
+
+The daemon runs it, or else each caller.
+"""
 
 from gated import explain
 from gated.folders import bell, devices, entries, kept, records, recovery
@@ -10,9 +13,11 @@ from gated.folders.scarcity import Scarcity
 from gated.folders.sensor import Sensor
 from gated.lean import Container, Iterable, replace, suppress
 from gated.rules import estimate
-from gated.rules.admission import admit
-from gated.rules.model import BashWaiter, Holder, Job, Remains, Waiter
+from gated.rules.decision import decide
+from gated.rules.holder import Holder, OrphanedLocks
+from gated.rules.job import Job
 from gated.rules.verdict import ACT, Braked, Go, Unlisted, Verdict
+from gated.rules.waiter import BashWaiter, Waiter
 
 
 def _may_boot(waiter: Waiter) -> bool:
@@ -20,7 +25,7 @@ def _may_boot(waiter: Waiter) -> bool:
     return bool(need.devices or need.makes_clones or (waiter.forecast and waiter.forecast.booted))
 
 
-class Referee:
+class Scheduler:
     def __init__(self, policy: Policy, *known: Job, is_daemon: bool = False) -> None:
         self.policy, self.gate = policy, policy.gate
         sensor = Sensor(self.gate)
@@ -29,7 +34,7 @@ class Referee:
         self._booted, self._scarcity = devices.Booted(self.gate), Scarcity()
         self._known: Iterable[Job] = known
 
-    def look(self, connected: Iterable[Holder] = ()) -> None:
+    def reconcile(self, connected: Iterable[Holder] = ()) -> None:
         """Reads the folders, clears away the dead, and decides.
 
         The `connected` holders count even without their entries: they are leaving, or those were removed.
@@ -42,20 +47,20 @@ class Referee:
         readings = self._sense(self.capacity)
         unlisted = (each for each in connected if each.name not in self.scan.names)
         self.snapshot = replace(snapshot, holders=(*snapshot.holders, *unlisted), readings=readings)
-        if any(map(_may_boot, snapshot.line)):
+        if any(map(_may_boot, snapshot.queue)):
             booted, shut_down = self._booted.read()
             usual_mib = devices.usual_mib(self.gate)
             self.snapshot = replace(self.snapshot, booted=booted, shut_down=shut_down, usual_device_mib=usual_mib)
-        self.decision = admit(self.snapshot, self.capacity)
+        self.decision = decide(self.snapshot, self.capacity)
         self._scarcity.explain(self.decision.verdicts, self.snapshot.holders)
-        self._known = [each.job for each in snapshot.line]
+        self._known = [each.job for each in snapshot.queue]
         self._starts_in_s: dict[str, float] | None = None
 
     def verdict(self, name: str) -> Verdict:
         return self.decision.verdicts.get(name) or Verdict(Unlisted())
 
     def verdict_with_estimate(self, name: str) -> Verdict:
-        """For a waiter that is about to tell its user. The estimate costs many decisions."""
+        """Adds the estimate, for a waiter that is about to tell its user. The estimate costs many decisions."""
         verdict = self.verdict(name)
         if verdict.summary == ACT:
             return verdict
@@ -65,7 +70,7 @@ class Referee:
 
     def wake(self, but: Container[str] = ()) -> None:
         """Rings each waiter that must do something else than it does now. It then gets its own verdict."""
-        for waiter in self.snapshot.line:
+        for waiter in self.snapshot.queue:
             if waiter.name in but or isinstance(waiter, BashWaiter):
                 continue
             summary = self.decision.verdicts[waiter.name].summary
@@ -78,16 +83,16 @@ class Referee:
         gate = self.gate
         for name, replaced in self.decision.stop.items():
             records.ring(gate, name, bell.REPLACE, explain.replaced(replaced))
-        with suppress(OSError):  # a full disk must not keep the line from its verdicts
+        with suppress(OSError):  # a full disk must not keep the queue from its verdicts
             for waiter in self.decision.ask:
                 records.ask(gate, waiter.name)
-            for waiter in self.snapshot.line:
+            for waiter in self.snapshot.queue:
                 if not isinstance(waiter, BashWaiter):
                     self._act_for(waiter, self.decision.verdicts[waiter.name])
 
     def _act_for(self, waiter: Waiter, verdict: Verdict) -> None:
         gate, reason = self.gate, verdict.reason
-        if not verdict.ticketed and (ticket := self.scan.tickets.get(waiter.name)):  # it may be frozen
+        if not verdict.ticketed and (ticket := self.scan.tickets.get(waiter.name)):  # it may be suspended
             entries.drop(ticket, waiter.name)
         if isinstance(reason, Braked) and reason.cause != "measuring" and not waiter.braked_s:
             records.set_note(gate, waiter.name, records.BRAKED, self.snapshot.now_s)
@@ -97,15 +102,15 @@ class Referee:
             kept.drop_rivals(gate, waiter.job)
 
     def free_paths(self) -> None:
-        """Of dead jobs, if nobody is writing there. The daemon does that as a chore."""
+        """Frees the paths of dead jobs, if nobody is writing there. The daemon does that as a chore."""
         for holder in self.snapshot.holders:
-            if isinstance(holder, Remains) and holder.locks:
+            if isinstance(holder, OrphanedLocks) and holder.locks:
                 recovery.free_paths(self.gate, holder)
 
     def announce(self) -> None:
         """Tells everyone of a change, for those who can't leave that to the daemon."""
         self.policy.refresh()
-        self.look()
+        self.reconcile()
         self.wake()
         self.act()
         bell.ring(self.gate.daemon_bell)

@@ -14,8 +14,10 @@ from gated.folders.forecasts import forecast_of
 from gated.history import costs, store
 from gated.lean import replace
 from gated.rules.forecast import PastRun
-from gated.rules.guess import Sizer
-from gated.rules.model import Capacity, Job, Need, Origin, Snapshot, Waiter, Work
+from gated.rules.job import Job, Need, Origin, Work
+from gated.rules.prediction import Predictor
+from gated.rules.snapshot import Capacity, Snapshot
+from gated.rules.waiter import Waiter
 from gated.tools.workers import is_worker
 from gated.tools.wrappers import runs_anything
 from tests.rigs.parties import NOW_S, holder
@@ -32,8 +34,8 @@ def build(*changed, line="make", label="make", tree="a", **work):
 
 def size_of(job, *running):
     past = store.use(lambda database: forecast_of(job, partial(costs.past_of, database), ""), print)
-    sizer = Sizer(Snapshot(NOW_S, running), Capacity(2, quick_s=20, memory_mib=8000))
-    return sizer.size(Waiter(job, forecast=past), ())
+    predictor = Predictor(Snapshot(NOW_S, running), Capacity(2, quick_s=20, memory_mib=8000))
+    return predictor.size(Waiter(job, forecast=past), ())
 
 
 def guess(job, *running):
@@ -139,7 +141,7 @@ def test_a_quick_call_reserves_the_most_memory_that_quick_runs_have_used():
     for run_s, mib in ((QUICK, 300), (LONG, 2000), (QUICK, 10)):
         ran(build(), run_s, mib=mib)
     size = size_of(build())
-    assert (size.expected_mib, size.heavy_mib) == pytest.approx((345, 2300))
+    assert (size.expected_mib, size.long_mib) == pytest.approx((345, 2300))
 
 
 def test_the_changed_files_are_the_tracked_ones_written_since(tmp_path):
