@@ -23,7 +23,7 @@ _WHY_LONG: dict[WhyLong, str] = {
     "unbuilt": "it builds from nothing",
     "many files": f"more than {MANY_FILES} files have changed, or Git could not say which",
     "unknown": "it is no known build or test, and has never run here",
-    "line": "the last runs of this command line were long",
+    "line": "the last runs of this command line were long, or one is running long now",
     "label": "this command line is new, and the last runs under its label were long",
     "file": "a file has changed that made its last runs long",
 }
@@ -109,7 +109,7 @@ def verdict(given: Verdict, now_s: float) -> str:
         words = f"the gate was {given.pause}; {end_of_a_pause()}"
     elif given.pause and isinstance(given.reason, why.Locked | why.PoolTaken):
         words += f"; also, the gate was {given.pause}"
-    elif given.why_long and isinstance(given.reason, why.ShortOfSlots) and not given.reason.is_full:
+    elif given.why_long and isinstance(given.reason, why.ShortOfSlots) and not given.reason.at_the_working_limit:
         words += f"; it is expected to be long, since {why_long(given.why_long)}"
     return text.plain(words + ("" if given.final else outlook(given.starts_in_s)))
 
@@ -155,8 +155,8 @@ def in_brief(given: why.Reason) -> str:
     match given:
         case why.AtLimit():
             return given.brief
-        case why.ShortOfSlots(is_full=True):
-            return "fewer jobs"
+        case why.ShortOfSlots(at_the_working_limit=True):
+            return "a running job to end"
         case why.ShortOfSlots(needed=needed) if needed > 1:
             return f"{needed} slots"
         case why.ShortOfMemory(needed_mib=needed_mib) if needed_mib:
@@ -208,7 +208,7 @@ def _short(given: why.ShortOfSlots, now_s: float) -> str:
     names = [_holder(tag, now_s) for tag in given.holders]
     if given.more:
         names.append(f"{given.more} more")
-    if given.is_full:
+    if given.at_the_working_limit:
         names += [f"{given.behind.title} ahead in line"] if given.behind else []
         return f"at most {2 * given.limit} jobs work at once, twice the slots; it waits for {', '.join(names)}"
     words = f"{given.taken} of {text.count(given.limit, 'slot')} held"

@@ -11,6 +11,9 @@ jobs:
         python: ["3.11", "3.12", "3.13", "3.14", "3.15"]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
+    env:
+      # The tests copy Python under other names. A framework's Python is a stub that would change the name back.
+      UV_PYTHON_PREFERENCE: only-managed
     steps:
       - uses: actions/checkout@v5
       - uses: astral-sh/setup-uv@v7

@@ -142,7 +142,11 @@ def start() -> None:
 
 def stop() -> None:
     """Stop the service until `start` or the next login. Jobs go on."""
-    manager, gate = _installed(), Gate(settings.gate_dir())
+    gate = Gate(settings.gate_dir())
+    found = services.find()
+    if gate.has_daemon() and not (found and found.file.exists()):
+        raise _started_by_hand(gate)
+    manager = _installed()
     # It may be between a crash and its restart, with no process to stop yet.
     if gate.has_daemon() or (manager.is_loaded() and wait_for(gate.has_daemon, _RESTART_S)):
         _stop(gate, manager)

@@ -16,8 +16,9 @@ from gatectl.installing.agents import other_folders, startup
 from gatectl.installing.agents.plan import Plan, show_changes
 from gatectl.installing.agents.record import Record
 from gatectl.output import say
+from gatectl.probe import probe
 from gatectl.steering import configure
-from gated import settings
+from gated import GateError, settings
 from gated.agents import shim
 from gated.folders.policy import Policy
 
@@ -35,7 +36,7 @@ def setup(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
     remove: Annotated[bool, typer.Option("--remove", help="Take the changes back.")] = False,
 ) -> None:
-    """Set it all up. That is the service, auto, the shims, and each coding agent that is here."""
+    """Set up your agents and the service; --remove undoes it."""
     if not remove:
         programs.lasting_path_of(shim.PROGRAM)
     if agent:
@@ -100,6 +101,8 @@ def _remove_all(*, dry_run: bool) -> None:
     has_retired_shims = bool(shims.unlink([]))
     if has_a_service:
         service.uninstall()
+    elif pid := probe(open_gate()).pid:
+        say(f"A daemon that was started by hand is still running. `kill {pid}` stops it.")
     say("gated is no longer set up. Once no job or agent's session is running, you can uninstall it and delete these:")
     for path, what in _leftovers(has_retired_shims=has_retired_shims):
         if os.path.exists(path):
@@ -117,6 +120,9 @@ def _leftovers(*, has_retired_shims: bool) -> Iterator[tuple[str, str]]:
 
 def _plans_to_add(names: list[str]) -> list[Plan]:
     plans = [plan for name in names for plan in agents.plans_for(name, wanted=True, with_the_others=len(names) > 1)]
+    for plan in plans:
+        if agents.is_same(plan.edit.path, Path(settings.file_path())):
+            raise GateError(f"{plan.edit.path} is gated's own settings file, not an agent's. Nothing was changed")
     return _once_each([*plans, *startup.plans()] if {Agent.CODEX, Agent.OPENCODE} & {*names} else plans)
 
 

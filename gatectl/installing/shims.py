@@ -125,10 +125,15 @@ def path() -> None:
 def remove(names: Tools = None) -> None:
     """Remove shims: by default, all."""
     chosen = [path.name for path in installed() if not names or path.name in names]
+    known = {*chosen, *_known(), *tools.TOOLS}
+    for name in names or []:
+        if name not in known:
+            raise GateError(f"gated knows no tool {name}; `gatectl shims list` names them")
     kept = unlink(names or [])
-    for name in {*chosen, *(name for name in names or [] if name in _known())}:
+    removed = sorted({*chosen, *(names or [])})
+    for name in removed:
         _removal_note(name).parent.mkdir(parents=True, exist_ok=True)
         _removal_note(name).touch()
-    say(f"Removed: {', '.join(chosen)}" if chosen else "There is no such shim.")
+    say(f"Removed: {', '.join(removed)}. `gatectl setup` undoes this." if removed else "There is no shim.")
     for path in kept:
         say(f"{path} now only runs the real tool. It stays for CMake folders that have noted its path.")

@@ -37,7 +37,7 @@ def leftovers(
     snapshot = Scan(gate).snapshot
     found = left.find(gate, processes, snapshot.holders)
     if found:
-        left.find_those_in_use(found, processes, snapshot)
+        left.find_those_in_use(gate, found, processes, snapshot)
     found = _named(found, names) if names else found
     if as_json:
         output.show_json([_described(each) for each in found])

@@ -68,13 +68,15 @@ def ids() -> list[tuple[str, str]]:
 
 
 def no_such_job(job_id: str, known: Iterable[str]) -> GateError:
-    return GateError(f"there is no job {job_id}; {text.did_you_mean(job_id, known) or '`gatectl status` lists them'}")
+    return GateError(
+        f"there is no job {job_id}; {text.did_you_mean(job_id, known) or '`gatectl status` lists their ids'}"
+    )
 
 
 def promote(
     job_id: Annotated[str, typer.Argument(metavar="ID", help="From `gatectl status`.", autocompletion=ids)],
 ) -> None:
-    """Move a waiter to the front, and let it through a pause and the brake."""
+    """Move a waiting job to the front. A pause and the brake then let it through."""
     gate = open_gate()
     present = parties(gate)
     job = next((each for each in present if each.tag.id == job_id), None)

@@ -10,7 +10,7 @@ from typing import Any
 from gatectl import readings
 from gatectl.watching.processes import Processes, cores_used, memory_bytes
 from gated import host, tools
-from gated.folders import device_meter, devices, leftovers
+from gated.folders import device_meter, devices, kept, leftovers
 from gated.folders.gate import Gate
 from gated.folders.leftovers import Left
 from gated.host import simulators
@@ -72,15 +72,16 @@ def find(gate: Gate, processes: Processes, holders: Sequence[Holder]) -> list[Le
     return sorted(found.values(), key=lambda each: -each.memory_bytes)
 
 
-def find_those_in_use(found: list[Leftover], processes: Processes, snapshot: Snapshot) -> None:
+def find_those_in_use(gate: Gate, found: list[Leftover], processes: Processes, snapshot: Snapshot) -> None:
     """Being busy counts only for a server or a simulator. Anything else that spins is what the owner wants to end."""
     holders = snapshot.holders
     left = {pid for each in found for pid in each.pids}
     others = {pid: line for pid, line in processes.lines.items() if pid not in left and processes.call(pid)}
     running = {each.name for each in holders}
     callers = {os.getpid(), *(each.pid for each in holders)}
-    worktrees = {each.job.origin.work_folder for each in holders if isinstance(each, Running) and each.share.slots}
+    worktrees = {each.job.origin.work_folder for each in holders if isinstance(each, Running)}
     worktrees |= {each.job.origin.work_folder for each in snapshot.queue}
+    worktrees |= {job.origin.work_folder for job, _ in kept.listing(gate)}  # Its agent is about to try again.
     for each, cores in zip(found, cores_used([each.pids for each in found]), strict=True):
         each.is_in_use |= not running.isdisjoint(each.by.ancestors)
         if each.device:
@@ -89,7 +90,7 @@ def find_those_in_use(found: list[Leftover], processes: Processes, snapshot: Sna
         each.is_in_use |= any(pid in callers or is_gate_run(pid, processes.table[pid].name) for pid in each.pids)
         ends = [end for pid in each.pids for end in readings.connections(pid)]
         # A job beside it may be between two requests, or still be waiting for its turn.
-        listens = any(end.status == "LISTEN" or (end.family == socket.AF_UNIX and end.laddr) for end in ends)
+        listens = any(map(_listens, ends))
         each.is_in_use |= _has_a_connection(ends) or (listens and each.by.origin.work_folder in worktrees)
         top = each.pids[0]
         kinds = list(servers.matching(processes.table[top].name, processes.lines[top], is_detached=True))
@@ -105,6 +106,11 @@ def _is_driven(device: Device, lines: list[list[str]], holders: Sequence[Holder]
     uses = [use for line in lines if (use := device_meter.use_of(line)).drives]
     is_named = any(not use.boots or any(meant_by(word, [device]) for word in use.boots) for use in uses)
     return is_named or bool(devices.possible_user_of(device, holders, simulators.listing()))
+
+
+def _listens(end: Any) -> bool:
+    has_no_listening_state = end.family == socket.AF_UNIX or end.type == socket.SOCK_DGRAM
+    return bool(end.laddr) if has_no_listening_state else end.status == "LISTEN"
 
 
 def _has_a_connection(ends: list[Any]) -> bool:

@@ -71,7 +71,7 @@ def _known_builds(processes: Processes, gated: set[int]) -> dict[int, str]:
 
 
 def _abandoned_by_agents(processes: Processes, gated: set[int], listed: Collection[int]) -> dict[int, str]:
-    """Returns the labels of the large trees that an agent started and that have lost their parent, as dev servers do."""
+    """Returns the labels of the large trees that an agent started and then left, such as dev servers."""
     found = {}
     for pid in processes.table.keys() - gated:
         if not _is_an_orphan(processes, pid) or _is_anothers(pid):

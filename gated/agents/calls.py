@@ -56,6 +56,8 @@ def _is_light_for_certain(words: list[str]) -> bool:
     from gated.agents import shim
     from gated.tools.tool import is_endless
 
+    if "gate-run" in map(wrappers.name_of, words):
+        return False
     call = shim.classify(words[wrappers.position_of_the_program(words) :])
     if call.name == "git":
         return not shim.is_a_job(call, words)

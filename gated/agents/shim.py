@@ -74,6 +74,8 @@ def classify(command: list[str]) -> tools.Call:
 
 
 def is_a_job(call: tools.Call, command: list[str]) -> bool:
+    if os.path.exists(shim_folders.removal_note(call.name, folder())):  # as for `python -m TOOL`
+        return False
     if call.name == "git" and call.heavy:
         from gated.tools import git
 

@@ -28,7 +28,7 @@ _NOTABLE_WAIT_S = 1.0
 
 
 class Forks:
-    """The command's process and its guardian, forked together: near the front of the queue, or just before the claim."""
+    """The command's process and its guardian. They are forked near the front of the queue, or before the claim."""
 
     def __init__(self, start: Start, queue: QueueClient, signals: Signals) -> None:
         self._start, self._queue, self.signals = start, queue, signals

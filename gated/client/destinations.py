@@ -63,12 +63,12 @@ def _members(pool: tuple[str, ...], wanted: str) -> tuple[str, ...]:
     """Returns the ids of those with the version that xcodebuild would choose: the one that is asked for, or else the
     newest.
 
-    The newest may be a device of that name outside the pool, and then no member will do. If no device can be read,
+    The newest may be that of a device outside the pool, and then no member will do. If no device can be read,
     it is all of them.
     """
     known, runtime = simulators.listing(), wanted.partition(RUNTIME)[2]
     if not known:
         return () if runtime else pool
     found = [device for member in pool for device in meant_by(member, known)]
-    runtime = runtime or (max([*found, *meant_by(wanted, known)], key=version).runtime if found else "")
+    runtime = runtime or max(known, key=version).runtime
     return tuple(dict.fromkeys(each.id for each in found if each.runtime == runtime))

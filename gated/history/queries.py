@@ -134,7 +134,7 @@ def _percentile(ordered: Sequence[float], percent: int) -> float | None:
 
 
 def _peaks(database: sqlite3.Connection, since: float, only: Filter) -> Row:
-    """Returns the most jobs that were in the gate at once, the most that ran, and the largest sum of their peak memory."""
+    """Returns the most jobs in the gate at once, the most that ran, and the largest sum of their peak memory."""
     jobs, parameters = _jobs(since, only)
     not_nested = "AND (run_s IS NULL OR cpu_s IS NOT NULL)"
     columns = "arrived_at, wait_s, run_s, slotless_s, suspended_s, coalesce(peak_bytes, 0)"

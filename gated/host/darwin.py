@@ -170,7 +170,8 @@ def name_of(pid: int, process: Process) -> str:
         return os.path.basename(program.partition(" ")[0]).removeprefix("-") or process.name
     # A first line such as `#!/bin/sh -e` makes the arguments `/bin/sh -e SCRIPT`.
     script = next((each for each in rest[:2] if not each.startswith("-")), "")
-    has_inline_code = any(each.startswith("-") and each.endswith("c") for each in rest[:1])
+    inline_flags = ("c",) if program.endswith("sh") else ("c", "e", "p")
+    has_inline_code = any(each.startswith("-") and each.endswith(inline_flags) for each in rest[:1])
     is_a_script = is_interpreter(program) and "/" in script and not has_inline_code
     return os.path.basename(script if is_a_script else program)
 

@@ -16,7 +16,7 @@ from gated.rules.share import Share
 from gated.rules.snapshot import Capacity
 from gated.rules.verdict import Deadlock, Locked, Shortage, keeps_its_turn
 
-_OF = "\0"  # In the lock of a made-up holder, this stands between the fleet key and the waiter's name.
+_SEPARATOR = "\0"  # In the lock of a made-up holder, it stands between the fleet key and the waiter's name.
 
 
 class _Edge(Value):
@@ -42,7 +42,7 @@ def resolve(requests: list[Request], capacity: Capacity) -> tuple[list[Request],
     victim = max(certain_edges, key=lambda edge: edge.request.waiter.job.arrived_s)
     wait = victim.wait
     if isinstance(wait, Locked):
-        wait = Locked(wait.lock.partition(_OF)[0], wait.spelt.partition(_OF)[0], wait.by)
+        wait = Locked(wait.lock.partition(_SEPARATOR)[0], wait.spelt.partition(_SEPARATOR)[0], wait.by)
     rest = [each for each in requests if each.name != victim.request.name]
     return rest, {victim.request.name: Deadlock(victim.own.tag, victim.other.tag, wait)}
 
@@ -50,10 +50,10 @@ def resolve(requests: list[Request], capacity: Capacity) -> tuple[list[Request],
 def _call_to_start_over_the_limit(edges: list[_Edge], *, has_a_certain_cycle: bool) -> str:
     """Returns the name of the earliest call that lacks only slots, in a cycle through a pipeline. It may be empty."""
     for edge in sorted(edges, key=lambda each: each.request.name):
-        lacks_only_slots = keeps_its_turn(edge.wait)
+        may_exceed_the_limit = keeps_its_turn(edge.wait)
         # A related job is either one that the call is nested in, or another call in a pipeline.
         is_piped_to_it = all(each.name != edge.own.name for each in edge.request.ancestors)
-        if lacks_only_slots and isinstance(edge.own, Running) and (is_piped_to_it or not has_a_certain_cycle):
+        if may_exceed_the_limit and isinstance(edge.own, Running) and (is_piped_to_it or not has_a_certain_cycle):
             return edge.request.name
     return ""
 
@@ -82,7 +82,7 @@ def _edges_on_cycles(requests: list[Request], capacity: Capacity) -> list[_Edge]
     for request, wait in stuck:
         for other in resources.users(request, wait):
             assert isinstance(other, Holder)
-            awaited = _reachable(other.name, waits_for)
+            awaited = reachable(other.name, waits_for)
             for own in request.related_holders:
                 if own.name in awaited:
                     edges.append(_Edge(request, wait, own, other))
@@ -109,7 +109,7 @@ def _stuck_calls(calls: list[Request], capacity: Capacity) -> tuple[list[tuple[R
         calls = [request for request, _ in stuck]
 
 
-def _reachable(start: str, graph: dict[str, set[str]]) -> set[str]:
+def reachable(start: str, graph: dict[str, set[str]]) -> set[str]:
     found: set[str] = set()
     to_visit = [start]
     while to_visit:
@@ -134,10 +134,12 @@ def _with_fleet_queues(requests: list[Request]) -> list[Request]:
         locks = list(request.need.locks)
         for other in queued:
             if not lease.rank or other.lease.rank < lease.rank:
-                locks += [f"{lock}{_OF}{other.name}" for lock in request.fleet_locks if lock in other.lease.locks]
+                locks += [
+                    f"{lock}{_SEPARATOR}{other.name}" for lock in request.fleet_locks if lock in other.lease.locks
+                ]
         request = replace(request, need=replace(request.need, locks=tuple(locks)))
         if lease.rank:
-            share = Share(slots=0, locks=tuple([f"{lock}{_OF}{waiter.name}" for lock in lease.locks]))
+            share = Share(slots=0, locks=tuple([f"{lock}{_SEPARATOR}{waiter.name}" for lock in lease.locks]))
             entry = KeyOwner(waiter.name, waiter.tag, share=share)
             request = replace(request, related_holders=[*request.related_holders, entry])
         found.append(request)

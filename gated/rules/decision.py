@@ -12,6 +12,7 @@ from gated.rules.verdict import (
     Braked,
     Go,
     Locked,
+    PoolTaken,
     Reason,
     Replaced,
     Unresponsive,
@@ -89,6 +90,8 @@ def _front_waiters(admission: Admission, probes: Probes) -> set[str]:
 def _what_is_awaited(reason: Reason) -> str:
     if isinstance(reason, Locked):
         return reason.lock
+    if isinstance(reason, PoolTaken):
+        return f"pools {reason.pools}"
     if isinstance(reason, AtLimit):
         return reason.brief
     return type(reason).__name__

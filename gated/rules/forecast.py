@@ -70,7 +70,7 @@ def at_least(forecast: Forecast, other: Forecast) -> Forecast:
 
 
 def expected_mib(past: Forecast, room_mib: float) -> float:
-    """Returns its highest peak, with a margin. If that cannot fit, a leak is assumed, and the next counts.
+    """Returns its highest peak, with a margin. If that cannot fit, it assumes a leak and uses the second highest.
 
     If there is no second peak, it expects half of the room. `room_mib` is 0 if there is no budget.
     """

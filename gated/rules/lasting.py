@@ -11,7 +11,7 @@ from gated.rules.resources import Resources
 from gated.rules.resources.base import Inventory
 from gated.rules.snapshot import Snapshot
 from gated.rules.stages import stage_of
-from gated.rules.verdict import Shortage, ShortOfMemory, ShortOfSlots
+from gated.rules.verdict import Locked, Shortage, ShortOfMemory, ShortOfSlots
 from gated.rules.waiter import BashWaiter
 
 
@@ -28,6 +28,9 @@ class LastingJobs:
             returned_mib = memory_sums.taken_by(snapshot.holders) - memory_sums.taken_by(self._lasting)
             self._inventory = replace(self._inventory, free=replace(free, mib=free.mib + returned_mib))
         self._resources = Resources(self._inventory)
+
+    def have_a_lock_of(self, request: Request) -> bool:
+        return self._are_there_any and isinstance(self._resources.offer(request), Locked)
 
     def shortage(self, request: Request, now: Shortage) -> Shortage | None:
         """Returns why the request would fail even once all the other jobs have ended. `now` is why it fails now."""

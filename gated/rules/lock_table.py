@@ -29,7 +29,7 @@ class LockTable:
                 self._inside.setdefault(parent, []).append(party)
 
     def conflicts(self, locks: Iterable[str], related: Container[str] = ()) -> list[tuple[str, Holder | Waiter]]:
-        """Returns each of `locks` that an unrelated party has, with that party. Holders come before waiters."""
+        """Returns each of `locks` that an unrelated party has, with the first such party, holders first."""
         found = []
         for lock in locks:
             groups = [self._exact.get(lock, ()), self._inside.get(lock, ())]

@@ -27,7 +27,7 @@ class JobTree:
         self._readers: dict[str, list[Job]] = {}
         self._writers: dict[str, list[Job]] = {}
         for job in [each.job for each in self._running] + [each.job for each in snapshot.queue]:
-            for pipe in job.relations.reads:
+            for pipe in filter(None, job.relations.reads):
                 self._readers.setdefault(pipe, []).append(job)
             if pipe := job.relations.writes:
                 self._writers.setdefault(pipe, []).append(job)

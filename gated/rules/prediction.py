@@ -1,7 +1,7 @@
 """Job-size prediction: whether a call will be quick or long, and how much memory it will need.
 
-A wrong prediction costs time, and never a result. The rules lean to quick. Most calls are, and a quick call that waits
-for a slot loses more than a long one that starts early costs the others.
+A wrong prediction costs time, and never a result. In doubt, the rules predict a quick call. Most calls are quick, and
+delaying one costs more than starting a long one early.
 """
 
 from gated.lean import Sequence, replace

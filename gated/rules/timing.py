@@ -42,7 +42,8 @@ def sleep_s(verdict: Verdict, left_s: float, *, has_daemon: bool) -> float:
         return _SOON_S if verdict.is_in_front else min(_SOON_S * verdict.position, ANSWER_S)
     if not verdict.is_in_front:
         return min(1.0 + verdict.position, LONGEST_SLEEP_S, left_s)
-    # The daemon polls by itself, so a ping now and then is enough. But it does not say why the brake holds.
+    # The daemon polls by itself, so a ping now and then is enough.
+    # But it does not announce a change in the brake's cause.
     is_told = has_daemon and not isinstance(verdict.reason, Braked)
     return min(_PING_S if is_told else verdict.poll_s, left_s)
 

@@ -26,7 +26,7 @@ class ShortOfSlots(Value):
     holders: tuple[Tag, ...] = ()  # the first few holders in its way
     more: int = 0  # how many more there are
     behind: Tag | None = None  # the earlier waiter that has reserved the free slots
-    is_full: bool = False  # whether the cause is the limit on all working jobs, which is twice the slots
+    at_the_working_limit: bool = False  # whether twice as many jobs as slots are at work
 
 
 class ShortOfMemory(Value):
@@ -56,8 +56,8 @@ class AtLimit(Value):
     """The reason of any other resource. It carries its own words, so a new resource needs no new class."""
 
     message: str  # a clause for the user, such as "the gate runs at most 8 jobs at once"
-    brief: str  # what completes "needs ..." in a narrow column, such as "fewer jobs"
-    keeps_its_turn: bool = False  # see the function of that name
+    brief: str  # what completes "needs ..." in a narrow column, such as "a licence"; equal ones share a queue
+    keeps_its_turn: bool = False  # whether the waiter reserves slots and memory meanwhile
 
 
 Shortage = ShortOfSlots | ShortOfMemory | Locked | PoolTaken | AtLimit
@@ -147,7 +147,7 @@ class Verdict(Value):
     starts_in_s: float = 0.0  # the estimate, if there is one
     fleet: tuple[str, ...] = ()  # the keys that it should hold, or queue for, at etcd
     record_unread: bool = False  # whether the scheduler could not read its record, so that it must decide for itself
-    may_be_passed: bool = False  # whether jobs that may never end are enough to keep it out
+    may_be_passed: bool = False  # whether it would still lack slots or memory if all ordinary jobs ended
     why_long: WhyLong = ""
 
     @property
@@ -165,13 +165,13 @@ class Verdict(Value):
         if self.final or isinstance(self.reason, Go):
             return ACT
         if isinstance(self.reason, Unresponsive):
-            words = ["away"]
+            words = ["unresponsive"]
         elif self.ticketed:
             words = ["ticket"]
         else:
-            words = ["aside"]
+            words = ["no-ticket"]
         if isinstance(self.reason, WaitsForPipeline):
-            words.append("follows")
+            words.append("pipeline")
         if self.fleet:
             words.append(f"fleet {len(self.fleet)}")
         if self.is_in_front:

@@ -11,6 +11,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -212,6 +213,18 @@ def test_the_call_just_runs_when_gated_is_gone(session, gone):
 
 
 @in_bash
+def test_a_removed_tool_is_no_job_behind_python_either(world):
+    world.open().on_path("python3", "echo ran")
+    world.ctl("shims", "install", "make")
+    world.ctl("pause")
+    launcher = Path(world.ctl("shims", "path").strip()).with_name("gate-shim")
+    command = [launcher, "--as", "python3", "-m", "pytest"]
+    assert world.run(*command, env={"GATE_TIMEOUT": "0"}).returncode == 75
+    assert "pytest" in world.ctl("shims", "remove", "pytest")
+    assert world.run(*command, env={"GATE_TIMEOUT": "0"}).stdout == "ran\n"
+    assert "knows no tool pytset" in world.refusal("gatectl", "shims", "remove", "pytset")
+
+
 def test_a_tool_whose_shim_was_removed_does_not_queue(session):
     session.world.run(PROGRAMS / "gatectl", "shims", "remove", "make")
     assert not session.queues("make") and session.run("cargo build").returncode == 75

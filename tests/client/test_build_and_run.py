@@ -94,8 +94,9 @@ def test_a_plugin_that_a_build_script_calls_is_not_taken_for_the_program(world):
     world.spawn([f"{world.ctl('shims', 'path').strip()}/cargo", "run"], stdin=subprocess.PIPE)
 
     def is_measured_again():
-        before = until(lambda: list((world.gate / "jobs").glob("*/usage")))[0].readlink()
-        return until(lambda: next((world.gate / "jobs").glob("*/usage")).readlink() != before)
+        usage = until(lambda: list((world.gate / "jobs").glob("*")))[0] / "usage"
+        before = until(lambda: usage.is_symlink() and usage.readlink())
+        return until(lambda: usage.readlink() != before)
 
     assert is_measured_again()
     (world.root / "seen").touch()

@@ -292,7 +292,7 @@ def test_a_job_that_is_being_stopped_shows_as_that(world, options, ender):
         "gated.host.tree.Tree.trace",
         "gated.folders.own_entries.OwnEntries.mend",
         "gated.folders.own_entries.OwnEntries.release",
-        "gated.client.queue.Line.started",
+        "gated.client.queue.QueueClient.started",
         "gated.folders.records.log_end",
     ],
 )

@@ -290,9 +290,9 @@ def test_a_look_that_cannot_see_the_devices_forgets_no_leftover(world):
     assert [row["id"] for row in json.loads(world.ctl("leftovers", "--json"))] == [phone]
 
 
-@pytest.mark.parametrize("system", ["", ",OS=latest"])
-def test_a_pool_does_not_move_a_test_for_the_newest_system_to_an_older_one(xcode, system):
-    xcode.device(booted=False)
+@pytest.mark.parametrize(("system", "newest"), [("", "iPhone 17"), (",OS=latest", "iPhone 17"), ("", "iPhone 18")])
+def test_a_pool_does_not_move_a_test_for_the_newest_system_to_an_older_one(xcode, system, newest):
+    xcode.device(newest, booted=False)
     older = xcode.device("iPhone 17 (2)", "model", OLDER, booted=False)
     xcode.world.open(4, f'[pools]\n"iPhone 17" = ["{older}"]')
     assert f"name=iPhone 17{system}\n" in xcode.run(f"xcodebuild test -destination 'name=iPhone 17{system}'").stdout

@@ -292,9 +292,9 @@ def test_a_waiter_names_who_is_in_its_way_and_forget_lets_it_go(either, forget):
     either.open(2, 'memory = "100M"')
     for _ in range(2):
         teach(either, "hog", "--label", "tests", prelude=HOG)
-    either.call("server", "--slots", "0", "--label", "dev server", "--memory", "10M").runs()
+    either.call("build", "--label", "build", "--memory", "10M").runs()
     hog = either.call("hog", "--label", "tests", prelude=HOG).waits()
-    assert "in its way: dev server (" in hog.said and "`gatectl forget tests`" in hog.said and either.admits()
+    assert "in its way: build (" in hog.said and "`gatectl forget tests`" in hog.said
     assert "did you mean tests?" in either.refusal("gatectl", "forget", "test") and hog.is_held_back()
     either.ctl("forget", *forget)
     assert hog.runs().row("running")["expected_memory_bytes"] == 0

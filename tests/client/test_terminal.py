@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.rigs.terminal import Terminal
-from tests.rigs.world import is_a_witness, is_gone, is_stopped, until
+from tests.rigs.world import is_a_witness, is_stopped, until
 
 COUNT_INTERRUPTS = """
 import os, signal
@@ -96,13 +96,18 @@ def test_each_signal_to_the_group_or_to_gate_run_reaches_the_command_once(world,
     code += "; signal.signal(signal.SIGUSR2, lambda *_: exit()); import time; time.sleep(99)"
     call = world.open().spawn(["gate-run", sys.executable, "-c", code], stdout=subprocess.PIPE, text=True)
     assert call.stdout.readline() == "up\n"
+    used = set()
+
+    def new_witnesses():
+        return {each.pid for each in psutil.Process(call.pid).children() if is_a_witness(each)} - used
+
     for _ in range(2):
-        until(lambda: any(is_a_witness(each) and not is_gone(each.pid) for each in psutil.Process(call.pid).children()))
+        used |= until(new_witnesses)
         call.send_signal(signal.SIGSTOP)
         os.killpg(call.pid, number)
         assert call.stdout.readline() == "got\n"
         call.send_signal(signal.SIGCONT)
-    until(lambda: any(is_a_witness(each) and not is_gone(each.pid) for each in psutil.Process(call.pid).children()))
+    until(new_witnesses)
     call.send_signal(number)
     assert call.stdout.readline() == "got\n"
     call.send_signal(signal.SIGUSR2)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 
 import pytest
@@ -75,8 +76,9 @@ def test_a_bash_gate_in_another_folder(well):
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can run a build as another account")
 def test_a_build_under_another_account(well):
     well.root.chmod(0o755)
-    build = well.spawn([well.program("xcodebuild", "sleep 99; :"), "archive"], user="nobody")
-    expected = f"xcodebuild archive (pid {build.pid}) runs under another account, nobody"
+    program = shutil.copy(shutil.which("sleep"), well.root / "ninja")  # macOS shows only the name of its file
+    build = well.spawn([program, "99"], user="nobody")
+    expected = f"(pid {build.pid}) runs under another account, nobody"
     assert until(lambda: expected in well.run("gatectl", "doctor").stdout)
 
 

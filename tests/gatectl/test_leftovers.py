@@ -1,6 +1,7 @@
 """What ended jobs have left running."""
 
 import json
+import shutil
 import socket
 import sys
 from contextlib import suppress
@@ -23,6 +24,12 @@ while True:
         connection.send(b"!")
         connection.recv(1)
 """
+
+
+def own_tmux(world):
+    """macOS hides the environment of the programs in /usr/bin, and its tmux is never there."""
+    real = shutil.which("tmux")
+    return shutil.copy(real, world.root) if real.startswith("/usr/bin/") else real
 
 
 @pytest.fixture
@@ -79,7 +86,7 @@ def test_one_that_has_come_to_the_gate_is_spared(world, leave, line):
 
 @pytest.mark.needs("tmux")
 def test_a_tmux_server_is_spared_once_it_has_a_session_of_the_owners(world):
-    tmux = ["tmux", "-S", "socket"]
+    tmux = [own_tmux(world), "-S", "socket"]
     assert world.run("gate-run", *tmux, "new", "-d", "-s", "job", "sleep 99").returncode == 0
     try:
         world.run(*tmux, "new", "-d", "-s", "mine", "sleep 99")
@@ -129,9 +136,17 @@ def test_a_database_is_spared_while_a_job_of_its_worktree_waits(world, leave):
     assert listed(world)[pid]["in_use"]
 
 
+def test_a_database_is_spared_beside_a_job_without_a_slot(world, leave):
+    world.program("server.py", SERVER)
+    pid = leave(f"{sys.executable} server.py")
+    world.number_in("port")
+    world.open().call("its app", "--slots", "0").runs()
+    assert listed(world)[pid]["in_use"]
+
+
 @pytest.mark.needs("tmux")
 def test_what_the_user_has_started_in_a_leftover_terminal_is_spared(world):
-    tmux = ["tmux", "-S", "socket", "-f", "/dev/null"]
+    tmux = [own_tmux(world), "-S", "socket", "-f", "/dev/null"]
     assert world.run("gate-run", *tmux, "new", "-d", "sh").returncode == 0
     try:
         world.run(*tmux, "send-keys", "sh -c 'echo $$ > editor; exec sleep 99'", "Enter")

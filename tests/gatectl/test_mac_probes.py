@@ -28,8 +28,11 @@ with open(os.environ["LOG"], "a") as log:
     print(script.pid, file=log)
 script.wait()
 """
-VM_STAT = """Mach Virtual Memory Statistics: (page size of 16384 bytes)
-Pages free:                                4100.
+VM_STAT = f"""Mach Virtual Memory Statistics: (page size of 16384 bytes)
+Pages free:                                {os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 16384 - 15_100}.
+Pages active:                              6000.
+Pages inactive:                            4000.
+Pages speculative:                          100.
 Pages wired down:                          3000.
 Pages purgeable:                            500.
 "Translation faults":                 987654321.

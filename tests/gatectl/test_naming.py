@@ -17,7 +17,7 @@ def in_folder(world, name, folder, *options):
 
 
 def rows(world, columns):
-    lines = world.ctl("status", env={"COLUMNS": str(columns)}).splitlines()
+    lines = [str(line) for line in status.draw(world.status(), columns)]
     assert max(map(len, lines)) <= columns
     return lines[lines.index("") + 2 :]
 

@@ -138,6 +138,13 @@ def test_a_second_settings_folder_is_named_by_doctor_and_by_remove(world, folder
     assert f"{command} --remove" in world.ctl("setup", "--remove", "--dry-run")
 
 
+def test_gateds_own_settings_are_never_taken_for_those_of_codex(world):
+    assert "CODEX_HOME" not in world.run("gatectl", "setup").stdout + world.run("gatectl", "doctor").stdout
+    before = world.settings.read_text()
+    refusal = world.refusal("gatectl", "setup", "codex", env={"CODEX_HOME": str(world.settings.parent)})
+    assert "gated's own settings" in refusal and world.settings.read_text() == before
+
+
 def test_doctor_follows_the_set_up(world):
     def report(**how):
         return world.run("gatectl", "doctor", **how).stdout

@@ -241,7 +241,10 @@ def test_a_worktrees_path_means_that_one_and_a_name_that_fits_several_is_refused
     refusal = world.refusal("gatectl", "cancel", "--worktree", "app", cwd=world.root / "src")
     assert f"{world.root}/other/app, {world.root}/src/app" in refusal
     world.ctl("cancel", "--worktree", "./app", cwd=world.root / "src")
-    assert (jobs["src/app"].ends(), jobs["other/app"].finish()) == (143, 0)
+    assert jobs["src/app"].ends() == 143
+    assert "fits several" in world.refusal("gatectl", "cancel", "--worktree", "app", cwd=world.root / "src")
+    assert "there is no job" in world.refusal("gatectl", "cancel", "--worktree", "app/")
+    assert jobs["other/app"].finish() == 0
 
 
 def test_help_shows_the_commands_or_one_commands_options(world):

@@ -238,7 +238,8 @@ def test_the_cost_is_in_seconds_and_the_memory_is_the_footprint(mac, env):
 
 @pytest.mark.parametrize("sandbox", [None, "seatbelt"])
 def test_while_pressure_is_normal_the_room_for_a_job_is_the_kernels_own_figure(mac, sandbox):
-    assert ask(mac.pretend_mac(sandbox), "host.available_memory_bytes()") == (400_000 + 6000 + 4000) * 16384
+    used = ask(mac.pretend_mac(sandbox), "host.total_memory_bytes() - host.available_memory_bytes()")
+    assert used // 16384 == 3000 + 2000
 
 
 def test_once_it_warns_the_room_is_what_is_not_wired_compressed_or_anonymous(mac):

@@ -123,3 +123,19 @@ def test_once_one_waiter_is_silent_its_neighbours_are_asked_too():
 
 def test_a_damaged_record_that_names_a_pool_twice_does_not_stop_the_decision():
     assert kinds([], [waiter("w", pools=(("p", ("A", "B")), ("p", ("A", "B"))))], 1) == "Go"
+
+
+def test_a_waiter_for_a_dev_servers_lock_reserves_no_lock_that_the_gate_took_by_itself():
+    locked_out = waiter("locked out", "key:port", "path:/app/.build")
+    locked_out = replace(
+        locked_out, job=replace(locked_out.job, need=replace(locked_out.job.need, named=("key:port",)))
+    )
+    line = [locked_out, waiter("build", "path:/app/.build")]
+    assert kinds([holder("server", "key:port", slots=0)], line, 2) == "Locked Go"
+    assert kinds([holder("test", "key:port")], line, 2) == "Locked Locked"
+
+
+def test_a_call_in_a_slotless_job_passes_only_a_waiter_that_needs_that_job_to_end():
+    holders = [holder("other", "key:x"), holder("wrapper", "key:w", slots=0)]
+    line = [waiter("first", "key:x", "key:db"), waiter("rival", "key:w"), waiter("call", "key:db", under="wrapper")]
+    assert kinds(holders, line, 4) == "Locked Locked Locked"

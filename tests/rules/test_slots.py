@@ -162,7 +162,7 @@ def test_twice_the_slots_work_at_once_and_the_next_is_told_so():
     capacity = AUTO | {"memory_mib": 0}
     assert kinds([], [call(name) for name in "tuvwxyz"], 3, **capacity) == "Go Go Go Go Go Go ShortOfSlots"
     (short,) = reasons([*FULL, quick("x"), quick("y", 3)], [call("z")], 2, **capacity)
-    assert short.is_full and len(short.holders) == 4
+    assert short.at_the_working_limit and len(short.holders) == 4
 
 
 BOOTS = Size(device_mib=4096, quick_s=20, why_long="boot")
@@ -198,7 +198,7 @@ def test_a_job_and_its_call_are_one_boot_and_a_call_waits_only_for_other_jobs_bo
 
 def test_a_quick_call_that_a_reservation_keeps_out_is_not_told_that_it_needs_a_slot():
     _, short = reasons([quick("x", 0), quick("y", 1)], [waiter("big", declared_mib=900), call("z")], 2, **AUTO)
-    assert short.is_full and short.behind.id == "big"
+    assert short.at_the_working_limit and short.behind.id == "big"
 
 
 def test_a_promoted_waiter_reserves_the_slots_that_it_would_be_given():

@@ -42,7 +42,10 @@ def doctor() -> None:
 def sum_up() -> None:
     """Prints only what needs attention, and a verdict."""
     if faults := _report(with_ok=False):
-        say(f"doctor finds {text.count(faults, 'fault')}. Afterwards, check again with `gatectl doctor`.", "bold red")
+        say(
+            f"doctor finds {text.count(faults, 'fault')}. After each fix, run `gatectl doctor` again.",
+            "bold red",
+        )
     else:
         say("doctor finds no fault.", "green")
 

@@ -51,7 +51,7 @@ def check_socket(gate: Gate) -> Iterator[Finding]:
     daemon = probe.probe(gate)
     if daemon.state == probe.ABSENT:
         yield fault(
-            "it is not running, so jobs use the folders and dead jobs' keys are not recovered",
+            "it is not running. Jobs still queue, but the locks of a job that crashes are not freed",
             _how_to_start(),
         )
     elif daemon.state == probe.DENIED and (host.runs_in_a_sandbox() or os.path.exists(gate.socket)):

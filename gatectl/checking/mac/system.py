@@ -47,7 +47,11 @@ def available_memory(folder: Path) -> Outcome:
     (page_bytes,) = re.findall(r"page size of (\d+)", report)
     pages = {name: int(count) for name, count in re.findall(r"^(.+): +(\d+)\.$", report, re.MULTILINE)}
     used = pages["Pages wired down"] + pages["Pages occupied by compressor"] + pages["Anonymous pages"]
-    expected = total - (used - pages["Pages purgeable"]) * int(page_bytes)
+    if require("sysctl", "-n", "kern.memorystatus_vm_pressure_level").strip() == "1":  # normal
+        uncompressed = ("Pages free", "Pages speculative", "Pages active", "Pages inactive")
+        expected = sum(pages[name] for name in uncompressed) * int(page_bytes)
+    else:
+        expected = total - (used - pages["Pages purgeable"]) * int(page_bytes)
     if (available := host.available_memory_bytes()) is None:
         return Outcome("FAIL", "it cannot be read")
     what = f"{expected // _MIB} MiB read as {available // _MIB} MiB"

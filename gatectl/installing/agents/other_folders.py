@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gatectl.installing.agents.record import Record
 from gated.folders import sandboxes
+from gated.settings import file_path
 
 _XCODES = "Library/Developer/Xcode/CodingAssistant"
 # By agent: the variable that chooses its folder, and where such folders usually are in the home folder.
@@ -38,12 +39,13 @@ def of(agent: str) -> Iterator[OtherFolder]:
     if agent not in _USUAL_FOLDERS:
         return
     usual = Path(sandboxes.settings_path(agent))
+    gateds_own = os.path.realpath(file_path())  # It has the name of Codex's settings, and is on record too.
     folders = [path.parent for path in Record().paths() if path.name == usual.name]
     for pattern in _USUAL_FOLDERS[agent][1]:
         for folder in sorted(Path.home().glob(pattern)):
             if _XCODES in pattern or (folder / usual.name).is_file() or (folder / ".claude.json").is_file():
                 folders.append(folder)
-    seen = {os.path.realpath(usual)}
+    seen = {os.path.realpath(usual), gateds_own}
     for settings in (folder / usual.name for folder in folders):
         if settings.parent.is_dir() and os.path.realpath(settings) not in seen:
             seen.add(os.path.realpath(settings))

@@ -16,7 +16,8 @@ from gated.rules.share import Share
 from gated.rules.verdict import Paused, Shortage
 from gated.rules.waiter import Waiter
 
-# A waiter's reason comes from the first resource that falls short. The locks are always asked before these.
+# The locks are asked first, and then these. The first that falls short gives the waiter's reason, which decides what it
+# reserves. So put a resource first if its waiters should not keep the free slots from others.
 KINDS: tuple[type[Resource], ...] = (Slots, JobCount, Memory, Boots)
 
 

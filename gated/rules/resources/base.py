@@ -26,20 +26,20 @@ class Inventory(Value):
 class Resource:
     """One thing that jobs compete for. A new instance is made for each pass, so it keeps no state between passes.
 
-    A subclass counts the holders in `__init__`, and implements `shortage`, `take` and `users`. It should never refuse
-    these requests, which would then wait for their own job:
+    A subclass counts the holders in `__init__`, and implements `shortage`, `take` and `users`. It must admit two kinds
+    of request, which would otherwise wait for their own job:
 
-    - one that `is_inside_a_slot`, unless its job does not use this resource yet;
+    - one that `is_inside_a_slot` of a job that uses this resource already;
     - one whose share `breaks_deadlock`.
 
-    A job with no slots may never end, so most resources do not count it.
+    A job with no slots may never end, so most resources do not count it. Only a holder that is `Running` has a `job`.
     """
 
     def __init__(self, inventory: Inventory) -> None:
         raise NotImplementedError
 
     def choose(self, request: Request, share: Share) -> Share:
-        """Fills in which units the request would get, if they differ from each other. Nothing is taken yet."""
+        """Picks specific units for the request, such as a pool's member. Nothing is taken yet."""
         return share
 
     def shortage(self, request: Request, share: Share) -> Shortage | None:
@@ -54,7 +54,7 @@ class Resource:
         """Keeps units for a waiter that cannot start, whichever resource has refused it. By default, none are kept."""
 
     def users(self, request: Request, shortage: Shortage) -> list[Holder | Waiter]:
-        """Returns whom a request waits for that this resource has refused: its edges in the wait-for graph."""
+        """Returns whom a refused request waits for: holders, and waiters that have taken or reserved units."""
         raise NotImplementedError
 
     def confirm(self, request: Request, claimer: Running) -> bool:

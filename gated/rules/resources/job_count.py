@@ -20,7 +20,7 @@ class JobCount(Resource):
         is_one_more_job = share.slots > 0 and not (request.is_inside_a_slot or share.breaks_deadlock)
         if is_one_more_job and 0 < self._limit <= self._count:
             message = f"the gate runs at most {text.count(self._limit, 'job')} at once (max_jobs)"
-            return AtLimit(message, "fewer jobs", keeps_its_turn=True)
+            return AtLimit(message, "a running job to end", keeps_its_turn=True)
         return None
 
     def take(self, request: Request, share: Share) -> None:

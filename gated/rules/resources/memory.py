@@ -2,7 +2,7 @@
 
 A job waits for memory only while another job is at work, which will end and give some back. There are two exceptions:
 
-- A call without a slot may never end either, so it always keeps to the budget.
+- A call without a slot may never end either, so it keeps to the budget even beside jobs that are not at work.
 - Simulators outlast their jobs. So once several are booted, the boot of another waits for its memory in any case.
 """
 
@@ -58,8 +58,9 @@ class Memory(Resource):
             if added_mib <= 0:  # Its job's figure covers it.
                 return None
             rivals = [each for each in rivals if self._can_end_first(each, request)]
-        if not rivals or (share.slots and all(each.is_lasting for each in rivals)):
-            return None  # It runs alone, even if it needs more than the whole budget.
+        runs_alone = not rivals or (share.slots > 0 and all(each.is_lasting for each in rivals))
+        if runs_alone:  # It starts even if it needs more than the whole budget.
+            return None
         return self._over_the_budget(request.waiter, wanted_mib, rivals) or self._not_free(added_mib, rivals)
 
     def take(self, request: Request, share: Share) -> None:

@@ -78,7 +78,9 @@ class Slots(Resource):
         if isinstance(request.waiter, BashWaiter) and not self._has_a_folder_for_bash():
             return self._explain(request, share)
         needed = share.slots - len(share.borrowed)
-        if share.breaks_deadlock or share.part_of or not needed or not self._unrelated_users(request):
+        is_in_its_jobs_slots = bool(share.part_of) or not needed
+        runs_alone = not self._unrelated_users(request)
+        if is_in_its_jobs_slots or runs_alone or share.breaks_deadlock:
             return None
         free = self._room_to_work
         if share.lane == "slot":
@@ -179,9 +181,9 @@ class Slots(Resource):
         wants_all = share.slots > self._limit
         holders_leave_enough = not lacking or lacking <= self._limit - _count(long_jobs)
         all_leave_enough = not lacking or lacking <= self._free_slots(position)
-        is_full = self._room_to_work <= 0 and all_leave_enough and not (wants_all or self._exclusive_users)
+        at_the_working_limit = self._room_to_work <= 0 and all_leave_enough and not (wants_all or self._exclusive_users)
 
-        if is_full:
+        if at_the_working_limit:
             rivals = self._working
         elif wants_all or holders_leave_enough or request.related:
             rivals = self._jobs
@@ -197,7 +199,9 @@ class Slots(Resource):
         last_user = (self._exclusive_users or self._users)[-1]
         behind = last_user.tag if isinstance(last_user, Waiter) and holders_leave_enough else None
         named = tuple(tags[:_MOST_NAMED])
-        return ShortOfSlots(needed, self.in_use, self._limit, named, len(tags) - len(named), behind, is_full)
+        return ShortOfSlots(
+            needed, self.in_use, self._limit, named, len(tags) - len(named), behind, at_the_working_limit
+        )
 
 
 def _position(request: Request, share: Share) -> str:
