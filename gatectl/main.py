@@ -73,7 +73,7 @@ def gatectl(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """Inspects and steers the gate that gate-run waits at. For one command's options, run `gatectl help COMMAND`."""
+    """Inspects and steers the gate. `gatectl help COMMAND` has more."""
     if version:
         print(f"gatectl {__version__}")
         raise typer.Exit

@@ -76,7 +76,10 @@ def no_such_job(job_id: str, known: Iterable[str]) -> GateError:
 def promote(
     job_id: Annotated[str, typer.Argument(metavar="ID", help="From `gatectl status`.", autocompletion=ids)],
 ) -> None:
-    """Move a waiting job to the front. A pause and the brake then let it through."""
+    """Move a waiting job to the front.
+
+    A pause and the brake then let it through.
+    """
     gate = open_gate()
     present = parties(gate)
     job = next((each for each in present if each.tag.id == job_id), None)

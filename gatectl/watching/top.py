@@ -29,7 +29,7 @@ _WEIGHTS = {("RUNNING", "WAITING"): [0, 0, 8, 3, 1, 0, 8], ("LOCK",): [3, 0, 2, 
 
 
 def top() -> None:
-    """Watch the slots, the line and the machine. q quits."""
+    """Watch the slots, the queue and the machine. q quits."""
     console = output.console()
     readings.cpu_percent()  # each reading is since the one before
     ready_s, state = time.monotonic() + 0.1, snapshot.take()

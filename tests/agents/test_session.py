@@ -212,19 +212,19 @@ def test_the_call_just_runs_when_gated_is_gone(session, gone):
     assert (result.returncode, result.stderr) == (0, "")
 
 
-@in_bash
 def test_a_removed_tool_is_no_job_behind_python_either(world):
     world.open().on_path("python3", "echo ran")
     world.ctl("shims", "install", "make")
     world.ctl("pause")
     launcher = Path(world.ctl("shims", "path").strip()).with_name("gate-shim")
     command = [launcher, "--as", "python3", "-m", "pytest"]
-    assert world.run(*command, env={"GATE_TIMEOUT": "0"}).returncode == 75
+    assert world.run(*command, env={"IOS_GATE_TIMEOUT": "0"}).returncode == 75
     assert "pytest" in world.ctl("shims", "remove", "pytest")
-    assert world.run(*command, env={"GATE_TIMEOUT": "0"}).stdout == "ran\n"
+    assert world.run(*command, env={"IOS_GATE_TIMEOUT": "0"}).stdout == "ran\n"
     assert "knows no tool pytset" in world.refusal("gatectl", "shims", "remove", "pytset")
 
 
+@in_bash
 def test_a_tool_whose_shim_was_removed_does_not_queue(session):
     session.world.run(PROGRAMS / "gatectl", "shims", "remove", "make")
     assert not session.queues("make") and session.run("cargo build").returncode == 75

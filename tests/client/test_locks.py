@@ -10,6 +10,7 @@ import pytest
 
 from gated.rules.job import Need
 from gated.rules.lock_table import LockTable
+from gated.rules.resources.locks import choose_members
 from tests.rigs import parties
 from tests.rigs.world import BASH_LOCK, patched, until
 
@@ -257,15 +258,16 @@ def test_the_search_for_pool_members_is_bounded(template, monkeypatch):
     members = tuple(f"m{number}" for number in range(60))
     need = Need(pools=tuple((name, members) for name in "abc"), templates=(f"path:/{template}",))
     locks, conflicts, tries = LockTable(), LockTable.conflicts, []
-    assert locks.choose(need) == ("m0", "m1", "m2")
+    assert choose_members(need, locks, set()) == ("m0", "m1", "m2")
     locks.add(parties.holder("holder"), ["path:/dd"])
     monkeypatch.setattr(LockTable, "conflicts", lambda *arguments: tries.append(1) or conflicts(*arguments))
-    assert locks.choose(need) is None and len(tries) < 500
+    assert choose_members(need, locks, set()) is None and len(tries) < 500
 
 
 def test_a_small_pool_gets_its_only_member_beside_large_ones():
     members = tuple(f"m{number}" for number in range(60))
-    assert LockTable().choose(Need(pools=(*((name, members) for name in "abc"), ("d", ("m0",))))) == (
+    need = Need(pools=(*((name, members) for name in "abc"), ("d", ("m0",))))
+    assert choose_members(need, LockTable(), set()) == (
         "m1",
         "m2",
         "m3",

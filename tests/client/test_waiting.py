@@ -27,7 +27,7 @@ class Play:
         self.stage, self.kernel, self._monkeypatch = stage, stage.kernel, monkeypatch
         self._events = []
         self._watch(Link, "tell", lambda link, op, **_: link.is_open and op != "join" and op)
-        self._watch(Scheduler, "look", lambda *_: "look")
+        self._watch(Scheduler, "reconcile", lambda *_: "look")
         self._watch(OwnEntries, "claim", lambda *_, **__: "claim")
         self._watch(Progress, "show", lambda *_: "say")
 

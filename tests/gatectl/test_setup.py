@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import tomllib
 
 import pytest
@@ -292,12 +293,11 @@ def test_a_matcher_that_an_earlier_setup_wrote_is_brought_up_to_date(world):
 
 
 def test_setup_prints_each_change_once_and_no_remedy_that_needs_a_missing_service_manager(world):
-    for name in ("systemctl", "launchctl"):
-        world.on_path(name, "exit 1")
+    world.on_path("systemctl", "exit 1")
     for folder in (".claude", ".codex"):
         (world.home / folder).mkdir()
     lines = world.ctl("setup", "--dry-run").splitlines()
     changes = [line for line in lines if line.startswith("+ ")]
     assert len(changes) == len(set(changes)) and sum("gate-hook" in line for line in lines) == 1
-    if not world.is_mac:
+    if not shutil.which("launchctl"):
         assert "gatectl install" not in world.ctl("setup")
