@@ -242,7 +242,7 @@ def test_a_lapse_ends_the_holds_that_borrowed_the_key_and_spares_later_steps(her
 @pytest.mark.slow("it starts a real etcd, and waits for its leases")
 def test_a_verdict_from_before_a_new_keeper_starts_nothing(world, there, etcd):
     there.call("holder", *KEY).runs()
-    stale = "lambda gate, name: gated.rules.model.Lease(('fleet:store',), '1', '7')"
+    stale = "lambda gate, name: gated.rules.waiter.Lease(('fleet:store',), '1', '7')"
     slow = "lambda job, now=gated.client.origin.as_of_now: (__import__('time').sleep(1), now(job))[1]"
     lies = (f"gated.folders.records.read_lease = {stale}", f"gated.client.origin.as_of_now = {slow}")
     world.open(1, etcd.settings())

@@ -42,7 +42,7 @@ def test_it_does_it_all_and_remove_takes_it_back(user):
     assert {"go", "npx"} <= shimmed(user) and not {"java", "xcrun", "python"} & shimmed(user)
     assert user.ctl("setup", "--dry-run") == "There is nothing to change.\n"
 
-    assert user.run("gate-run", "true").returncode == 0 and user.ctl("history")
+    assert user.run("gate-run", "--first", "true").returncode == 0 and user.ctl("history")  # past the brake
     assert "- the service" in user.ctl("setup", "--remove", "--dry-run") and user.plist.exists()
     assert f"{user.home}/.local/state/gated: the history" in user.ctl("setup", "--remove")
     assert files(user) == before and not user.plist.exists() and not shimmed(user)

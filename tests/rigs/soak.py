@@ -138,7 +138,7 @@ class Soak:
         return self.world.root / folder / str(caller.pid)
 
     def has_started(self, caller):
-        return self.in_use_file("granted", caller).exists() if is_ci_job(caller) else is_running(caller)
+        return self.mark("granted", caller).exists() if is_ci_job(caller) else is_running(caller)
 
     def holders_for(self, caller):
         """A holder has left its parent, so it is known by its gate and by the process that it watches."""
@@ -209,9 +209,7 @@ class Soak:
             self.statuses[caller.returncode] += 1
             if is_ci_job(caller):
                 self.count_hold(caller, "killed" if caller.returncode else "ended with its job")
-        for caller in [
-            each for each in self.callers if is_ci_job(each) and self.in_use_file("released", each).exists()
-        ]:
+        for caller in [each for each in self.callers if is_ci_job(each) and self.mark("released", each).exists()]:
             self.callers.remove(caller)
             self.world.processes.append(caller)
             self.statuses[0] += 1
@@ -222,7 +220,7 @@ class Soak:
         if caller.returncode:
             self.killed_watched.add(caller.pid)
         for folder in ("granted", "released"):  # since its pid will be used again
-            self.in_use_file(folder, caller).unlink(missing_ok=True)
+            self.mark(folder, caller).unlink(missing_ok=True)
 
     def run(self, jobs, callers):
         with (self.world.root / "soaking").open("w") as soaking:  # servers and released CI jobs end with this
