@@ -71,7 +71,8 @@ class Holder(Value):
 
     @property
     def is_long(self) -> bool:
-        return self.share.lane == "slot" or self.seen_s >= self.long_from_s
+        has_shown_a_sign = bool(self.usage.elsewhere_s or self.usage.booted_s)  # Their times are stored rounded.
+        return self.share.lane == "slot" or has_shown_a_sign or self.seen_s >= self.long_from_s
 
     @property
     def memory_mib(self) -> float:
