@@ -28,8 +28,12 @@ class Witness:
             *((os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)),
         ]
         defaults = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+        # A Ctrl-Z that stopped it before its exec would leave gate-run inside posix_spawn, where it cannot stop.
+        stops = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
         try:
-            self.pid = os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=streams, setsigdef=defaults, setsigmask=())
+            self.pid = os.posix_spawn(
+                "/bin/cat", ["cat"], {}, file_actions=streams, setsigdef=defaults, setsigmask=stops
+            )
         finally:
             os.close(reading)
 

@@ -76,7 +76,7 @@ def test_a_bash_gate_in_another_folder(well):
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can run a build as another account")
 def test_a_build_under_another_account(well):
     well.root.chmod(0o755)
-    program = shutil.copy(shutil.which("sleep"), well.root / "ninja")  # macOS shows only the name of its file
+    program = shutil.copy(shutil.which("sleep"), well.root / "xcodebuild")  # macOS shows only the name of its file
     build = well.spawn([program, "99"], user="nobody")
     expected = f"(pid {build.pid}) runs under another account, nobody"
     assert until(lambda: expected in well.run("gatectl", "doctor").stdout)
