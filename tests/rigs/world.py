@@ -127,9 +127,20 @@ class Caller:
 
     def crew(self):
         """The command's process and the guardian's."""
-        until(lambda: len({os.getsid(child.pid) for child in psutil.Process(self.pid).children()}) == 2)
-        children = [child for child in psutil.Process(self.pid).children() if not is_a_witness(child)]
-        return sorted(children, key=lambda child: os.getsid(child.pid) != self.pid)
+
+        def both():
+            """Both are older than any adopted orphan, and than the witness, which is no `cat` until its exec."""
+            children = psutil.Process(self.pid).children()
+            inside, outside = [], []
+            for child in sorted(children, key=lambda child: (child.create_time(), child.pid)):
+                with suppress(psutil.NoSuchProcess, ProcessLookupError):
+                    if os.getsid(child.pid) != self.pid:
+                        outside.append(child)
+                    elif not is_a_witness(child):
+                        inside.append(child)
+            return inside and outside and [inside[0], outside[0]]
+
+        return until(both)
 
     def kill_everything(self):
         """As the end of a sandbox does: nobody is left to tidy up."""
