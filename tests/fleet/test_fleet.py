@@ -442,4 +442,4 @@ def test_three_gates_contend_while_members_and_holders_are_killed_and_frozen():
     statuses, faults, breaches = contend(80, between=8)
     assert not breaches
     assert len(faults) == 4
-    assert statuses[0] >= 70, statuses
+    assert statuses.total() - statuses[0] <= 10, statuses

@@ -86,17 +86,21 @@ class Cluster:
 
 
 def contend(jobs, lease_s=10, between=15):
-    """Runs `jobs` on three gates, with a fault after every `between`. Returns the statuses, faults and breaches."""
+    """Runs jobs on three gates, with a fault after every `between`. Returns the statuses, faults and breaches.
+
+    It goes on until `jobs` have ended and each kind of fault has happened, however long the cluster takes to recover.
+    """
     with ExitStack() as stack:
         hub, *gates = (stack.enter_context(machine()) for _ in range(4))
         cluster, statuses, faults = Cluster(hub, 3), Counter(), Counter()
         for number, gate in enumerate(gates):
             gate.with_daemon, gate.env["SHARED"] = number > 0, str(hub.root)
             gate.open(2, cluster.settings(lease_s))
-        tickets, progress = iter(range(jobs)), threading.Condition()
+        progress, enough = threading.Condition(), threading.Event()
+        stack.callback(enough.set)
 
         def work(gate):
-            for _ in tickets:
+            while not enough.is_set():
                 keys = random.choice(["a", "a", "b", "ab", "ba"])
                 options = [f"--fleet-key={key}" for key in keys]
                 command = ["gate-run", "--timeout=5m", *options, "--", "bash", "-c", WITNESSED, "-", *keys]
@@ -107,7 +111,7 @@ def contend(jobs, lease_s=10, between=15):
 
         def let_run(count, at_most_s):
             with progress:
-                goal = min(jobs, statuses.total() + count)
+                goal = statuses.total() + count
                 progress.wait_for(lambda: statuses.total() >= goal, at_most_s)
 
         def kill_the_leader():
@@ -125,7 +129,7 @@ def contend(jobs, lease_s=10, between=15):
             freeze((cluster.leader() + random.choice([1, 2])) % 3)
 
         def kill_a_holder():
-            until(lambda: statuses.total() == jobs or any(hub.root.glob("inside.*")))
+            until(lambda: any(hub.root.glob("inside.*")))
             for mark in hub.root.glob("inside.*"):
                 mark.unlink(missing_ok=True)
                 pid = int(mark.suffix[1:])
@@ -135,13 +139,18 @@ def contend(jobs, lease_s=10, between=15):
         workers = [threading.Thread(target=work, args=[gate], daemon=True) for gate in gates * 2]
         for worker in workers:
             worker.start()
-        for fault in itertools.cycle([kill_a_holder, kill_the_leader, freeze_a_follower, freeze_the_leader]):
+        kinds = [kill_a_holder, kill_the_leader, freeze_a_follower, freeze_the_leader]
+        for fault in itertools.cycle(kinds):
             let_run(between, 60)
-            if not any(worker.is_alive() for worker in workers) or statuses.total() == jobs:
+            assert all(worker.is_alive() for worker in workers)
+            if statuses.total() >= jobs and len(faults) == len(kinds):
                 break
             fault()
             faults[fault.__name__.replace("_", " ")] += 1
             cluster.await_health()
+        enough.set()
+        for worker in workers:
+            worker.join()
         until(lambda: not cluster.entries())
         breaches = [f"overlap on {key}" for path in hub.root.glob("overlaps") for key in path.read_text().split()]
         for key in "ab":
