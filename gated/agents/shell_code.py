@@ -76,9 +76,13 @@ def _plain_call(word: str, report: Report, variable: str = "") -> str:
 
 
 def _own_options(report: Report) -> list[str]:
-    """Under `set -x`, the function's own steps stay out of the trace. With `set -e`, zsh would skip the EXIT trap."""
+    """Under `set -x`, the function's own steps stay out of the trace.
+
+    In zsh, a failure must be left to the caller too. Inside the function, `set -e` would skip the EXIT trap, and the
+    ERR trap would make the caller go on despite `set -e`.
+    """
     if report.is_zsh:
-        return ["{ \\setopt localoptions noxtrace noerrexit; } 2>/dev/null"]
+        return ["{ \\setopt localoptions localtraps noxtrace noerrexit; \\trap - ZERR; } 2>/dev/null"]
     return ["{ \\local -; \\set +x; } 2>/dev/null"] if report.version >= "4.4" else []
 
 

@@ -3,6 +3,7 @@
 The bash 3.2 of macOS is tried too, if it is /bin/bash or BASH32 names it. Apple's source of it builds on Linux.
 """
 
+import itertools
 import json
 import os
 import random
@@ -33,6 +34,7 @@ class Session:
 
     def __init__(self, world, shell):
         self.world, self.shell, self.own = world, shell, ""
+        self.is_bare = False  # as in Codex; Claude Code's `eval ... &&` turns `set -e` and the ERR trap off
         world.open().env |= {"PATH": f"{world.root}/bin:/usr/bin:/bin", "IOS_GATE_TIMEOUT": "0"}
         for path in ("bin/cargo", "bin/make", "bin/npm", "bin/xcodebuild", "bin/xcrun", "bin/node", "other/cargo"):
             world.program(path, TOOL)
@@ -47,7 +49,8 @@ class Session:
 
     def command(self, line, start_up):
         self.world.program("own", f"shopt -s expand_aliases 2>/dev/null\n{self.own}")
-        return [self.shell, "-c", f". ./own; {start_up}\n: && eval {shlex.quote(line)} && :"]
+        call = line if self.is_bare else f": && eval {shlex.quote(line)} && :"
+        return [self.shell, "-c", f". ./own; {start_up}\n{call}"]
 
     def run(self, line, **env):
         return self.world.run(*self.command(line, (self.world.root / "session").read_text()), env=env)
@@ -147,6 +150,26 @@ def test_a_line_gives_the_same_result_as_with_no_gate(session):
     for line in SAME:
         gated, plain = session.run(line), session.run_plainly(line)
         assert (gated.returncode, gated.stdout, gated.stderr) == (plain.returncode, plain.stdout, plain.stderr), line
+
+
+@pytest.mark.slow("it has many cases, each with real processes")
+@pytest.mark.parametrize("option", ["set -e", "set +e"])
+def test_a_failure_trips_the_shells_traps_and_options_as_with_no_gate(session, option):
+    session.is_bare = True
+    traps = [":", "trap 'echo failed $?' ERR", "trap 'echo cleaned $?' EXIT", "trap 'echo a' ERR; trap 'echo b' EXIT"]
+    calls = [
+        "make",
+        "./script",
+        "make | cat",
+        "f() { make; echo inside; }; f",
+        "(make; echo inside)",
+        "make || echo or",
+    ]
+    for trap, call in itertools.product(traps, calls):
+        line = f"export STATUS=3; {option}; {trap}; {call}; echo after $?"
+        gated, plain = session.run(line), session.run_plainly(line)
+        assert (gated.returncode, gated.stdout, gated.stderr) == (plain.returncode, plain.stdout, plain.stderr), line
+    assert session.queues(f"{option}; make; echo end")
 
 
 PIECES = [
