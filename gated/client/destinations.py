@@ -60,15 +60,16 @@ def draw_on_pools(options: Options, pools: Pools) -> Pools:
 
 
 def _members(pool: tuple[str, ...], wanted: str) -> tuple[str, ...]:
-    """Returns the ids of those with the version that xcodebuild would choose: the one that is asked for, or else the
-    newest.
+    """Returns the ids of the members that have the version which xcodebuild would choose.
 
-    The newest may be that of a device outside the pool, and then no member will do. If no device can be read,
-    it is all of them.
+    That is the one asked for, or else the newest of the members' platform. If only a device outside the pool has it,
+    no member will do. If no device can be read, all will.
     """
     known, runtime = simulators.listing(), wanted.partition(RUNTIME)[2]
     if not known:
         return () if runtime else pool
     found = [device for member in pool for device in meant_by(member, known)]
-    runtime = runtime or max(known, key=version).runtime
+    platforms = {each.platform for each in found}
+    if found and not runtime:
+        runtime = max((each for each in known if each.platform in platforms), key=version).runtime
     return tuple(dict.fromkeys(each.id for each in found if each.runtime == runtime))

@@ -35,9 +35,10 @@ def _read(folder: str, *, is_clone: bool) -> Device | None:
         if (data := file.read()) != _parsed.get(path, [None])[0]:
             _parsed[path] = data, plistlib.loads(data)
         facts = _parsed[path][1]
-        runtime = ".".join(str(facts.get("runtime", "")).rpartition(".")[2].split("-")[1:3])  # of SimRuntime.iOS-26-0
+        platform, *numbers = str(facts.get("runtime", "")).rpartition(".")[2].split("-")  # of SimRuntime.iOS-26-0
+        runtime = ".".join(numbers[:2])
         is_booted, status = facts.get("state") in (_BOOTING, _BOOTED), os.fstat(file.fileno())
-        device = Device(str(facts["UDID"]), str(facts["name"]), runtime, is_booted, is_clone, folder)
+        device = Device(str(facts["UDID"]), str(facts["name"]), runtime, is_booted, is_clone, folder, platform)
         if not facts.get("isDeleted"):
             return replace(
                 device, up_s=abs(time.time() - status.st_mtime), boots=(f"{device.id} {status.st_mtime_ns}",)

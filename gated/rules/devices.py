@@ -21,6 +21,7 @@ class Device(Value):
     is_booted: bool = False
     is_clone: bool = False  # a copy that parallel testing has made
     folder: str = ""
+    platform: str = ""  # such as iOS
     up_s: float = 0.0  # since its boot
     boots: tuple[str, ...] = ()  # names for this boot of it: by its file, and once measured by its first process
     pids: tuple[int, ...] = ()  # these three are known once it has been measured, if its processes can be seen

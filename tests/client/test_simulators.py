@@ -296,3 +296,10 @@ def test_a_pool_does_not_move_a_test_for_the_newest_system_to_an_older_one(xcode
     older = xcode.device("iPhone 17 (2)", "model", OLDER, booted=False)
     xcode.world.open(4, f'[pools]\n"iPhone 17" = ["{older}"]')
     assert f"name=iPhone 17{system}\n" in xcode.run(f"xcodebuild test -destination 'name=iPhone 17{system}'").stdout
+
+
+def test_a_newer_system_of_another_platform_leaves_a_pool_in_use(xcode):
+    member = xcode.device("iPhone 17 (2)", "model", OLDER, booted=False)
+    xcode.device("Watch", "model", "com.apple.CoreSimulator.SimRuntime.watchOS-26-2", booted=False)
+    xcode.world.open(4, f'[pools]\n"iPhone 17" = ["{member}"]')
+    assert f"id={member}\n" in xcode.run("xcodebuild test -destination 'name=iPhone 17'").stdout
