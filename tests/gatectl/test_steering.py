@@ -247,6 +247,15 @@ def test_a_worktrees_path_means_that_one_and_a_name_that_fits_several_is_refused
     assert jobs["other/app"].finish() == 0
 
 
+@pytest.mark.parametrize(("word", "folder"), [("app", "app"), (".", "app/app"), ("./", "app/app")])
+def test_a_folder_inside_a_worktree_is_not_another_worktree(world, word, folder):
+    (world.root / "app/app").mkdir(parents=True)
+    assert world.open().run("git", "init", "-q", "app").returncode == 0
+    job = world.call("build", through=["sh", "-c", 'cd app; exec gate-run "$@"', "-"]).runs()
+    world.ctl("cancel", "--worktree", word, cwd=world.root / folder)
+    assert job.ends() == 143
+
+
 def test_help_shows_the_commands_or_one_commands_options(world):
     assert world.ctl("help") == world.ctl("--help") and world.ctl("help", "cancel") == world.ctl("cancel", "--help")
     assert "frobnicate" in world.refusal("gatectl", "help", "frobnicate")
