@@ -171,7 +171,8 @@ def name_of(pid: int, process: Process) -> str:
     # A first line such as `#!/bin/sh -e` makes the arguments `/bin/sh -e SCRIPT`.
     script = next((each for each in rest[:2] if not each.startswith("-")), "")
     inline_flags = ("c",) if program.endswith("sh") else ("c", "e", "p")
-    has_inline_code = any(each.startswith("-") and each.endswith(inline_flags) for each in rest[:1])
+    first = rest[0] if rest else ""
+    has_inline_code = first.startswith("-") and not first.startswith("--") and first.endswith(inline_flags)
     is_a_script = is_interpreter(program) and "/" in script and not has_inline_code
     return os.path.basename(script if is_a_script else program)
 

@@ -253,6 +253,7 @@ def test_a_process_goes_by_the_name_that_it_was_called_by(mac):
         "swift-build": [mac.root / "swift-build", "99"],
         "xcodebuild": [mac.program("xcodebuild", "sleep 99; :")],
         "sh": [shutil.which("sh"), "-c", "/bin/sleep 99; :"],
+        "jest": [shutil.which("bash"), "--norc", mac.program("jest", "sleep 99; :")],
     }
     for name, command in calls.items():
         assert ask(mac, f"host.name_of({mac.spawn(command).pid})") == name
