@@ -10,11 +10,14 @@ import pytest
 
 from gated import host
 from gated.tools import servers
+from tests.rigs.programs import needs
 from tests.rigs.world import is_gone, is_stopped, patched, until, without_module
 
 on_linux = pytest.mark.skipif(host.pid_namespace() == "darwin", reason="macOS adopts no orphans")
 
-NAP = "open('pid', 'w').write(str(os.getpid())); time.sleep(99)"
+NOTE_PID = "open('pid', 'w').write(str(os.getpid()))"
+NAP = f"{NOTE_PID}; time.sleep(99)"
+JVM_PAUSES = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+PauseAtStartup"]  # before it looks for its main class
 AWAIT = "exec(\"while not os.path.exists('detach'): time.sleep(0.01)\")"
 GRADLE = "org.gradle.launcher.daemon.bootstrap.GradleDaemon"
 STEPS = {
@@ -27,7 +30,7 @@ STEPS = {
 }
 SERVERS = {
     "parent ended": f"os.fork() and os._exit(0); os.setsid(); {NAP}",
-    "known": f"os.setsid(); os.execv('java', [sys.executable, '-c', \"import os, time; {NAP}\", '{GRADLE}'])",
+    "known": f"os.setsid(); {NOTE_PID}; os.execv('java', ['java', *{JVM_PAUSES}, '{GRADLE}'])",
     "daemon": f"os.setsid(); os.fork() and os._exit(0); {NAP}",
     "a server's terminal": f"os.fork() and os._exit(0); os.setsid(); pty.fork()[0] and time.sleep(99); {NAP}",
 }
@@ -48,7 +51,7 @@ def start(world):
             strays.extend(each for each in nap.parents() if "step.py" in each.cmdline())
         return job, nap.pid
 
-    (world.open().root / "java").symlink_to(sys.executable)
+    world.open()
     yield start
     for stray in strays:
         with suppress(psutil.NoSuchProcess):
@@ -101,6 +104,8 @@ def test_a_step_that_was_never_traced_is_found_after_a_kill(world, start):
 @pytest.mark.parametrize("how", ["cancel", "SIGINT", "SIGKILL"])
 @pytest.mark.parametrize("server", SERVERS)
 def test_a_server_is_neither_signalled_nor_waited_for(world, start, server, how):
+    if server == "known":  # macOS names a process for the file that runs, so a link to another program would not do
+        (world.root / "java").symlink_to(needs("java"))
     job, pid = start(SERVERS[server])
     await_a_whole_trace(world)
     await_trace(world, pid, is_in=False)  # until its parent has ended, it passes for a worker
